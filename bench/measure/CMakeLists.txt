@@ -1,0 +1,1 @@
+kerntap_program(measure SOURCES measure.c)

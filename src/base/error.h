@@ -1,0 +1,38 @@
+/*
+ * Failing. A function that can fail returns an enum kt_status and takes the caller's
+ * struct kt_error last; the error may be NULL.
+ */
+#pragma once
+
+#include <errno.h>
+
+#include <kerntap/error.h>
+
+#define KT_MUST_CHECK __attribute__((warn_unused_result))
+#define KT_PRINTF(at) __attribute__((format(printf, at, (at) + 1)))
+
+__attribute__((cold)) KT_PRINTF(4) void kt_error_set(struct kt_error *err, enum kt_status status,
+						     int errnum, const char *format, ...);
+
+/* Says what to try next. Call it after the failure is set. */
+KT_PRINTF(2) void kt_error_hint(struct kt_error *err, const char *format, ...);
+
+/* Puts "<text>: " before the message, to add the file or the place on the way up. */
+KT_PRINTF(2) void kt_error_prefix(struct kt_error *err, const char *format, ...);
+
+/* These are macros so that compilers and analysers see which status comes back. */
+#define kt_fail(err, status, ...) \
+	(kt_error_set(err, status, 0, __VA_ARGS__), (enum kt_status)(status))
+#define kt_fail_hint(err, status, hint, ...)                                        \
+	(kt_error_set(err, status, 0, __VA_ARGS__), kt_error_hint(err, "%s", hint), \
+	 (enum kt_status)(status))
+/* Appends ": <strerror(errno)>", and a remedy for the usual causes. */
+#define kt_fail_errno(err, ...) (kt_error_set(err, KT_IO, errno, __VA_ARGS__), KT_IO)
+#define kt_fail_memory(err) kt_fail(err, KT_NOMEM, "out of memory")
+
+#define KT_TRY(call)                                      \
+	do {                                              \
+		enum kt_status tried_ = (call);           \
+		if (__builtin_expect(tried_ != KT_OK, 0)) \
+			return tried_;                    \
+	} while (0)

@@ -1,0 +1,145 @@
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/scope.h"
+
+bool kt_write_all(int fd, const void *data, size_t bytes)
+{
+	for (const char *at = data; bytes;) {
+		ssize_t done = TEMP_FAILURE_RETRY(write(fd, at, bytes));
+		if (done < 0)
+			return false;
+		at += done;
+		bytes -= (size_t)done;
+	}
+	return true;
+}
+
+bool kt_read_all_at(int fd, void *data, size_t bytes, off_t offset)
+{
+	for (char *at = data; bytes;) {
+		ssize_t done = TEMP_FAILURE_RETRY(pread(fd, at, bytes, offset));
+		if (done == 0)
+			errno = ENODATA;
+		if (done <= 0)
+			return false;
+		at += done;
+		offset += done;
+		bytes -= (size_t)done;
+	}
+	return true;
+}
+
+enum kt_status kt_file_read(const char *path, struct kt_buffer *out, struct kt_error *err)
+{
+	enum { STEP_BYTES = 16 << 10, MOST_BYTES = 256 << 20 };
+	KT_AUTOCLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return kt_fail_errno(err, "%s", path);
+	while (out->size < MOST_BYTES) {
+		uint8_t *room = kt_buffer_room(out, STEP_BYTES);
+		if (!room)
+			return kt_fail_memory(err);
+		ssize_t done = TEMP_FAILURE_RETRY(read(fd, room, STEP_BYTES));
+		if (done < 0)
+			return kt_fail_errno(err, "%s", path);
+		if (done == 0) {
+			*room = '\0';
+			return KT_OK;
+		}
+		out->size += (size_t)done;
+	}
+	return kt_fail(err, KT_INVALID, "%s: larger than %d MiB", path, MOST_BYTES >> 20);
+}
+
+enum kt_status kt_temporary_create(char **path, struct kt_error *err)
+{
+	const char *folder = getenv("TMPDIR");
+	if (!folder || !*folder)
+		folder = "/tmp";
+	char *made;
+	if (asprintf(&made, "%s/kerntap-XXXXXX", folder) < 0)
+		return kt_fail_memory(err);
+	KT_AUTOFREE char *name = made;
+	KT_AUTOCLOSE int fd = mkostemp(name, O_CLOEXEC);
+	if (fd < 0) {
+		enum kt_status status =
+			kt_fail_errno(err, "cannot make a temporary file in %s", folder);
+		kt_error_hint(err, "set TMPDIR to a folder with room");
+		return status;
+	}
+	*path = KT_TAKE(name);
+	return KT_OK;
+}
+
+void kt_temporary_drop(char **path)
+{
+	if (*path)
+		unlink(*path);
+	free(KT_TAKE(*path));
+}
+
+/* Opens a new hidden file in the destination's folder, where a rename is atomic. */
+static FILE *open_beside(struct kt_output *output)
+{
+	static atomic_uint serial;
+	const char *slash = strrchr(output->path, '/');
+	int folder_length = slash ? (int)(slash + 1 - output->path) : 0;
+	char *made;
+	if (asprintf(&made, "%.*s.kerntap-%d-%llx-%u.tmp", folder_length, output->path, getpid(),
+		     (unsigned long long)kt_now_ns(), serial++) < 0)
+		return NULL;
+	KT_AUTOFREE char *name = made;
+	FILE *stream = fopen(name, "w+xe");
+	if (stream)
+		output->temporary = KT_TAKE(name);
+	return stream;
+}
+
+enum kt_status kt_output_open(struct kt_output *output, const char *path, struct kt_error *err)
+{
+	bool standard = strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0;
+	struct stat old;
+	bool exists = !standard && stat(path, &old) == 0;
+	bool in_place = standard || (exists && !S_ISREG(old.st_mode));
+
+	*output = (struct kt_output){ .path = exists && !in_place ? realpath(path, NULL)
+								  : strdup(path) };
+	if (output->path && standard)
+		output->stream = fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3), "w");
+	else if (output->path && in_place)
+		output->stream = fopen(path, "we");
+	else if (output->path && (!exists || access(path, W_OK) == 0))
+		output->stream = open_beside(output);
+	if (!output->stream ||
+	    (exists && !in_place && fchmod(fileno(output->stream), old.st_mode & 0777) != 0 &&
+	     errno != EPERM))
+		return kt_fail_errno(err, "cannot write %s", path);
+	return KT_OK;
+}
+
+enum kt_status kt_output_commit(struct kt_output *output, struct kt_error *err)
+{
+	if (fflush(output->stream) != 0 || ferror(output->stream))
+		return kt_fail_errno(err, "cannot write %s", output->path);
+	if (!output->temporary)
+		return KT_OK;
+	if (fdatasync(fileno(output->stream)) != 0 || rename(output->temporary, output->path) != 0)
+		return kt_fail_errno(err, "cannot write %s", output->path);
+	free(KT_TAKE(output->temporary));
+	return KT_OK;
+}
+
+void kt_output_discard(struct kt_output *output)
+{
+	if (output->stream)
+		fclose(output->stream);
+	kt_temporary_drop(&output->temporary);
+	free(output->path);
+	*output = (struct kt_output){ 0 };
+}

@@ -1,0 +1,29 @@
+/*
+ * Writes JSON to a stream through yajl. Each call takes the member's key, or NULL inside an array
+ * and at the top. Write errors stay in the stream, for its owner to find.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#include "base/error.h"
+
+struct kt_json {
+	struct yajl_gen_t *generator;
+};
+
+KT_MUST_CHECK enum kt_status kt_json_open(struct kt_json *json, FILE *stream, bool indented,
+					  struct kt_error *err);
+void kt_json_close(struct kt_json *json);
+
+void kt_json_object(struct kt_json *json, const char *key);
+void kt_json_object_end(struct kt_json *json);
+void kt_json_array(struct kt_json *json, const char *key);
+void kt_json_array_end(struct kt_json *json);
+
+void kt_json_text(struct kt_json *json, const char *key, const char *text); /* NULL: null */
+void kt_json_int(struct kt_json *json, const char *key, int64_t value);	    /* INT64_MIN: null */
+void kt_json_real(struct kt_json *json, const char *key, double value);	    /* not finite: null */
+void kt_json_bool(struct kt_json *json, const char *key, bool value);

@@ -1,0 +1,16 @@
+/* How library code, which prints nothing, tells its caller of warnings and progress. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+
+struct kt_listener { /* the listener and each member may be NULL */
+	void (*warn)(void *self, const char *message);
+	void (*progress)(void *self, const char *what, uint64_t done, uint64_t total);
+	void *self;
+};
+
+KT_PRINTF(2) void kt_warn(const struct kt_listener *listener, const char *format, ...);
+void kt_progress(const struct kt_listener *listener, const char *what, uint64_t done,
+		 uint64_t total);

@@ -1,0 +1,93 @@
+#include "base/pool.h"
+
+#include <string.h>
+
+#include "base/hash.h"
+#include "base/scope.h"
+
+enum { BLOCK_BYTES = 64 << 10 };
+
+void kt_pool_free(struct kt_pool *pool)
+{
+	for (size_t i = 0; i < pool->blocks.count; i++)
+		free(pool->blocks.items[i]);
+	kt_vec_free(&pool->blocks);
+	kt_vec_free(&pool->list);
+	free(pool->slots);
+	*pool = (struct kt_pool){ 0 };
+}
+
+static uint32_t *probe(const struct kt_pool *pool, const void *data, size_t size, uint32_t hash)
+{
+	size_t mask = pool->slot_count - 1;
+	for (size_t at = hash & mask;; at = (at + 1) & mask) {
+		uint32_t *slot = &pool->slots[at];
+		if (!*slot)
+			return slot;
+		const struct kt_pool_item *item = &pool->list.items[*slot - 1];
+		if (item->hash == hash && item->size == size && memcmp(item->data, data, size) == 0)
+			return slot;
+	}
+}
+
+static enum kt_status grow_slots(struct kt_pool *pool, struct kt_error *err)
+{
+	size_t count = pool->slot_count ? pool->slot_count * 2 : 64;
+	uint32_t *slots = calloc(count, sizeof *slots);
+	if (!slots)
+		return kt_fail_memory(err);
+	free(pool->slots);
+	pool->slots = slots;
+	pool->slot_count = count;
+	for (size_t i = 0; i < pool->list.count; i++) {
+		const struct kt_pool_item *item = &pool->list.items[i];
+		*probe(pool, item->data, item->size, item->hash) = (uint32_t)i + 1;
+	}
+	return KT_OK;
+}
+
+static enum kt_status store(struct kt_pool *pool, struct kt_pool_item *item, struct kt_error *err)
+{
+	size_t padded = ((size_t)item->size + 8) & ~(size_t)7;
+	if (padded > pool->spare_bytes) {
+		KT_TRY(kt_vec_reserve(&pool->blocks, pool->blocks.count + 1, err));
+		size_t bytes = KT_MAX(padded, BLOCK_BYTES);
+		char *block = malloc(bytes);
+		if (!block)
+			return kt_fail_memory(err);
+		pool->blocks.items[pool->blocks.count++] = pool->spare = block;
+		pool->spare_bytes = bytes;
+	}
+	memcpy(pool->spare, item->data, item->size);
+	pool->spare[item->size] = '\0';
+	item->data = pool->spare;
+	pool->spare += padded;
+	pool->spare_bytes -= padded;
+	return KT_OK;
+}
+
+enum kt_status kt_pool_add(struct kt_pool *pool, const void *data, size_t size, uint32_t *number,
+			   struct kt_error *err)
+{
+	if (size >= UINT32_MAX || pool->list.count >= INT32_MAX)
+		return kt_fail_memory(err);
+	if (pool->list.count >= pool->slot_count / 2)
+		KT_TRY(grow_slots(pool, err));
+	struct kt_pool_item item = { data, (uint32_t)size, (uint32_t)kt_hash(data, size) };
+	uint32_t *slot = probe(pool, data, size, item.hash);
+	if (!*slot) {
+		KT_TRY(store(pool, &item, err));
+		KT_TRY(kt_vec_push(&pool->list, item, err));
+		*slot = (uint32_t)pool->list.count;
+	}
+	*number = *slot - 1;
+	return KT_OK;
+}
+
+bool kt_pool_find(const struct kt_pool *pool, const void *data, size_t size, uint32_t *number)
+{
+	uint32_t slot = pool->slots ? *probe(pool, data, size, (uint32_t)kt_hash(data, size)) : 0;
+	if (slot)
+		*number = slot - 1;
+	return slot != 0;
+}

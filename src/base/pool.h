@@ -1,0 +1,30 @@
+/*
+ * Gives each distinct run of bytes a number, counting from 0. It serves for names and for composite
+ * keys (structs without padding), whose numbers then index a plain array. A zeroed pool is empty.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/vec.h"
+
+struct kt_pool_item {
+	const char *data; /* 8-byte aligned, followed by a NUL; it never moves */
+	uint32_t size, hash;
+};
+
+struct kt_pool {
+	KT_VEC(struct kt_pool_item) list; /* by number */
+	uint32_t *slots;		  /* number + 1; 0 is free */
+	size_t slot_count;
+	KT_VEC(char *) blocks;
+	char *spare;
+	size_t spare_bytes;
+};
+
+void kt_pool_free(struct kt_pool *pool);
+/* A new item gets the number that was `list.count` before the call. */
+KT_MUST_CHECK enum kt_status kt_pool_add(struct kt_pool *pool, const void *data, size_t size,
+					 uint32_t *number, struct kt_error *err);
+bool kt_pool_find(const struct kt_pool *pool, const void *data, size_t size, uint32_t *number);

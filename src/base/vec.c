@@ -1,0 +1,41 @@
+#include "base/vec.h"
+
+#include <string.h>
+
+#include "base/scope.h"
+
+struct any_vec {
+	char *items;
+	size_t count, capacity;
+};
+
+enum kt_status kt_vec_grow(void *vec, size_t capacity, size_t item_bytes, struct kt_error *err)
+{
+	struct any_vec *any = vec;
+	if (any->items && capacity <= any->capacity)
+		return KT_OK;
+	capacity = KT_MAX(capacity, KT_MAX(any->capacity * 2, 8));
+	char *items = reallocarray(any->items, capacity, item_bytes);
+	if (!items)
+		return kt_fail_memory(err);
+	any->items = items;
+	any->capacity = capacity;
+	return KT_OK;
+}
+
+enum kt_status kt_vec_set_count(void *vec, size_t count, size_t item_bytes, struct kt_error *err)
+{
+	struct any_vec *any = vec;
+	KT_TRY(kt_vec_grow(vec, count, item_bytes, err));
+	if (count > any->count)
+		memset(any->items + any->count * item_bytes, 0, (count - any->count) * item_bytes);
+	any->count = count;
+	return KT_OK;
+}
+
+void kt_vec_free(void *vec)
+{
+	struct any_vec *any = vec;
+	free(any->items);
+	*any = (struct any_vec){ 0 };
+}

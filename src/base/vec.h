@@ -1,0 +1,43 @@
+/*
+ * Growable arrays. A zeroed one is empty.
+ *
+ *	KT_AUTO(kt_vec_free) KT_VEC(struct span) spans = { 0 };
+ *	KT_TRY(kt_vec_push(&spans, span, err));
+ */
+#pragma once
+
+#include <stddef.h>
+
+#include "base/error.h"
+
+#define KT_VEC(type)                    \
+	struct {                        \
+		type *items;            \
+		size_t count, capacity; \
+	}
+
+KT_MUST_CHECK enum kt_status kt_vec_grow(void *vec, size_t capacity, size_t item_bytes,
+					 struct kt_error *err);
+KT_MUST_CHECK enum kt_status kt_vec_set_count(void *vec, size_t count, size_t item_bytes,
+					      struct kt_error *err);
+void kt_vec_free(void *vec);
+
+/* Makes room for `wanted` items in all. */
+#define kt_vec_reserve(vec, wanted, err)             \
+	((vec)->items && (wanted) <= (vec)->capacity \
+		 ? KT_OK                             \
+		 : kt_vec_grow(vec, wanted, sizeof *(vec)->items, err))
+
+/* Sets the count; new items are zero. */
+#define kt_vec_resize(vec, count, err) kt_vec_set_count(vec, count, sizeof *(vec)->items, err)
+
+#define kt_vec_push(vec, item, err)                                                  \
+	({                                                                           \
+		enum kt_status pushed_ = kt_vec_reserve(vec, (vec)->count + 1, err); \
+		if (pushed_ == KT_OK)                                                \
+			(vec)->items[(vec)->count++] = (item);                       \
+		pushed_;                                                             \
+	})
+
+#define kt_vec_sort(vec, compare) \
+	((vec)->count ? qsort((vec)->items, (vec)->count, sizeof *(vec)->items, compare) : (void)0)

@@ -1,0 +1,1 @@
+kerntap_module(symbols LINK kt_base stdc++)

@@ -1,0 +1,12 @@
+/* Names of kernels and functions, as people read them. The caller frees each result. */
+#pragma once
+
+/* The demangled name, or a copy of a name that is not mangled. NULL when memory runs out. */
+char *kt_demangle(const char *symbol);
+
+/*
+ * The demangled name without its return type, parameters and outer namespaces:
+ * "gemm<128, half>" for "void lib::gemm<128, c10::half>(float*, int)". For display only, since
+ * overloads share it. NULL when memory runs out.
+ */
+char *kt_short_name(const char *symbol);
