@@ -1,0 +1,42 @@
+/*
+ * Turns a chunk's rows into its payload and back. It knows columns only by number, type and role.
+ *
+ * Threads: a codec holds scratch memory, so each thread needs its own.
+ * Trust:   the decoder takes any bytes, and fails with KT_CORRUPT on those it did not write.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "capture/schema.h"
+
+struct kt_codec;
+
+struct kt_codec *kt_codec_create(void); /* NULL when memory runs out */
+void kt_codec_destroy(struct kt_codec *codec);
+
+struct kt_codec_column {
+	struct kt_slot id; /* a slot, or a column of the table: its name and KT_NULL */
+	bool is_slot;
+	enum kt_type type;
+	enum kt_role role;
+};
+
+struct kt_codec_block {
+	const struct kt_codec_column *columns;
+	const union kt_cell *cells; /* row after row */
+	size_t column_count, rows;
+	bool provisional; /* a larger chunk will replace it, so speed matters more than size */
+};
+
+KT_MUST_CHECK enum kt_status kt_codec_encode(struct kt_codec *codec,
+					     const struct kt_codec_block *block,
+					     struct kt_buffer *out, struct kt_error *err);
+
+/* Reads the list of columns. The list and the payload stay in use until the next call. */
+KT_MUST_CHECK enum kt_status kt_codec_begin(struct kt_codec *codec, struct kt_cursor payload,
+					    size_t rows, const struct kt_codec_column **columns,
+					    size_t *column_count, struct kt_error *err);
+
+/* Decodes one column of that list. Its cells last until the next kt_codec_begin. */
+KT_MUST_CHECK enum kt_status kt_codec_decode(struct kt_codec *codec, size_t column,
+					     const union kt_cell **cells, struct kt_error *err);

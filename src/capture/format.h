@@ -1,0 +1,50 @@
+/*
+ * The frame of a capture file; docs/format.md is its specification.
+ *
+ * A file header, then chunks, each a header and a payload. A chunk whose `first_row` lies below the
+ * end of earlier chunks of its series replaces them: that is how small chunks, written often for
+ * safety, give way to a large one. Numbers are little-endian.
+ */
+#pragma once
+
+#include <stdint.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
+	       "headers are written as they lie in memory");
+
+#define KT_FILE_MAGIC "\x89KTAP\r\n\x1a"
+#define KT_FORMAT_VERSION 1
+#define KT_CHUNK_MAGIC 0x4b4e4843U /* "CHNK" */
+
+enum {
+	KT_CHUNK_ROWS = 1 << 16,
+	KT_CHUNK_CELLS = 1 << 22,
+	KT_MOST_SLOTS = 1 << 16,
+	KT_MOST_PAYLOAD_BYTES = 1 << 27,
+	KT_MOST_TEXT_BYTES = 1 << 24,
+};
+
+struct kt_file_header {
+	char magic[8];
+	uint32_t version;
+	uint32_t version_inverted; /* tells damage from a newer format */
+};
+
+enum kt_chunk_kind {
+	KT_CHUNK_TEXT = 1, /* `rows` strings, numbered from `first_row` */
+	KT_CHUNK_TABLE,	   /* `rows` rows of the table whose name is string `table` */
+	KT_CHUNK_END,	   /* the writer finished; `first_row` counts the chunks before this one */
+};
+
+struct kt_chunk_header {
+	uint32_t magic;
+	uint32_t kind;
+	uint32_t table;
+	uint32_t series; /* 0, or for `counted` one per set of slots */
+	uint32_t rows;
+	uint32_t payload_bytes;
+	uint64_t first_row;	/* within the series */
+	int64_t min_ns, max_ns; /* over its starts and ends; min > max if it has no times */
+	uint32_t payload_check; /* the low half of XXH3-64 */
+	uint32_t header_check;	/* the same, over the bytes before it */
+};

@@ -1,0 +1,323 @@
+#include "capture/reader.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <zstd.h>
+
+#include "base/file.h"
+#include "base/hash.h"
+#include "base/text.h"
+#include "capture/index.h"
+#include "capture/scan.h"
+
+struct kt_capture {
+	char *path;
+	int fd;
+	struct kt_capture_health health;
+	KT_VEC(char *) text_blocks;
+	KT_VEC(const char *) texts;
+	KT_VEC(struct kt_chunk) chunks[KT_TABLE_COUNT];
+	KT_VEC(struct kt_meta) meta;
+};
+
+static const char lost_text[] = "(name lost)";
+
+bool kt_capture_recognise(const void *head, size_t size)
+{
+	return size >= strlen(KT_FILE_MAGIC) &&
+	       memcmp(head, KT_FILE_MAGIC, strlen(KT_FILE_MAGIC)) == 0;
+}
+
+static enum kt_status check_file_header(struct kt_capture *capture, struct kt_error *err)
+{
+	struct stat info;
+	if (fstat(capture->fd, &info) != 0)
+		return kt_fail_errno(err, "%s", capture->path);
+	capture->health.file_bytes = (uint64_t)info.st_size;
+
+	struct kt_file_header header;
+	if (!kt_read_all_at(capture->fd, &header, sizeof header, 0) ||
+	    !kt_capture_recognise(&header, sizeof header))
+		return kt_fail_hint(err, KT_CORRUPT,
+				    "make one with 'kerntap record' or 'kerntap import'",
+				    "%s is not a kerntap capture%s", capture->path,
+				    S_ISDIR(info.st_mode)		     ? ": it is a folder"
+				    : S_ISREG(info.st_mode) && !info.st_size ? ": it is empty"
+									     : "");
+	capture->health.version = header.version;
+	if (header.version != ~header.version_inverted) {
+		capture->health.version = KT_FORMAT_VERSION;
+		capture->health.damaged_places++;
+	} else if (header.version > KT_FORMAT_VERSION) {
+		return kt_fail_hint(err, KT_UNAVAILABLE, "upgrade kerntap",
+				    "%s has format version %u, and this kerntap reads up to %d",
+				    capture->path, header.version, KT_FORMAT_VERSION);
+	}
+	return KT_OK;
+}
+
+enum kt_status kt_capture_payload(const struct kt_capture *capture, const struct kt_chunk *chunk,
+				  struct kt_buffer *out, struct kt_error *err)
+{
+	out->size = 0;
+	uint8_t *room = kt_buffer_room(out, chunk->payload_bytes);
+	if (!room)
+		return kt_fail_memory(err);
+	if (!kt_read_all_at(capture->fd, room, chunk->payload_bytes, (off_t)chunk->offset))
+		return kt_fail_errno(err, "cannot read %s", capture->path);
+	out->size = chunk->payload_bytes;
+	if ((uint32_t)kt_hash(room, out->size) != chunk->payload_check)
+		return kt_fail(err, KT_CORRUPT, "%s: the chunk at byte %llu fails its checksum",
+			       capture->path, (unsigned long long)chunk->offset);
+	return KT_OK;
+}
+
+static struct kt_chunk chunk_at(const struct kt_chunk_header *header, uint64_t offset)
+{
+	return (struct kt_chunk){ .rows = header->rows,
+				  .min_ns = header->min_ns,
+				  .max_ns = header->max_ns,
+				  .offset = offset + sizeof *header,
+				  .payload_bytes = header->payload_bytes,
+				  .payload_check = header->payload_check };
+}
+
+static bool header_is_sound(const struct kt_chunk_header *header)
+{
+	return header->magic == KT_CHUNK_MAGIC &&
+	       header->header_check == kt_chunk_header_check(header) &&
+	       header->payload_bytes <= KT_MOST_PAYLOAD_BYTES &&
+	       (header->kind != KT_CHUNK_TABLE || (header->rows && header->rows <= KT_CHUNK_ROWS));
+}
+
+/* Moves *offset to the next sound header, or to the end of the file. */
+static enum kt_status find_header(const struct kt_capture *capture, uint64_t *offset,
+				  struct kt_chunk_header *header, struct kt_error *err)
+{
+	uint8_t window[16 << 10];
+	uint64_t end = capture->health.file_bytes;
+	for (size_t wanted = sizeof *header; end - *offset >= sizeof *header;
+	     wanted = sizeof window) {
+		size_t bytes = KT_MIN(wanted, end - *offset);
+		if (!kt_read_all_at(capture->fd, window, bytes, (off_t)*offset))
+			return kt_fail_errno(err, "cannot read %s", capture->path);
+		for (size_t at = 0; at + sizeof *header <= bytes; at++, ++*offset) {
+			memcpy(header, window + at, sizeof *header);
+			if (header_is_sound(header))
+				return KT_OK;
+		}
+	}
+	*offset = end;
+	return KT_OK;
+}
+
+/* Fails with KT_CORRUPT, and no message, for a chunk that should be skipped. */
+static enum kt_status load_texts(struct kt_capture *capture, const struct kt_chunk_header *header,
+				 const struct kt_buffer *payload, struct kt_error *err)
+{
+	unsigned long long size = ZSTD_getFrameContentSize(payload->data, payload->size);
+	/* Names lost before these get a placeholder each; no file holds many more than it has
+	 * bytes. */
+	if (size > KT_MOST_PAYLOAD_BYTES || header->first_row < capture->texts.count ||
+	    header->first_row > capture->health.file_bytes * 16)
+		return KT_CORRUPT;
+	KT_TRY(kt_vec_reserve(&capture->text_blocks, capture->text_blocks.count + 1, err));
+	char *block = calloc(1, size + 1);
+	if (!block)
+		return kt_fail_memory(err);
+	capture->text_blocks.items[capture->text_blocks.count++] = block;
+	if (ZSTD_decompress(block, size, payload->data, payload->size) != size)
+		return KT_CORRUPT;
+
+	while (capture->texts.count < header->first_row)
+		KT_TRY(kt_vec_push(&capture->texts, lost_text, err));
+	for (size_t at = 0, length; at < size; at += length + 1) {
+		length = strlen(block + at);
+		KT_TRY(kt_vec_push(&capture->texts,
+				   kt_text_is_utf8(block + at, length) ? block + at : lost_text,
+				   err));
+	}
+	return KT_OK;
+}
+
+static enum kt_status walk_chunks(struct kt_capture *capture, struct kt_index *index,
+				  struct kt_error *err)
+{
+	struct kt_capture_health *health = &capture->health;
+	KT_AUTO(kt_buffer_free) struct kt_buffer payload = { 0 };
+	uint64_t offset = sizeof(struct kt_file_header);
+	for (uint64_t seen = 0; !health->finished; seen++) {
+		struct kt_chunk_header header = { 0 };
+		uint64_t found = offset;
+		KT_TRY(find_header(capture, &found, &header, err));
+		if (kt_chunk_bytes(&header) > health->file_bytes - found)
+			break;
+		health->damaged_places += found != offset;
+		offset = found + kt_chunk_bytes(&header);
+
+		struct kt_chunk chunk = chunk_at(&header, found);
+		enum kt_status status = kt_capture_payload(capture, &chunk, &payload, err);
+		if (status == KT_OK && header.kind == KT_CHUNK_TEXT)
+			status = load_texts(capture, &header, &payload, err);
+		else if (status == KT_OK && header.kind == KT_CHUNK_TABLE)
+			status = kt_index_add(index, &header, found, err);
+		if (status != KT_OK && status != KT_CORRUPT)
+			return status;
+		health->damaged_places += status == KT_CORRUPT;
+		health->finished = header.kind == KT_CHUNK_END;
+		if (health->finished && header.first_row != seen && !health->damaged_places)
+			health->damaged_places++;
+	}
+	health->cut_bytes = health->file_bytes - offset;
+	if (!health->finished && flock(capture->fd, LOCK_SH | LOCK_NB) != 0)
+		health->recording = errno == EWOULDBLOCK;
+	flock(capture->fd, LOCK_UN);
+	return KT_OK;
+}
+
+static enum kt_status sort_into_tables(struct kt_capture *capture, const struct kt_index *index,
+				       struct kt_error *err)
+{
+	for (size_t i = 0; i < index->entries.count; i++) {
+		const struct kt_index_entry *entry = &index->entries.items[i];
+		if (entry->replaced)
+			continue;
+		int table = kt_schema_find_table(kt_capture_text(capture, entry->header.table));
+		if (table < 0) {
+			capture->health.unknown_chunks++;
+			continue;
+		}
+		struct kt_chunk chunk = chunk_at(&entry->header, entry->offset);
+		chunk.first_row = kt_capture_rows(capture, table);
+		KT_TRY(kt_vec_push(&capture->chunks[table], chunk, err));
+	}
+	return KT_OK;
+}
+
+enum kt_status kt_capture_open(const char *path, struct kt_capture **out, struct kt_error *err)
+{
+	KT_AUTO(kt_capture_drop) struct kt_capture *capture = calloc(1, sizeof *capture);
+	if (!capture)
+		return kt_fail_memory(err);
+	capture->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	if (capture->fd < 0)
+		return kt_fail_errno(err, "%s", path);
+	if (!(capture->path = strdup(path)))
+		return kt_fail_memory(err);
+
+	KT_AUTO(kt_index_free) struct kt_index index = { 0 };
+	KT_TRY(check_file_header(capture, err));
+	KT_TRY(walk_chunks(capture, &index, err));
+	KT_TRY(sort_into_tables(capture, &index, err));
+	KT_TRY(kt_scan_load(capture, KT_TABLE_meta, &capture->meta, err));
+	*out = KT_TAKE(capture);
+	return KT_OK;
+}
+
+void kt_capture_close(struct kt_capture *capture)
+{
+	if (!capture)
+		return;
+	for (size_t i = 0; i < capture->text_blocks.count; i++)
+		free(capture->text_blocks.items[i]);
+	for (int table = 0; table < KT_TABLE_COUNT; table++)
+		kt_vec_free(&capture->chunks[table]);
+	kt_vec_free(&capture->text_blocks);
+	kt_vec_free(&capture->texts);
+	kt_vec_free(&capture->meta);
+	kt_close_slot(&capture->fd);
+	free(capture->path);
+	free(capture);
+}
+
+const char *kt_capture_path(const struct kt_capture *capture)
+{
+	return capture->path;
+}
+
+const struct kt_capture_health *kt_capture_health(const struct kt_capture *capture)
+{
+	return &capture->health;
+}
+
+void kt_capture_warn(const struct kt_capture *capture, const struct kt_listener *listener)
+{
+	const struct kt_capture_health *health = &capture->health;
+	if (health->recording)
+		kt_warn(listener, "%s is still being recorded; this is what it holds so far",
+			capture->path);
+	else if (!health->finished)
+		kt_warn(listener, "%s was cut short; it is read up to its last whole chunk",
+			capture->path);
+	else if (health->cut_bytes)
+		kt_warn(listener, "%s has %s after its end, which are ignored", capture->path,
+			kt_text_bytes((double)health->cut_bytes).text);
+	if (health->damaged_places)
+		kt_warn(listener,
+			"%s is damaged, so rows may be missing; 'kerntap check' says what it still holds",
+			capture->path);
+}
+
+const char *kt_capture_text(const struct kt_capture *capture, int64_t cell)
+{
+	if (cell == KT_NULL)
+		return NULL;
+	return (uint64_t)cell < capture->texts.count ? capture->texts.items[cell] : lost_text;
+}
+
+/* One more than the file has: scans give that last number to a cell whose text was lost. */
+size_t kt_capture_text_count(const struct kt_capture *capture)
+{
+	return capture->texts.count + 1;
+}
+
+int64_t kt_capture_find_text(const struct kt_capture *capture, const char *text)
+{
+	for (size_t i = 0; i < capture->texts.count; i++)
+		if (strcmp(capture->texts.items[i], text) == 0)
+			return (int64_t)i;
+	return -1;
+}
+
+const char *kt_capture_meta(const struct kt_capture *capture, const char *name)
+{
+	for (size_t i = capture->meta.count; i--;) {
+		const char *found = kt_capture_text(capture, capture->meta.items[i].name);
+		if (found && strcmp(found, name) == 0)
+			return kt_capture_text(capture, capture->meta.items[i].value);
+	}
+	return NULL;
+}
+
+int64_t kt_capture_meta_int(const struct kt_capture *capture, const char *name)
+{
+	const char *value = kt_capture_meta(capture, name);
+	return value ? strtoll(value, NULL, 10) : KT_NULL;
+}
+
+const struct kt_chunk *kt_capture_chunks(const struct kt_capture *capture, enum kt_table table,
+					 size_t *count)
+{
+	*count = capture->chunks[table].count;
+	return capture->chunks[table].items;
+}
+
+uint64_t kt_capture_rows(const struct kt_capture *capture, enum kt_table table)
+{
+	size_t count;
+	const struct kt_chunk *chunks = kt_capture_chunks(capture, table, &count);
+	return count ? chunks[count - 1].first_row + chunks[count - 1].rows : 0;
+}
+
+void kt_capture_time_range(const struct kt_capture *capture, enum kt_table table, int64_t *min_ns,
+			   int64_t *max_ns)
+{
+	size_t count;
+	const struct kt_chunk *chunks = kt_capture_chunks(capture, table, &count);
+	for (size_t i = 0; i < count; i++) {
+		*min_ns = KT_MIN(*min_ns, chunks[i].min_ns);
+		*max_ns = KT_MAX(*max_ns, chunks[i].max_ns);
+	}
+}

@@ -1,0 +1,191 @@
+#include "capture/scan.h"
+
+#include "base/vec.h"
+#include "capture/codec.h"
+
+struct kt_scan {
+	const struct kt_capture *capture;
+	enum kt_table table;
+	uint64_t wanted;
+	int64_t from_ns, to_ns;
+	const struct kt_chunk *chunks;
+	size_t chunk_count, next;
+	struct kt_codec *codec;
+	struct kt_buffer payload;
+	KT_VEC(struct kt_slot) slots;
+	KT_VEC(size_t) slot_columns;
+	KT_VEC(union kt_cell) made[KT_MOST_COLUMNS]; /* columns that the file lacks, or has wrong */
+};
+
+enum kt_status kt_scan_open(const struct kt_capture *capture, enum kt_table table, uint64_t columns,
+			    struct kt_scan **out, struct kt_error *err)
+{
+	KT_AUTO(kt_scan_drop) struct kt_scan *scan = calloc(1, sizeof *scan);
+	if (!scan || !(scan->codec = kt_codec_create()))
+		return kt_fail_memory(err);
+	scan->capture = capture;
+	scan->table = table;
+	scan->wanted = columns;
+	scan->chunks = kt_capture_chunks(capture, table, &scan->chunk_count);
+	kt_scan_narrow(scan, INT64_MIN, INT64_MAX);
+	*out = KT_TAKE(scan);
+	return KT_OK;
+}
+
+void kt_scan_close(struct kt_scan *scan)
+{
+	if (!scan)
+		return;
+	for (size_t i = 0; i < KT_MOST_COLUMNS; i++)
+		kt_vec_free(&scan->made[i]);
+	kt_vec_free(&scan->slots);
+	kt_vec_free(&scan->slot_columns);
+	kt_buffer_free(&scan->payload);
+	kt_codec_destroy(scan->codec);
+	free(scan);
+}
+
+void kt_scan_narrow(struct kt_scan *scan, int64_t from_ns, int64_t to_ns)
+{
+	scan->from_ns = from_ns;
+	scan->to_ns = to_ns;
+}
+
+static bool names_a_text(int64_t cell, size_t text_count)
+{
+	return cell == KT_NULL || (uint64_t)cell < text_count;
+}
+
+/* Callers index arrays by text cells, so none may point past the capture's strings. */
+static enum kt_status bound_texts(struct kt_scan *scan, size_t column, struct kt_batch *batch,
+				  struct kt_error *err)
+{
+	const union kt_cell *cells = batch->columns[column];
+	size_t count = kt_capture_text_count(scan->capture);
+	bool sound = true;
+	for (size_t row = 0; row < batch->rows; row++)
+		sound &= names_a_text(cells[row].integer, count);
+	if (sound)
+		return KT_OK;
+	KT_TRY(kt_vec_resize(&scan->made[column], batch->rows, err));
+	for (size_t row = 0; row < batch->rows; row++)
+		scan->made[column].items[row].integer = names_a_text(cells[row].integer, count)
+								? cells[row].integer
+								: (int64_t)count - 1;
+	batch->columns[column] = scan->made[column].items;
+	return KT_OK;
+}
+
+static enum kt_status fill_null(struct kt_scan *scan, size_t column, struct kt_batch *batch,
+				struct kt_error *err)
+{
+	union kt_cell null = { .integer = KT_NULL };
+	if (kt_schema[scan->table].columns[column].type == KT_TYPE_REAL)
+		null.real = NAN;
+	KT_TRY(kt_vec_resize(&scan->made[column], batch->rows, err));
+	for (size_t row = 0; row < batch->rows; row++)
+		scan->made[column].items[row] = null;
+	batch->columns[column] = scan->made[column].items;
+	return KT_OK;
+}
+
+static enum kt_status decode_columns(struct kt_scan *scan, struct kt_batch *out,
+				     struct kt_error *err)
+{
+	const struct kt_table_schema *schema = &kt_schema[scan->table];
+	const struct kt_codec_column *stored;
+	size_t stored_count;
+	struct kt_cursor payload = { scan->payload.data, scan->payload.size, false };
+	KT_TRY(kt_codec_begin(scan->codec, payload, out->rows, &stored, &stored_count, err));
+
+	scan->slots.count = scan->slot_columns.count = 0;
+	for (size_t i = 0; i < stored_count; i++) {
+		if ((uint64_t)stored[i].id.name >= kt_capture_text_count(scan->capture))
+			continue; /* its name was lost */
+		if (stored[i].is_slot && stored[i].type == KT_TYPE_REAL) {
+			KT_TRY(kt_vec_push(&scan->slots, stored[i].id, err));
+			KT_TRY(kt_vec_push(&scan->slot_columns, i, err));
+			continue;
+		}
+		int column = kt_schema_find_column(
+			scan->table, kt_capture_text(scan->capture, stored[i].id.name));
+		if (column < 0 || !(scan->wanted >> column & 1) ||
+		    schema->columns[column].type != stored[i].type)
+			continue;
+		KT_TRY(kt_codec_decode(scan->codec, i, &out->columns[column], err));
+		if (stored[i].type == KT_TYPE_TEXT)
+			KT_TRY(bound_texts(scan, (size_t)column, out, err));
+	}
+	for (size_t column = 0; column < schema->column_count; column++)
+		if (scan->wanted >> column & 1 && !out->columns[column])
+			KT_TRY(fill_null(scan, column, out, err));
+	out->slots = scan->slots.items;
+	out->slot_count = scan->slots.count;
+	return KT_OK;
+}
+
+/* Names the file and the chunk in a failure of the codec. */
+static enum kt_status placed(const struct kt_scan *scan, enum kt_status status,
+			     struct kt_error *err)
+{
+	if (status != KT_OK)
+		kt_error_prefix(err, "%s: chunk %zu of %s", kt_capture_path(scan->capture),
+				scan->next, kt_schema[scan->table].name);
+	return status;
+}
+
+enum kt_status kt_scan_chunk(struct kt_scan *scan, size_t chunk, struct kt_batch *out,
+			     struct kt_error *err)
+{
+	*out = (struct kt_batch){ 0 };
+	if (chunk >= scan->chunk_count)
+		return KT_OK;
+	scan->next = chunk + 1;
+	KT_TRY(kt_capture_payload(scan->capture, &scan->chunks[chunk], &scan->payload, err));
+	out->rows = scan->chunks[chunk].rows;
+	return placed(scan, decode_columns(scan, out, err), err);
+}
+
+enum kt_status kt_scan_next(struct kt_scan *scan, struct kt_batch *out, struct kt_error *err)
+{
+	size_t at = scan->next;
+	for (; at < scan->chunk_count; at++) {
+		const struct kt_chunk *chunk = &scan->chunks[at];
+		if (chunk->min_ns > chunk->max_ns ||
+		    (chunk->max_ns >= scan->from_ns && chunk->min_ns <= scan->to_ns))
+			break;
+	}
+	return kt_scan_chunk(scan, at, out, err);
+}
+
+enum kt_status kt_scan_slot(struct kt_scan *scan, size_t slot, const double **values,
+			    struct kt_error *err)
+{
+	const union kt_cell *cells;
+	KT_TRY(placed(scan,
+		      kt_codec_decode(scan->codec, scan->slot_columns.items[slot], &cells, err),
+		      err));
+	*values = &cells->real;
+	return KT_OK;
+}
+
+enum kt_status kt_scan_load(const struct kt_capture *capture, enum kt_table table, void *rows,
+			    struct kt_error *err)
+{
+	KT_VEC(union kt_cell) *vec = rows; /* its count is in rows, not cells */
+	size_t width = kt_schema[table].column_count;
+	KT_AUTO(kt_scan_drop) struct kt_scan *scan = NULL;
+	KT_TRY(kt_scan_open(capture, table, KT_ALL_COLUMNS, &scan, err));
+	for (struct kt_batch batch;;) {
+		KT_TRY(kt_scan_next(scan, &batch, err));
+		if (!batch.rows)
+			return KT_OK;
+		size_t first = vec->count;
+		KT_TRY(kt_vec_set_count(vec, first + batch.rows, width * sizeof(union kt_cell),
+					err));
+		for (size_t row = 0; row < batch.rows; row++)
+			for (size_t column = 0; column < width; column++)
+				vec->items[(first + row) * width + column] =
+					batch.columns[column][row];
+	}
+}

@@ -1,0 +1,53 @@
+/*
+ * Reads a table a chunk at a time, decoding only the columns that are asked for.
+ *
+ *	KT_AUTO(kt_scan_drop) struct kt_scan *scan = NULL;
+ *	KT_TRY(kt_scan_open(capture, KT_TABLE_kernels, KT_BIT(kernel, name), &scan, err));
+ *	for (struct kt_batch batch;;) {
+ *		KT_TRY(kt_scan_next(scan, &batch, err));
+ *		if (!batch.rows)
+ *			break;
+ *		... batch.kernels.name[row] ...
+ *	}
+ *
+ * A scan belongs to one thread, and must be closed before its capture.
+ */
+#pragma once
+
+#include "capture/reader.h"
+
+struct kt_batch { /* borrowed until the scan's next call */
+	size_t rows;
+	union { /* NULL where not asked for; a column that the file lacks is all KT_NULL */
+		const union kt_cell *columns[KT_MOST_COLUMNS];
+#define TABLE(table, singular, description) struct kt_##singular##_columns table;
+#include "capture/expand.h"
+	};
+	const struct kt_slot *slots; /* in `counted`; kt_scan_slot gives the values */
+	size_t slot_count;
+};
+
+struct kt_scan;
+
+KT_MUST_CHECK enum kt_status kt_scan_open(const struct kt_capture *capture, enum kt_table table,
+					  uint64_t columns, struct kt_scan **out,
+					  struct kt_error *err);
+void kt_scan_close(struct kt_scan *scan);
+KT_DEFINE_DROP(kt_scan_drop, struct kt_scan, kt_scan_close)
+
+/* Makes kt_scan_next pass over chunks that lie wholly outside; the caller still filters rows. */
+void kt_scan_narrow(struct kt_scan *scan, int64_t from_ns, int64_t to_ns);
+
+/* The next chunk; no rows at the end. */
+KT_MUST_CHECK enum kt_status kt_scan_next(struct kt_scan *scan, struct kt_batch *out,
+					  struct kt_error *err);
+/* A chunk by its place in kt_capture_chunks. kt_scan_next goes on after it. */
+KT_MUST_CHECK enum kt_status kt_scan_chunk(struct kt_scan *scan, size_t chunk, struct kt_batch *out,
+					   struct kt_error *err);
+/* The values of one slot of the current batch; NaN where none was measured. */
+KT_MUST_CHECK enum kt_status kt_scan_slot(struct kt_scan *scan, size_t slot, const double **values,
+					  struct kt_error *err);
+
+/* Appends a small table's rows to a KT_VEC of its row struct. */
+KT_MUST_CHECK enum kt_status kt_scan_load(const struct kt_capture *capture, enum kt_table table,
+					  void *rows, struct kt_error *err);

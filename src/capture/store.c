@@ -1,0 +1,161 @@
+#include "capture/store.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include "base/file.h"
+#include "base/hash.h"
+#include "base/scope.h"
+#include "capture/index.h"
+
+/* Compaction during a run waits for this much waste, and for more waste than data. */
+enum { LEAST_WASTE_BYTES = 32 << 20 };
+
+struct kt_store {
+	struct kt_output output;
+	struct kt_index index;
+	uint64_t size;
+};
+
+static void clear(struct kt_store *store)
+{
+	kt_output_discard(&store->output);
+	kt_index_free(&store->index);
+}
+
+void kt_store_destroy(struct kt_store *store)
+{
+	if (store)
+		clear(store);
+	free(store);
+}
+
+KT_DEFINE_DROP(store_drop, struct kt_store, kt_store_destroy)
+
+static enum kt_status put(struct kt_store *store, const void *data, size_t bytes,
+			  struct kt_error *err)
+{
+	if (!kt_write_all(fileno(store->output.stream), data, bytes))
+		return kt_fail_errno(err, "cannot write %s", store->output.path);
+	store->size += bytes;
+	return KT_OK;
+}
+
+static enum kt_status put_chunk(struct kt_store *store, const struct kt_chunk_header *header,
+				const void *payload, struct kt_error *err)
+{
+	KT_TRY(kt_index_add(&store->index, header, store->size, err));
+	KT_TRY(put(store, header, sizeof *header, err));
+	return put(store, payload, header->payload_bytes, err);
+}
+
+static enum kt_status begin_file(struct kt_store *store, const char *path, struct kt_error *err)
+{
+	KT_TRY(kt_output_open(&store->output, path, err));
+	/* Where the file system has no locks, a recording merely reads as a cut file. */
+	if (store->output.temporary)
+		flock(fileno(store->output.stream), LOCK_EX | LOCK_NB);
+	struct kt_file_header header = { KT_FILE_MAGIC, KT_FORMAT_VERSION,
+					 ~(uint32_t)KT_FORMAT_VERSION };
+	return put(store, &header, sizeof header, err);
+}
+
+static enum kt_status keep_previous(const char *path, struct kt_error *err)
+{
+	KT_AUTOCLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0 && errno == ENOENT)
+		return KT_OK;
+	if (fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+		return kt_fail_hint(err, KT_INVALID, "choose another file with -o",
+				    "%s is being written by another recording", path);
+	KT_AUTO(kt_buffer_free) struct kt_buffer old = { 0 };
+	kt_buffer_printf(&old, "%s.old", path);
+	KT_TRY(kt_buffer_status(&old, err));
+	if (rename(path, (const char *)old.data) != 0)
+		return kt_fail_errno(err, "cannot keep the previous capture as %s", old.data);
+	return KT_OK;
+}
+
+enum kt_status kt_store_open(const char *path, bool live, struct kt_store **out,
+			     struct kt_error *err)
+{
+	KT_AUTO(store_drop) struct kt_store *store = calloc(1, sizeof *store);
+	if (!store)
+		return kt_fail_memory(err);
+	KT_TRY(begin_file(store, path, err));
+	if (live && !store->output.temporary)
+		return kt_fail_hint(err, KT_INVALID, "name a regular file with -o",
+				    "cannot record into %s, which is no regular file", path);
+	if (live) {
+		KT_TRY(keep_previous(store->output.path, err));
+		KT_TRY(kt_output_commit(&store->output, err));
+	}
+	*out = KT_TAKE(store);
+	return KT_OK;
+}
+
+static void seal(struct kt_chunk_header *header, const struct kt_buffer *payload)
+{
+	header->magic = KT_CHUNK_MAGIC;
+	header->payload_bytes = (uint32_t)payload->size;
+	header->payload_check = (uint32_t)kt_hash(payload->data, payload->size);
+	header->header_check = kt_chunk_header_check(header);
+}
+
+static enum kt_status put_end(struct kt_store *store, struct kt_error *err)
+{
+	struct kt_chunk_header end = { .kind = KT_CHUNK_END,
+				       .first_row = store->index.entries.count };
+	seal(&end, &(struct kt_buffer){ 0 });
+	return put_chunk(store, &end, NULL, err);
+}
+
+/* Copies the chunks that still count into a new file, which then takes the store's place. */
+static enum kt_status compact(struct kt_store *store, bool finished, struct kt_error *err)
+{
+	KT_AUTO(clear) struct kt_store fresh = { 0 };
+	KT_AUTO(kt_buffer_free) struct kt_buffer payload = { 0 };
+	KT_TRY(begin_file(&fresh, store->output.path, err));
+	for (size_t i = 0; i < store->index.entries.count; i++) {
+		const struct kt_index_entry *entry = &store->index.entries.items[i];
+		if (entry->replaced || entry->header.kind == KT_CHUNK_END)
+			continue;
+		uint8_t *room = kt_buffer_room(&payload, entry->header.payload_bytes);
+		if (!room)
+			return kt_fail_memory(err);
+		if (!kt_read_all_at(fileno(store->output.stream), room, entry->header.payload_bytes,
+				    (off_t)(entry->offset + sizeof entry->header)))
+			return kt_fail_errno(err, "cannot read %s back", store->output.path);
+		KT_TRY(put_chunk(&fresh, &entry->header, room, err));
+	}
+	if (finished)
+		KT_TRY(put_end(&fresh, err));
+	KT_TRY(kt_output_commit(&fresh.output, err));
+
+	struct kt_store stale = *store;
+	*store = fresh;
+	fresh = stale;
+	return KT_OK;
+}
+
+enum kt_status kt_store_append(struct kt_store *store, struct kt_chunk_header *header,
+			       const struct kt_buffer *payload, struct kt_error *err)
+{
+	seal(header, payload);
+	KT_TRY(put_chunk(store, header, payload->data, err));
+	uint64_t waste = store->index.replaced_bytes;
+	/* A failed compaction costs only space; the next try waits for as much waste again. */
+	if (waste > LEAST_WASTE_BYTES && waste > store->size / 2 &&
+	    compact(store, false, NULL) != KT_OK)
+		store->index.replaced_bytes = 0;
+	return KT_OK;
+}
+
+enum kt_status kt_store_finish(struct kt_store *store, struct kt_error *err)
+{
+	KT_TRY(put_end(store, err));
+	/* The file is complete now, with or without room for a smaller copy. */
+	if (store->index.replaced_bytes && compact(store, true, NULL) == KT_OK)
+		return KT_OK;
+	return kt_output_commit(&store->output, err);
+}

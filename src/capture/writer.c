@@ -1,0 +1,314 @@
+#include "capture/writer.h"
+
+#include <string.h>
+#include <zstd.h>
+
+#include "base/pool.h"
+#include "base/text.h"
+#include "capture/codec.h"
+#include "capture/format.h"
+#include "capture/store.h"
+
+/* Rows with the same columns, waiting to fill a chunk. */
+struct series {
+	enum kt_table table;
+	uint32_t number;
+	KT_VEC(struct kt_codec_column) columns;
+	KT_VEC(union kt_cell) cells;
+	size_t rows, most_rows;
+	size_t flushed_rows; /* how many of them provisional chunks hold */
+	uint64_t first_row;
+};
+
+struct kt_writer {
+	struct kt_store *store;
+	struct kt_codec *codec;
+	struct kt_buffer payload;
+	struct kt_pool texts;
+	size_t stored_texts;
+	struct kt_pool sets;
+	KT_VEC(struct series) series; /* one per table, then one per counter set */
+	size_t counter_cells;	      /* waiting in all the sets */
+	struct kt_pool loss_keys;
+	KT_VEC(struct kt_loss) losses; /* by key; the count is what came since the last flush */
+};
+
+enum kt_status kt_writer_open(const char *path, enum kt_writer_mode mode, struct kt_writer **out,
+			      struct kt_error *err)
+{
+	KT_AUTO(kt_writer_drop) struct kt_writer *writer = calloc(1, sizeof *writer);
+	if (!writer || !(writer->codec = kt_codec_create()))
+		return kt_fail_memory(err);
+	KT_TRY(kt_vec_resize(&writer->series, KT_TABLE_COUNT, err));
+	KT_TRY(kt_store_open(path, mode == KT_WRITE_LIVE, &writer->store, err));
+	KT_TRY(kt_writer_meta(writer, "version", KT_VERSION, err));
+	*out = KT_TAKE(writer);
+	return KT_OK;
+}
+
+void kt_writer_destroy(struct kt_writer *writer)
+{
+	if (!writer)
+		return;
+	for (size_t i = 0; i < writer->series.count; i++) {
+		kt_vec_free(&writer->series.items[i].columns);
+		kt_vec_free(&writer->series.items[i].cells);
+	}
+	kt_vec_free(&writer->series);
+	kt_vec_free(&writer->losses);
+	kt_pool_free(&writer->loss_keys);
+	kt_pool_free(&writer->sets);
+	kt_pool_free(&writer->texts);
+	kt_buffer_free(&writer->payload);
+	kt_codec_destroy(writer->codec);
+	kt_store_destroy(writer->store);
+	free(writer);
+}
+
+enum kt_status kt_writer_text_sized(struct kt_writer *writer, const char *text, size_t size,
+				    int64_t *cell, struct kt_error *err)
+{
+	uint32_t number;
+	if (!kt_pool_find(&writer->texts, text, size, &number)) {
+		KT_AUTO(kt_buffer_free) struct kt_buffer valid = { 0 };
+		if (!kt_text_is_utf8(text, size)) {
+			kt_text_add_utf8(&valid, text, size);
+			KT_TRY(kt_buffer_status(&valid, err));
+			text = (const char *)valid.data;
+			size = valid.size;
+		}
+		if (size > KT_MOST_TEXT_BYTES)
+			return kt_fail(err, KT_INVALID, "a name is longer than the limit of %d MiB",
+				       KT_MOST_TEXT_BYTES >> 20);
+		KT_TRY(kt_pool_add(&writer->texts, text, size, &number, err));
+	}
+	*cell = number;
+	return KT_OK;
+}
+
+enum kt_status kt_writer_text(struct kt_writer *writer, const char *text, int64_t *cell,
+			      struct kt_error *err)
+{
+	*cell = KT_NULL;
+	return text ? kt_writer_text_sized(writer, text, strlen(text), cell, err) : KT_OK;
+}
+
+const char *kt_writer_text_of(const struct kt_writer *writer, int64_t cell)
+{
+	return (uint64_t)cell < writer->texts.list.count ? writer->texts.list.items[cell].data
+							 : NULL;
+}
+
+/* Strings reach the file before any chunk that uses them, so a file cut anywhere has its names. */
+static enum kt_status store_texts(struct kt_writer *writer, struct kt_error *err)
+{
+	while (writer->stored_texts < writer->texts.list.count) {
+		struct kt_chunk_header header = { .kind = KT_CHUNK_TEXT,
+						  .first_row = writer->stored_texts };
+		KT_AUTO(kt_buffer_free) struct kt_buffer plain = { 0 };
+		for (; writer->stored_texts < writer->texts.list.count &&
+		       plain.size < KT_MOST_TEXT_BYTES;
+		     header.rows++) {
+			const struct kt_pool_item *text =
+				&writer->texts.list.items[writer->stored_texts++];
+			kt_buffer_add(&plain, text->data, text->size + 1);
+		}
+		writer->payload.size = 0;
+		size_t bound = ZSTD_compressBound(plain.size);
+		uint8_t *room = kt_buffer_room(&writer->payload, bound);
+		if (!room || plain.failed)
+			return kt_fail_memory(err);
+		writer->payload.size = ZSTD_compress(room, bound, plain.data, plain.size, 7);
+		if (ZSTD_isError(writer->payload.size))
+			return kt_fail_memory(err);
+		KT_TRY(kt_store_append(writer->store, &header, &writer->payload, err));
+	}
+	return KT_OK;
+}
+
+static void find_time_range(const struct kt_codec_block *block, struct kt_chunk_header *header)
+{
+	header->min_ns = INT64_MAX;
+	header->max_ns = INT64_MIN;
+	for (size_t i = 0; i < block->column_count; i++) {
+		if (block->columns[i].role != KT_ROLE_START &&
+		    block->columns[i].role != KT_ROLE_END)
+			continue;
+		for (size_t row = 0; row < block->rows; row++) {
+			int64_t ns = block->cells[row * block->column_count + i].integer;
+			if (ns != KT_NULL) {
+				header->min_ns = KT_MIN(header->min_ns, ns);
+				header->max_ns = KT_MAX(header->max_ns, ns);
+			}
+		}
+	}
+}
+
+/* A provisional chunk holds the rows since the last one; a final chunk holds all that wait. */
+static enum kt_status store_rows(struct kt_writer *writer, struct series *series, bool provisional,
+				 struct kt_error *err)
+{
+	size_t from = provisional ? series->flushed_rows : 0;
+	if (from == series->rows)
+		return KT_OK;
+	int64_t table_name;
+	KT_TRY(kt_writer_text(writer, kt_schema[series->table].name, &table_name, err));
+	KT_TRY(store_texts(writer, err));
+
+	struct kt_codec_block block = { .columns = series->columns.items,
+					.cells = series->cells.items + from * series->columns.count,
+					.column_count = series->columns.count,
+					.rows = series->rows - from,
+					.provisional = provisional };
+	struct kt_chunk_header header = { .kind = KT_CHUNK_TABLE,
+					  .table = (uint32_t)table_name,
+					  .series = series->number,
+					  .rows = (uint32_t)block.rows,
+					  .first_row = series->first_row + from };
+	find_time_range(&block, &header);
+	writer->payload.size = 0;
+	KT_TRY(kt_codec_encode(writer->codec, &block, &writer->payload, err));
+	KT_TRY(kt_store_append(writer->store, &header, &writer->payload, err));
+
+	if (!provisional) {
+		if (series->number)
+			writer->counter_cells -= series->rows * series->columns.count;
+		series->first_row += series->rows;
+		series->rows = 0;
+	}
+	series->flushed_rows = series->rows;
+	return KT_OK;
+}
+
+static enum kt_status define_series(struct kt_writer *writer, struct series *series,
+				    enum kt_table table, const struct kt_slot *slots,
+				    size_t slot_count, struct kt_error *err)
+{
+	series->table = table;
+	for (size_t i = 0; i < kt_schema[table].column_count; i++) {
+		const struct kt_column_schema *schema = &kt_schema[table].columns[i];
+		struct kt_codec_column column = { .id.instance = KT_NULL,
+						  .type = schema->type,
+						  .role = schema->role };
+		KT_TRY(kt_writer_text(writer, schema->name, &column.id.name, err));
+		KT_TRY(kt_vec_push(&series->columns, column, err));
+	}
+	for (size_t i = 0; i < slot_count; i++) {
+		struct kt_codec_column column = { slots[i], true, KT_TYPE_REAL, KT_ROLE_VALUE };
+		KT_TRY(kt_vec_push(&series->columns, column, err));
+	}
+	size_t fitting_rows = KT_CHUNK_CELLS / KT_MAX(series->columns.count, 1);
+	series->most_rows = KT_MIN(KT_CHUNK_ROWS, fitting_rows);
+	return KT_OK;
+}
+
+static enum kt_status add_row(struct kt_writer *writer, struct series *series, const void *row,
+			      const double *values, struct kt_error *err)
+{
+	size_t width = series->columns.count, own = kt_schema[series->table].column_count;
+	KT_TRY(kt_vec_reserve(&series->cells, (series->rows + 1) * width, err));
+	union kt_cell *cells = series->cells.items + series->rows * width;
+	memcpy(cells, row, own * sizeof *cells);
+	if (values)
+		memcpy(cells + own, values, (width - own) * sizeof *cells);
+	return ++series->rows < series->most_rows ? KT_OK : store_rows(writer, series, false, err);
+}
+
+enum kt_status kt_writer_add(struct kt_writer *writer, enum kt_table table, const void *row,
+			     struct kt_error *err)
+{
+	struct series *series = &writer->series.items[table];
+	if (!series->most_rows)
+		KT_TRY(define_series(writer, series, table, NULL, 0, err));
+	return add_row(writer, series, row, NULL, err);
+}
+
+enum kt_status kt_writer_counter_set(struct kt_writer *writer, const struct kt_slot *slots,
+				     size_t count, uint32_t *set, struct kt_error *err)
+{
+	if (count > KT_MOST_SLOTS)
+		return kt_fail(err, KT_INVALID,
+			       "a dispatch has more than the limit of %d counter values",
+			       KT_MOST_SLOTS);
+	KT_TRY(kt_pool_add(&writer->sets, slots, count * sizeof *slots, set, err));
+	size_t index = KT_TABLE_COUNT + (size_t)*set;
+	if (index < writer->series.count)
+		return KT_OK;
+	KT_TRY(kt_vec_resize(&writer->series, index + 1, err));
+	writer->series.items[index].number = *set + 1;
+	return define_series(writer, &writer->series.items[index], KT_TABLE_counted, slots, count,
+			     err);
+}
+
+enum kt_status kt_writer_add_counters(struct kt_writer *writer, uint32_t set,
+				      const struct kt_counted *row, const double *values,
+				      struct kt_error *err)
+{
+	struct series *series = &writer->series.items[KT_TABLE_COUNT + set];
+	writer->counter_cells += series->columns.count;
+	KT_TRY(add_row(writer, series, row, values, err));
+	if (writer->counter_cells <= 2 * KT_CHUNK_CELLS)
+		return KT_OK;
+	/* Many sets at once: memory stays flat at the price of smaller chunks. */
+	for (size_t i = KT_TABLE_COUNT; i < writer->series.count; i++) {
+		KT_TRY(store_rows(writer, &writer->series.items[i], false, err));
+		kt_vec_free(&writer->series.items[i].cells);
+	}
+	return KT_OK;
+}
+
+enum kt_status kt_writer_meta(struct kt_writer *writer, const char *name, const char *value,
+			      struct kt_error *err)
+{
+	struct kt_meta row;
+	KT_TRY(kt_writer_text(writer, name, &row.name, err));
+	KT_TRY(kt_writer_text(writer, value, &row.value, err));
+	return kt_writer_add(writer, KT_TABLE_meta, &row, err);
+}
+
+enum kt_status kt_writer_meta_int(struct kt_writer *writer, const char *name, int64_t value,
+				  struct kt_error *err)
+{
+	char digits[24];
+	snprintf(digits, sizeof digits, "%lld", (long long)value);
+	return kt_writer_meta(writer, name, digits, err);
+}
+
+enum kt_status kt_writer_loss(struct kt_writer *writer, int64_t pid, const char *kind,
+			      int64_t count, const char *reason, struct kt_error *err)
+{
+	struct kt_loss key = { .pid = pid, .count = count == KT_NULL ? KT_NULL : 0 };
+	KT_TRY(kt_writer_text(writer, kind, &key.kind, err));
+	KT_TRY(kt_writer_text(writer, reason, &key.reason, err));
+	uint32_t number;
+	KT_TRY(kt_pool_add(&writer->loss_keys, &key, sizeof key, &number, err));
+	if (number == writer->losses.count)
+		KT_TRY(kt_vec_push(&writer->losses, key, err));
+	if (count != KT_NULL)
+		writer->losses.items[number].count += count;
+	return KT_OK;
+}
+
+static enum kt_status store_all(struct kt_writer *writer, bool provisional, struct kt_error *err)
+{
+	for (size_t i = 0; i < writer->losses.count; i++) {
+		struct kt_loss *loss = &writer->losses.items[i];
+		if (loss->count)
+			KT_TRY(kt_writer_add(writer, KT_TABLE_losses, loss, err));
+		loss->count = 0;
+	}
+	for (size_t i = 0; i < writer->series.count; i++)
+		KT_TRY(store_rows(writer, &writer->series.items[i], provisional, err));
+	return KT_OK;
+}
+
+enum kt_status kt_writer_flush(struct kt_writer *writer, struct kt_error *err)
+{
+	return store_all(writer, true, err);
+}
+
+enum kt_status kt_writer_finish(struct kt_writer *writer, struct kt_error *err)
+{
+	KT_TRY(store_all(writer, false, err));
+	return kt_store_finish(writer->store, err);
+}

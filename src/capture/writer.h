@@ -1,0 +1,63 @@
+/*
+ * Writes a capture.
+ *
+ *	struct kt_kernel row = kt_kernel_null;
+ *	KT_TRY(kt_writer_text(writer, name, &row.name, err));
+ *	KT_TRY(kt_writer_add(writer, KT_TABLE_kernels, &row, err));
+ *
+ * Rows read back in the order they were added. They are smallest when they come roughly in time
+ * order. A writer belongs to one thread. After a failure it can only be destroyed.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "base/scope.h"
+#include "capture/schema.h"
+
+struct kt_writer;
+
+enum kt_writer_mode {
+	KT_WRITE_WHOLE, /* the file appears when it is finished, or not at all */
+	KT_WRITE_LIVE,	/* the file is readable from the start; an earlier one becomes FILE.old */
+};
+
+KT_MUST_CHECK enum kt_status kt_writer_open(const char *path, enum kt_writer_mode mode,
+					    struct kt_writer **out, struct kt_error *err);
+void kt_writer_destroy(struct kt_writer *writer);
+KT_DEFINE_DROP(kt_writer_drop, struct kt_writer, kt_writer_destroy)
+
+/* The cell for a text, stored once. NULL gives KT_NULL; bytes that are not UTF-8 become U+FFFD. */
+KT_MUST_CHECK enum kt_status kt_writer_text(struct kt_writer *writer, const char *text,
+					    int64_t *cell, struct kt_error *err);
+KT_MUST_CHECK enum kt_status kt_writer_text_sized(struct kt_writer *writer, const char *text,
+						  size_t size, int64_t *cell, struct kt_error *err);
+/* The text of such a cell, or NULL. It lasts as long as the writer. */
+const char *kt_writer_text_of(const struct kt_writer *writer, int64_t cell);
+
+/* `row` is the table's struct. Rows of `counted` go through kt_writer_add_counters. */
+KT_MUST_CHECK enum kt_status kt_writer_add(struct kt_writer *writer, enum kt_table table,
+					   const void *row, struct kt_error *err);
+
+/* Numbers a list of slots; the same list gives the same number. */
+KT_MUST_CHECK enum kt_status kt_writer_counter_set(struct kt_writer *writer,
+						   const struct kt_slot *slots, size_t count,
+						   uint32_t *set, struct kt_error *err);
+/* One value per slot, NaN where none was measured. A dispatch may have a row in several sets, but
+ * each of its counters in one only. */
+KT_MUST_CHECK enum kt_status kt_writer_add_counters(struct kt_writer *writer, uint32_t set,
+						    const struct kt_counted *row,
+						    const double *values, struct kt_error *err);
+
+KT_MUST_CHECK enum kt_status kt_writer_meta(struct kt_writer *writer, const char *name,
+					    const char *value, struct kt_error *err);
+KT_MUST_CHECK enum kt_status kt_writer_meta_int(struct kt_writer *writer, const char *name,
+						int64_t value, struct kt_error *err);
+/* Adds to a count in `losses`, which gets one row per pid, kind and reason at each flush. The pid
+ * and the count may be KT_NULL. */
+KT_MUST_CHECK enum kt_status kt_writer_loss(struct kt_writer *writer, int64_t pid, const char *kind,
+					    int64_t count, const char *reason,
+					    struct kt_error *err);
+
+/* Puts every row so far into a live file, where it outlasts this process. */
+KT_MUST_CHECK enum kt_status kt_writer_flush(struct kt_writer *writer, struct kt_error *err);
+KT_MUST_CHECK enum kt_status kt_writer_finish(struct kt_writer *writer, struct kt_error *err);

@@ -1,0 +1,5 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+add_executable(kerntap ${sources})
+target_compile_definitions(kerntap PRIVATE KT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(kerntap PRIVATE kt_all)
+kerntap_sanitize(kerntap)

@@ -1,0 +1,12 @@
+# Each test_*.c is a cmocka program, which tests/test_unit.py runs.
+pkg_check_modules(cmocka IMPORTED_TARGET cmocka)
+if(NOT cmocka_FOUND)
+  message(STATUS "No cmocka: the unit tests are not built")
+  return()
+endif()
+file(GLOB sources CONFIGURE_DEPENDS test_*.c)
+foreach(source ${sources})
+  get_filename_component(name ${source} NAME_WE)
+  kerntap_program(${name} SOURCES ${source} LINK kt_all PkgConfig::cmocka)
+  kerntap_sanitize(${name})
+endforeach()
