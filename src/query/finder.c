@@ -1,0 +1,278 @@
+#include "query/finder.h"
+
+enum {
+	BLOCK_ROWS = 128,
+	PATIENT_LOADS = 6, /* a chunk decoded more often than this earns a piece of its own */
+};
+
+struct chunk_state {
+	struct kt_piece *piece;
+	size_t loads;
+};
+
+struct kt_finder {
+	const struct kt_capture *capture;
+	struct kt_finder_plan plan;
+	const struct kt_chunk *chunks;
+	KT_VEC(struct chunk_state) states;
+	KT_VEC(struct kt_bound) ranges; /* per chunk and bound: what the column may hold */
+	KT_VEC(struct kt_piece *) pieces;
+	uint64_t clock;
+};
+
+enum kt_status kt_finder_create(const struct kt_capture *capture, const struct kt_finder_plan *plan,
+				struct kt_finder **out, struct kt_error *err)
+{
+	KT_AUTO(kt_finder_drop) struct kt_finder *finder = calloc(1, sizeof *finder);
+	if (!finder)
+		return kt_fail_memory(err);
+	size_t count;
+	finder->capture = capture;
+	finder->plan = *plan;
+	finder->chunks = kt_capture_chunks(capture, plan->table, &count);
+	KT_TRY(kt_vec_resize(&finder->states, count, err));
+	KT_TRY(kt_vec_resize(&finder->ranges, count * plan->bound_count, err));
+	for (size_t i = 0; i < plan->bound_count; i++) {
+		enum kt_role role = kt_schema[plan->table].columns[plan->bound_columns[i]].role;
+		finder->plan.columns |= UINT64_C(1) << plan->bound_columns[i];
+		for (size_t chunk = 0; chunk < count; chunk++) {
+			struct kt_bound range = { INT64_MIN, INT64_MAX };
+			if (role == KT_ROLE_START || role == KT_ROLE_END)
+				range = (struct kt_bound){ finder->chunks[chunk].min_ns,
+							   finder->chunks[chunk].max_ns };
+			finder->ranges.items[chunk * plan->bound_count + i] = range;
+		}
+	}
+	*out = KT_TAKE(finder);
+	return KT_OK;
+}
+
+void kt_finder_destroy(struct kt_finder *finder)
+{
+	if (!finder)
+		return;
+	for (size_t i = 0; i < finder->pieces.count; i++) {
+		struct kt_piece *piece = finder->pieces.items[i];
+		kt_scan_close(piece->scan);
+		kt_vec_free(&piece->slot_values);
+		kt_vec_free(&piece->buckets);
+		kt_vec_free(&piece->chain);
+		kt_vec_free(&piece->blocks);
+		free(piece);
+	}
+	kt_vec_free(&finder->pieces);
+	kt_vec_free(&finder->ranges);
+	kt_vec_free(&finder->states);
+	free(finder);
+}
+
+static bool overlaps(const struct kt_search *search, const struct kt_bound *ranges)
+{
+	for (size_t i = 0; i < search->finder->plan.bound_count; i++)
+		if (ranges[i].high < search->bounds[i].low ||
+		    ranges[i].low > search->bounds[i].high)
+			return false;
+	return true;
+}
+
+static const union kt_cell *bounded_cells(const struct kt_finder *finder,
+					  const struct kt_piece *piece, size_t bound)
+{
+	return piece->batch.columns[finder->plan.bound_columns[bound]];
+}
+
+/* Finds the ranges of the bounded columns, in each block and in the whole chunk. */
+static enum kt_status measure(struct kt_finder *finder, struct kt_piece *piece,
+			      struct kt_error *err)
+{
+	size_t width = finder->plan.bound_count, rows = piece->batch.rows;
+	KT_TRY(kt_vec_resize(&piece->blocks, (rows / BLOCK_ROWS + 1) * width, err));
+	for (size_t i = 0; i < width; i++) {
+		const union kt_cell *cells = bounded_cells(finder, piece, i);
+		struct kt_bound whole = { INT64_MAX, INT64_MIN };
+		for (size_t first = 0; first < rows; first += BLOCK_ROWS) {
+			struct kt_bound range = { INT64_MAX, INT64_MIN };
+			for (size_t row = first; row < KT_MIN(first + BLOCK_ROWS, rows); row++) {
+				int64_t cell = cells[row].integer;
+				range.low = KT_MIN(range.low, cell == KT_NULL ? INT64_MAX : cell);
+				range.high = KT_MAX(range.high, cell);
+			}
+			piece->blocks.items[first / BLOCK_ROWS * width + i] = range;
+			whole.low = KT_MIN(whole.low, range.low);
+			whole.high = KT_MAX(whole.high, range.high);
+		}
+		finder->ranges.items[piece->chunk * width + i] = whole;
+	}
+	return KT_OK;
+}
+
+/* The piece that has been idle longest, or a new one. */
+static enum kt_status spare_piece(struct kt_finder *finder, bool add, struct kt_piece **out,
+				  struct kt_error *err)
+{
+	*out = NULL;
+	for (size_t i = 0; i < finder->pieces.count && !add; i++) {
+		struct kt_piece *piece = finder->pieces.items[i];
+		if (!piece->users && (!*out || piece->last_use < (*out)->last_use))
+			*out = piece;
+	}
+	if (*out) {
+		finder->states.items[(*out)->chunk].piece = NULL;
+		return KT_OK;
+	}
+	KT_TRY(kt_vec_reserve(&finder->pieces, finder->pieces.count + 1, err));
+	if (!(*out = calloc(1, sizeof **out)))
+		return kt_fail_memory(err);
+	finder->pieces.items[finder->pieces.count++] = *out;
+	return kt_scan_open(finder->capture, finder->plan.table, finder->plan.columns,
+			    &(*out)->scan, err);
+}
+
+static enum kt_status load(struct kt_finder *finder, size_t chunk, struct kt_error *err)
+{
+	struct chunk_state *state = &finder->states.items[chunk];
+	struct kt_piece *piece;
+	KT_TRY(spare_piece(finder, ++state->loads > PATIENT_LOADS, &piece, err));
+	piece->chunk = chunk;
+	piece->first_row = finder->chunks[chunk].first_row;
+	piece->searches = piece->buckets.count = piece->slot_values.count = 0;
+	KT_TRY(kt_scan_chunk(piece->scan, chunk, &piece->batch, err));
+	KT_TRY(kt_vec_resize(&piece->slot_values, piece->batch.slot_count, err));
+	KT_TRY(measure(finder, piece, err));
+	state->piece = piece;
+	return KT_OK;
+}
+
+enum kt_status kt_piece_slot(struct kt_piece *piece, size_t slot, const double **values,
+			     struct kt_error *err)
+{
+	if (!piece->slot_values.items[slot])
+		KT_TRY(kt_scan_slot(piece->scan, slot, &piece->slot_values.items[slot], err));
+	*values = piece->slot_values.items[slot];
+	return KT_OK;
+}
+
+static uint64_t mix(uint64_t hash, int64_t cell)
+{
+	return (hash ^ hash >> 32 ^ (uint64_t)cell) * 0x9e3779b97f4a7c15U;
+}
+
+static uint32_t *bucket_of(const struct kt_piece *piece, uint64_t hash)
+{
+	return &piece->buckets.items[(hash >> 32) * piece->buckets.count >> 32];
+}
+
+static enum kt_status chain_rows(const struct kt_finder *finder, struct kt_piece *piece,
+				 struct kt_error *err)
+{
+	KT_TRY(kt_vec_reserve(&piece->chain, piece->batch.rows, err));
+	KT_TRY(kt_vec_resize(&piece->buckets, piece->batch.rows, err));
+	for (size_t row = piece->batch.rows; row--;) {
+		uint64_t hash = 0;
+		for (size_t i = 0; i < finder->plan.bound_count; i++)
+			if (finder->plan.is_equality[i])
+				hash = mix(hash, bounded_cells(finder, piece, i)[row].integer);
+		uint32_t *bucket = bucket_of(piece, hash);
+		piece->chain.items[row] = *bucket;
+		*bucket = (uint32_t)row + 1;
+	}
+	return KT_OK;
+}
+
+/*
+ * Whether to follow a chain of equal cells. With a range beside an equality that many rows share
+ * (a process, and a span of time), the blocks' ranges rule out more.
+ */
+static bool wants_chain(const struct kt_search *search, uint64_t *hash)
+{
+	const struct kt_finder_plan *plan = &search->finder->plan;
+	bool has_range = false, has_serial = false;
+	*hash = 0;
+	for (size_t i = 0; i < plan->bound_count; i++) {
+		has_range |= !plan->is_equality[i];
+		if (!plan->is_equality[i])
+			continue;
+		if (search->bounds[i].low != search->bounds[i].high)
+			return false;
+		has_serial |= kt_schema[plan->table].columns[plan->bound_columns[i]].role ==
+			      KT_ROLE_SERIAL;
+		*hash = mix(*hash, search->bounds[i].low);
+	}
+	return plan->bound_count && (has_serial || !has_range);
+}
+
+static enum kt_status enter_chunk(struct kt_search *search, size_t chunk, struct kt_error *err)
+{
+	struct kt_finder *finder = search->finder;
+	if (!finder->states.items[chunk].piece)
+		KT_TRY(load(finder, chunk, err));
+	struct kt_piece *piece = search->piece = finder->states.items[chunk].piece;
+	piece->users++;
+	piece->last_use = ++finder->clock;
+
+	uint64_t hash;
+	search->chained = piece->searches++ && wants_chain(search, &hash);
+	if (search->chained && !piece->buckets.count)
+		KT_TRY(chain_rows(finder, piece, err));
+	search->next_row = search->chained ? (size_t)*bucket_of(piece, hash) - 1 : 0;
+	return KT_OK;
+}
+
+static bool matches(const struct kt_search *search, size_t row)
+{
+	for (size_t i = 0; i < search->finder->plan.bound_count; i++) {
+		int64_t cell = bounded_cells(search->finder, search->piece, i)[row].integer;
+		if (cell < search->bounds[i].low || cell > search->bounds[i].high)
+			return false;
+	}
+	return true;
+}
+
+static bool next_in_piece(struct kt_search *search)
+{
+	const struct kt_piece *piece = search->piece;
+	size_t width = search->finder->plan.bound_count;
+	while (search->next_row < piece->batch.rows) {
+		size_t row = search->row = search->next_row++;
+		if (search->chained) {
+			search->next_row = (size_t)piece->chain.items[row] - 1;
+		} else if (row % BLOCK_ROWS == 0 &&
+			   !overlaps(search, piece->blocks.items + row / BLOCK_ROWS * width)) {
+			search->next_row = row + BLOCK_ROWS;
+			continue;
+		}
+		if (matches(search, row))
+			return true;
+	}
+	return false;
+}
+
+static void leave_piece(struct kt_search *search)
+{
+	if (search->piece)
+		search->piece->users--;
+	search->piece = NULL;
+}
+
+void kt_search_reset(struct kt_search *search)
+{
+	leave_piece(search);
+	search->next_chunk = 0;
+}
+
+enum kt_status kt_search_next(struct kt_search *search, struct kt_error *err)
+{
+	const struct kt_finder *finder = search->finder;
+	while (!search->piece || !next_in_piece(search)) {
+		leave_piece(search);
+		size_t chunk = search->next_chunk;
+		while (chunk < finder->states.count &&
+		       !overlaps(search, finder->ranges.items + chunk * finder->plan.bound_count))
+			chunk++;
+		search->next_chunk = chunk + 1;
+		if (chunk >= finder->states.count)
+			break;
+		KT_TRY(enter_chunk(search, chunk, err));
+	}
+	return KT_OK;
+}

@@ -1,0 +1,28 @@
+/* A capture's tables as SQLite virtual tables. */
+#pragma once
+
+#include <sqlite3.h>
+
+#include "base/pool.h"
+#include "query/finder.h"
+
+/* Those of the schema, then the two that are made from the slots of `counted`. */
+enum { KT_SQL_COUNTERS = KT_TABLE_COUNT, KT_SQL_COUNTER_INSTANCES, KT_SQL_TABLE_COUNT };
+
+const char *kt_sql_table_name(int table);
+/* NULL past the last column. */
+const char *kt_sql_column_name(int table, size_t column);
+
+struct kt_tables { /* set `capture`, and zero the rest */
+	const struct kt_capture *capture;
+	struct kt_error failure; /* of the capture, which SQLite's codes cannot carry */
+
+	struct kt_pool plans;
+	KT_VEC(struct kt_finder *) finders; /* by plan; NULL until used */
+	struct kt_pool texts;
+	KT_VEC(int64_t) text_cells; /* by number in `texts` */
+};
+
+/* Returns an SQLite code. Close the database before freeing the tables. */
+int kt_tables_create(struct kt_tables *tables, sqlite3 *database);
+void kt_tables_free(struct kt_tables *tables);
