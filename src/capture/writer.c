@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "capture/codec.h"
 #include "capture/format.h"
+#include "capture/overview.h"
 #include "capture/store.h"
 
 /* Rows with the same columns, waiting to fill a chunk. */
@@ -144,6 +145,24 @@ static void find_time_range(const struct kt_codec_block *block, struct kt_chunk_
 	}
 }
 
+/* Summarises a full chunk for the viewer. */
+static enum kt_status add_overview(struct kt_writer *writer, enum kt_table table,
+				   const struct kt_codec_block *block,
+				   const struct kt_chunk_header *header, struct kt_error *err)
+{
+	struct kt_overview_source source = { table, block->rows, block->column_count };
+	for (size_t i = 0; i < block->column_count; i++)
+		source.columns[i] = block->cells + i;
+	KT_AUTO(kt_vec_free) kt_overview_runs runs = { 0 };
+	KT_TRY(kt_overview_for_chunk(&source, header->payload_bytes, &runs, err));
+	for (size_t i = 0; i < runs.count; i++) {
+		runs.items[i].source = header->table;
+		runs.items[i].chunk = header->payload_check;
+		KT_TRY(kt_writer_add(writer, KT_TABLE_overview, &runs.items[i], err));
+	}
+	return KT_OK;
+}
+
 /* A provisional chunk holds the rows since the last one; a final chunk holds all that wait. */
 static enum kt_status store_rows(struct kt_writer *writer, struct series *series, bool provisional,
 				 struct kt_error *err)
@@ -169,6 +188,8 @@ static enum kt_status store_rows(struct kt_writer *writer, struct series *series
 	writer->payload.size = 0;
 	KT_TRY(kt_codec_encode(writer->codec, &block, &writer->payload, err));
 	KT_TRY(kt_store_append(writer->store, &header, &writer->payload, err));
+	if (block.rows == series->most_rows && kt_lane_columns(series->table))
+		KT_TRY(add_overview(writer, series->table, &block, &header, err));
 
 	if (!provisional) {
 		if (series->number)
