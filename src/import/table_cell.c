@@ -1,0 +1,213 @@
+#include <ctype.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "import/number.h"
+#include "import/table_state.h"
+
+static struct kt_table_cell cell_at(const struct kt_table_reader *table, int column)
+{
+	const struct kt_table_row *row = &table->current.row;
+	return (size_t)column < row->count ? row->cells[column] : (struct kt_table_cell){ "" };
+}
+
+struct kt_table_cell kt_table_text(const struct kt_table_reader *table, int column)
+{
+	struct kt_table_cell cell = cell_at(table, column);
+	size_t guard = *cell.text == '\'' && kt_text_is_guarded(cell.text);
+	return (struct kt_table_cell){ cell.text + guard, cell.size - guard };
+}
+
+enum kt_status kt_table_fail(const struct kt_table_reader *table, int column, const char *cause,
+			     const char *hint, struct kt_error *err)
+{
+	const struct kt_table_row *header = &table->header.row;
+	char name[72] = "";
+	if (!table->options.headless && (size_t)column < header->count)
+		snprintf(name, sizeof name, " (%.64s)", header->cells[column].text);
+	return kt_fail_hint(err, KT_INVALID, hint, "%s: line %llu, column %d%s: \"%.60s\" %s",
+			    kt_source_path(table->source),
+			    (unsigned long long)table->current.row.line, column + 1, name,
+			    cell_at(table, column).text, cause);
+}
+
+static struct kt_table_cell trimmed(struct kt_table_cell cell)
+{
+	for (; cell.size && isspace((unsigned char)*cell.text); cell.size--)
+		cell.text++;
+	while (cell.size && isspace((unsigned char)cell.text[cell.size - 1]))
+		cell.size--;
+	return cell;
+}
+
+static bool is_absent(struct kt_table_cell cell)
+{
+	static const char *const words[] = { "",     "-",   "n/a",  "#n/a", "na",
+					     "null", "nan", "-nan", "none" };
+	for (size_t i = 0; i < KT_COUNT(words); i++)
+		if (cell.size == strlen(words[i]) &&
+		    strncasecmp(cell.text, words[i], cell.size) == 0)
+			return true;
+	char first = cell.text[0], last = cell.text[cell.size - 1];
+	return ((first == '[' && last == ']') || (first == '<' && last == '>')) &&
+	       isalpha((unsigned char)cell.text[1]);
+}
+
+/* A cell's number under each decimal mark. The reading that takes in more of the cell wins. */
+struct readings {
+	struct kt_number point, comma;
+	size_t point_bytes, comma_bytes;
+};
+
+/* The mark that a cell shows; 0 if it is no number or reads as far with either. */
+static char read_both(struct kt_table_cell cell, struct readings *out)
+{
+	out->point_bytes = kt_number_scan(cell.text, cell.size, '.', &out->point);
+	out->comma_bytes = kt_number_scan(cell.text, cell.size, ',', &out->comma);
+	char after = cell.text[KT_MAX(out->point_bytes, out->comma_bytes)];
+	if (out->point_bytes == out->comma_bytes || (after && after != ' ' && after != '%'))
+		return 0;
+	return out->point_bytes > out->comma_bytes ? '.' : ',';
+}
+
+static void learn_mark(struct kt_table_reader *table, const struct kt_table_row *row)
+{
+	struct readings readings;
+	for (size_t i = 0; i < row->count && !table->mark; i++)
+		table->mark = read_both(row->cells[i], &readings);
+}
+
+/* Looks through this row and the next megabyte for a number that shows the mark. */
+static enum kt_status look_ahead(struct kt_table_reader *table, struct kt_error *err)
+{
+	table->looked_ahead = true;
+	learn_mark(table, &table->current.row);
+	struct kt_bytes rest;
+	KT_TRY(kt_source_peek(table->source, 1 << 20, &rest, err));
+	KT_AUTO(kt_record_free) struct kt_record record;
+	kt_record_init(&record);
+	while (rest.size && !table->mark) {
+		struct kt_bytes line = kt_bytes_take_line(&rest, table->terminator);
+		KT_TRY(kt_record_split(&record, line, table->separator, err));
+		if (record.complete && record.row.count >= table->header.row.count)
+			learn_mark(table, &record.row);
+	}
+	return KT_OK;
+}
+
+/* Picks the mark for a cell such as "1,234", which has a meaning with either. */
+static enum kt_status settle_mark(struct kt_table_reader *table, int column, bool whole, char *mark,
+				  struct kt_error *err)
+{
+	if (!table->mark && !table->looked_ahead)
+		KT_TRY(look_ahead(table, err));
+	bool has_point = strchr(cell_at(table, column).text, '.');
+	if (table->mark)
+		*mark = table->mark;
+	else if (table->separator == ',' || (has_point && table->separator != ';'))
+		*mark = '.';
+	else if (whole)
+		*mark = has_point ? ',' : '.';
+	else
+		return kt_table_fail(
+			table, column,
+			"may have decimals or thousands, and no other number shows which",
+			"save the file without thousands separators, with '.' for decimals", err);
+	return KT_OK;
+}
+
+/* Reads a cell that is not absent. Without `unit`, the number must be all of it. */
+static enum kt_status read_number(struct kt_table_reader *table, int column, bool whole,
+				  struct kt_number *number, const char **unit, struct kt_error *err)
+{
+	struct kt_table_cell cell = trimmed(kt_table_text(table, column));
+	if (table->mark && kt_number_scan(cell.text, cell.size, table->mark, number) == cell.size)
+		return KT_OK;
+	struct readings both;
+	char mark = read_both(cell, &both);
+	if (!table->mark)
+		table->mark = mark;
+	size_t bytes = KT_MAX(both.point_bytes, both.comma_bytes);
+	const char *rest = cell.text + bytes + strspn(cell.text + bytes, " ");
+	bool has_unit = unit && !isdigit((unsigned char)*rest) && !strchr(".,:-+", *rest);
+	if (!bytes || (bytes < cell.size && !has_unit))
+		return kt_table_fail(
+			table, column, "is not a number",
+			"mend or empty that cell, or use the file as the tool wrote it", err);
+	if (both.point_bytes != both.comma_bytes)
+		mark = both.point_bytes > both.comma_bytes ? '.' : ',';
+	else if (both.point.exponent != both.comma.exponent)
+		KT_TRY(settle_mark(table, column, whole, &mark, err));
+	*number = mark == ',' ? both.comma : both.point;
+	if (bytes < cell.size)
+		*unit = rest;
+	return KT_OK;
+}
+
+enum kt_status kt_table_real(struct kt_table_reader *table, int column, double *value,
+			     const char **unit, struct kt_error *err)
+{
+	struct kt_table_cell cell = cell_at(table, column);
+	int64_t whole;
+	if (unit)
+		*unit = "";
+	if (kt_number_plain(cell.text, cell.size, &whole)) {
+		*value = (double)whole;
+		return KT_OK;
+	}
+	*value = NAN;
+	cell = trimmed(cell);
+	if (!isdigit((unsigned char)*cell.text) && is_absent(cell))
+		return KT_OK;
+	if (strcasecmp(cell.text + (*cell.text == '-'), "inf") == 0) {
+		*value = *cell.text == '-' ? -INFINITY : INFINITY;
+		return KT_OK;
+	}
+	struct kt_number number;
+	KT_TRY(read_number(table, column, false, &number, unit, err));
+	*value = kt_number_real(&number);
+	return KT_OK;
+}
+
+static enum kt_status read_fixed(struct kt_table_reader *table, int column, int power, bool whole,
+				 int64_t *value, struct kt_error *err)
+{
+	*value = INT64_MIN;
+	if (is_absent(trimmed(cell_at(table, column))))
+		return KT_OK;
+	struct kt_number number;
+	KT_TRY(read_number(table, column, whole, &number, NULL, err));
+	if (number.scientific && number.digit_count && number.exponent > 0)
+		return kt_table_fail(
+			table, column,
+			"is rounded to exponent form, as a spreadsheet saves it: its last digits are lost",
+			"use the file as the tool wrote it; in a spreadsheet, open long numbers as text",
+			err);
+	if (whole && !kt_number_is_whole(&number))
+		return kt_table_fail(table, column, "is not a whole number", "mend that cell", err);
+	if (!kt_number_scaled(&number, power, value))
+		return kt_table_fail(table, column, "is too large", "mend that cell", err);
+	return KT_OK;
+}
+
+enum kt_status kt_table_int(struct kt_table_reader *table, int column, int64_t *value,
+			    struct kt_error *err)
+{
+	struct kt_table_cell cell = cell_at(table, column);
+	if (kt_number_plain(cell.text, cell.size, value))
+		return KT_OK;
+	if (cell.size > 2 && cell.size <= 18 && strncasecmp(cell.text, "0x", 2) == 0) {
+		char *end;
+		*value = (int64_t)strtoull(cell.text, &end, 16);
+		if (!*end)
+			return KT_OK;
+	}
+	return read_fixed(table, column, 0, true, value, err);
+}
+
+enum kt_status kt_table_scaled(struct kt_table_reader *table, int column, int power, int64_t *value,
+			       struct kt_error *err)
+{
+	return read_fixed(table, column, power, false, value, err);
+}
