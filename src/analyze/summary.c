@@ -1,0 +1,164 @@
+#include "analyze/summary.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+#include "analyze/sweep.h"
+#include "analyze/tally.h"
+#include "capture/scan.h"
+
+const struct kt_cause_name kt_cause_names[KT_CAUSE_COUNT] = {
+	[KT_CAUSE_LAUNCH] = { "launch", "launches" },
+	[KT_CAUSE_COPY] = { "copy", "copies" },
+	[KT_CAUSE_SYNC] = { "synchronisation", "synchronisation" },
+	[KT_CAUSE_COMMUNICATION] = { "communication", "communication" },
+	[KT_CAUSE_ALLOCATION] = { "allocation", "allocation" },
+	[KT_CAUSE_HOST] = { "host", "host work" },
+	[KT_CAUSE_QUEUED] = { "queued", "queued work to start" },
+	[KT_CAUSE_UNKNOWN] = { "unknown", "something not recorded" },
+};
+
+enum kt_status kt_summary_text(struct kt_summary *summary, const char **text, struct kt_error *err,
+			       const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	char *made;
+	int size = vasprintf(&made, format, arguments);
+	va_end(arguments);
+	if (size < 0)
+		return kt_fail_memory(err);
+	uint32_t number;
+	enum kt_status status = kt_pool_add(&summary->texts, made, (size_t)size, &number, err);
+	free(made);
+	if (status == KT_OK)
+		*text = summary->texts.list.items[number].data;
+	return status;
+}
+
+static void read_duration(struct kt_program *program, const struct kt_capture *capture)
+{
+	int64_t min_ns = INT64_MAX, max_ns = INT64_MIN;
+	for (int table = 0; table < KT_TABLE_COUNT; table++)
+		kt_capture_time_range(capture, table, &min_ns, &max_ns);
+	program->start_ns = kt_capture_meta_int(capture, "start_ns");
+	program->end_ns = kt_capture_meta_int(capture, "end_ns");
+	if (program->start_ns == KT_NULL && min_ns <= max_ns)
+		program->start_ns = min_ns;
+	if (program->end_ns == KT_NULL)
+		program->end_ns = max_ns;
+	program->duration_ns = kt_span_is_sound(program->start_ns, program->end_ns)
+				       ? program->end_ns - program->start_ns
+				       : KT_NULL;
+}
+
+static enum kt_status read_program(struct kt_summary *summary, struct kt_error *err)
+{
+	const struct kt_capture *capture = summary->capture;
+	KT_AUTO(kt_vec_free) KT_VEC(struct kt_process) processes = { 0 };
+	KT_TRY(kt_scan_load(capture, KT_TABLE_processes, &processes, err));
+	const struct kt_process *first = &kt_process_null;
+	for (size_t i = processes.count; i--;)
+		if (processes.items[i].parent_pid == KT_NULL)
+			first = &processes.items[i];
+	summary->program = (struct kt_program){
+		.command = kt_capture_meta(capture, "command")
+				   ?: kt_capture_text(capture, first->command),
+		.source = kt_capture_meta(capture, "source"),
+		.host = kt_capture_meta(capture, "host") ?: kt_capture_text(capture, first->host),
+		.ending = kt_capture_text(capture, first->ending),
+		.exit_status = first->exit_status,
+		.signal = first->signal,
+		.processes = processes.count ? (int64_t)processes.count : KT_NULL,
+	};
+	read_duration(&summary->program, capture);
+	return KT_OK;
+}
+
+static enum kt_status read_losses(struct kt_summary *summary, struct kt_error *err)
+{
+	const struct kt_capture *capture = summary->capture;
+	KT_AUTO(kt_vec_free) KT_VEC(struct kt_loss) rows = { 0 };
+	KT_AUTO(kt_pool_free) struct kt_pool keys = { 0 };
+	KT_TRY(kt_scan_load(capture, KT_TABLE_losses, &rows, err));
+	for (size_t i = 0; i < rows.count; i++) {
+		const struct kt_loss *row = &rows.items[i];
+		int64_t key[] = { row->kind, row->reason, row->count == KT_NULL };
+		uint32_t number;
+		KT_TRY(kt_pool_add(&keys, key, sizeof key, &number, err));
+		if (number < summary->losses.count) {
+			struct kt_loss_total *loss = &summary->losses.items[number];
+			loss->count += row->count == KT_NULL ? 0 : row->count;
+			loss->pid = loss->pid == row->pid ? row->pid : KT_NULL;
+			continue;
+		}
+		const char *kind = kt_capture_text(capture, row->kind) ?: "records";
+		struct kt_loss_total loss = { kind, kt_capture_text(capture, row->reason),
+					      row->count, row->pid,
+					      strstr(kind, "repair") != NULL };
+		KT_TRY(kt_vec_push(&summary->losses, loss, err));
+	}
+	return KT_OK;
+}
+
+static int compare_devices(const void *left, const void *right)
+{
+	const struct kt_device_time *a = left, *b = right;
+	return KT_ORDER(a->device, b->device);
+}
+
+static enum kt_status read_devices(struct kt_summary *summary, struct kt_error *err)
+{
+	KT_AUTO(kt_vec_free) KT_VEC(struct kt_device) rows = { 0 };
+	KT_TRY(kt_scan_load(summary->capture, KT_TABLE_devices, &rows, err));
+	for (size_t i = 0; i < rows.count; i++) {
+		struct kt_device_time device = {
+			.device = rows.items[i].device,
+			.name = kt_capture_text(summary->capture, rows.items[i].name),
+			.properties = rows.items[i],
+			.start_ns = KT_NULL,
+			.end_ns = KT_NULL,
+		};
+		KT_TRY(kt_vec_push(&summary->devices, device, err));
+	}
+	return KT_OK;
+}
+
+static enum kt_status read_tallies(struct kt_summary *summary, struct kt_tallies *tallies,
+				   const struct kt_tally_source *source, struct kt_error *err)
+{
+	KT_AUTO(kt_tallier_free) struct kt_tallier tallier = { summary->capture, tallies };
+	KT_TRY(kt_tallier_scan(&tallier, source, false, err));
+	return kt_tallies_finish(tallies, summary, err);
+}
+
+enum kt_status kt_summary_read(struct kt_summary *summary, const struct kt_capture *capture,
+			       struct kt_error *err)
+{
+	summary->capture = capture;
+	summary->health = *kt_capture_health(capture);
+	KT_TRY(read_program(summary, err));
+	KT_TRY(read_losses(summary, err));
+	KT_TRY(read_devices(summary, err));
+	KT_TRY(read_tallies(summary, &summary->kernels, &kt_tally_kernels, err));
+	KT_TRY(read_tallies(summary, &summary->copies, &kt_tally_copies, err));
+	KT_TRY(read_tallies(summary, &summary->calls, &kt_tally_calls, err));
+	KT_TRY(read_tallies(summary, &summary->regions, &kt_tally_regions, err));
+	KT_TRY(kt_sweep(summary, err));
+	kt_vec_sort(&summary->devices, compare_devices);
+	return KT_OK;
+}
+
+void kt_summary_free(struct kt_summary *summary)
+{
+	kt_vec_free(&summary->devices);
+	kt_vec_free(&summary->kernels.list);
+	kt_vec_free(&summary->copies.list);
+	kt_vec_free(&summary->calls.list);
+	kt_vec_free(&summary->regions.list);
+	kt_vec_free(&summary->host_work);
+	kt_vec_free(&summary->steps.slowest);
+	kt_vec_free(&summary->findings);
+	kt_vec_free(&summary->losses);
+	kt_pool_free(&summary->texts);
+}

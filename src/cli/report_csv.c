@@ -1,0 +1,95 @@
+/* The report as one table, whose first column says what each row is. */
+#include "cli/report.h"
+#include "cli/sheet.h"
+
+static const struct kt_tally blank = {
+	.count = KT_NULL,
+	.total_ns = KT_NULL,
+	.min_ns = KT_NULL,
+	.max_ns = KT_NULL,
+	.counted = KT_NULL,
+	.bytes = KT_NULL,
+};
+
+static void add_row(struct kt_sheet *sheet, const char *section, int64_t device,
+		    const struct kt_tally *row)
+{
+	kt_sheet_text(sheet, section);
+	kt_sheet_text(sheet, row->name);
+	kt_sheet_text(sheet, row->kind);
+	kt_sheet_int(sheet, device);
+	kt_sheet_int(sheet, row->count);
+	kt_sheet_int(sheet, row->total_ns);
+	kt_sheet_real(sheet, row->timed ? (double)row->total_ns / (double)row->timed : NAN);
+	kt_sheet_int(sheet, row->min_ns);
+	kt_sheet_int(sheet, row->max_ns);
+	kt_sheet_int(sheet, row->bytes);
+	kt_sheet_int(sheet, row->counted ?: KT_NULL);
+	kt_sheet_int(sheet, row->counted_ns ?: KT_NULL);
+}
+
+static void add_figure(struct kt_sheet *sheet, const char *section, const char *name,
+		       const char *detail, int64_t device, int64_t count, int64_t total_ns)
+{
+	struct kt_tally row = blank;
+	row.name = name;
+	row.kind = detail;
+	row.count = count;
+	row.total_ns = total_ns;
+	add_row(sheet, section, device, &row);
+}
+
+static void add_tallies(struct kt_sheet *sheet, const char *section,
+			const struct kt_tallies *tallies)
+{
+	for (size_t i = 0; i < tallies->list.count; i++)
+		add_row(sheet, section, KT_NULL, &tallies->list.items[i]);
+}
+
+static void add_device(struct kt_sheet *sheet, const struct kt_device_time *device)
+{
+	if (device->start_ns == KT_NULL)
+		return;
+	add_figure(sheet, "busy", device->name, NULL, device->device, device->dispatches,
+		   device->busy_ns);
+	for (int cause = 0; cause < KT_CAUSE_COUNT; cause++)
+		if (device->idle[cause].total_ns)
+			add_figure(sheet, "idle", kt_cause_names[cause].key, NULL, device->device,
+				   KT_NULL, device->idle[cause].total_ns);
+}
+
+enum kt_status kt_report_csv(const struct kt_report *report, struct kt_error *err)
+{
+	static const char *const columns[] = {
+		"section", "name",   "detail", "device", "count",   "total_ns",
+		"mean_ns", "min_ns", "max_ns", "bytes",	 "counted", "counted_ns",
+	};
+	const struct kt_summary *summary = report->summary;
+	KT_AUTO(kt_sheet_free) struct kt_sheet sheet = { report->stream, KT_FORMAT_CSV };
+	for (size_t i = 0; i < KT_COUNT(columns); i++)
+		kt_sheet_column(&sheet, columns[i]);
+
+	const struct kt_program *program = &summary->program;
+	add_figure(&sheet, "program", program->command ?: program->source, program->ending, KT_NULL,
+		   program->processes, program->duration_ns);
+	for (size_t i = 0; i < summary->devices.count; i++)
+		add_device(&sheet, &summary->devices.items[i]);
+	if (summary->steps.count)
+		add_figure(&sheet, "typical_step", summary->steps.name, summary->steps.source,
+			   KT_NULL, summary->steps.count, summary->steps.typical.duration_ns);
+	add_tallies(&sheet, "kernel", &summary->kernels);
+	add_tallies(&sheet, "copy", &summary->copies);
+	add_tallies(&sheet, "call", &summary->calls);
+	add_tallies(&sheet, "region", &summary->regions);
+	for (size_t i = 0; i < summary->findings.count; i++) {
+		const struct kt_finding *finding = &summary->findings.items[i];
+		add_figure(&sheet, "finding", finding->kind, finding->evidence,
+			   finding->place.device, KT_NULL, finding->saving_ns);
+	}
+	for (size_t i = 0; i < summary->losses.count; i++) {
+		const struct kt_loss_total *loss = &summary->losses.items[i];
+		add_figure(&sheet, loss->repair ? "repair" : "loss", loss->kind, loss->reason,
+			   KT_NULL, loss->count, KT_NULL);
+	}
+	return kt_sheet_finish(&sheet, err);
+}

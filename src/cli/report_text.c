@@ -1,0 +1,419 @@
+#include <stdarg.h>
+#include <string.h>
+
+#include "analyze/tally.h"
+#include "cli/report.h"
+
+enum {
+	LINE_COLUMNS = 100,
+	MOST_DEVICES = 8,
+	MOST_KERNELS = 8,
+	MOST_OTHERS = 3, /* copies, calls, regions, findings, named host work */
+};
+
+#define UNUSED __attribute__((unused))
+
+static struct kt_label duration(int64_t ns)
+{
+	return ns == KT_NULL ? (struct kt_label){ "-" } : kt_text_duration((double)ns);
+}
+
+struct kt_label kt_report_share(double part, double whole)
+{
+	if (!(whole > 0))
+		return (struct kt_label){ "-" };
+	double percent = 100 * part / whole;
+	struct kt_label label = { "<0.1%" };
+	if (percent >= 0.05 || percent <= 0)
+		snprintf(label.text, sizeof label.text, "%.*f%%", percent > 0 && percent < 0.95,
+			 percent);
+	return label;
+}
+
+enum kt_status kt_report_paragraph(FILE *stream, const char *lead, struct kt_error *err,
+				   const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	char *text;
+	int size = vasprintf(&text, format, arguments);
+	va_end(arguments);
+	if (size < 0)
+		return kt_fail_memory(err);
+	size_t indent = kt_text_print(stream, lead, 0), column = indent;
+	for (char *rest = text, *word; (word = strsep(&rest, " "));) {
+		if (column > indent && column + 1 + kt_text_print(NULL, word, 0) > LINE_COLUMNS) {
+			fprintf(stream, "\n%*s", (int)indent, "");
+			column = indent;
+		}
+		if (column > indent)
+			column += kt_text_print(stream, " ", 0);
+		column += kt_text_print(stream, word, 0);
+	}
+	fputc('\n', stream);
+	free(text);
+	return KT_OK;
+}
+
+static size_t shown(const struct kt_report *report, size_t count, size_t most)
+{
+	return report->all ? count : KT_MIN(count, most);
+}
+
+static bool has_work(const struct kt_device_time *device)
+{
+	return device->dispatches || device->copies;
+}
+
+enum kt_status kt_report_program(const struct kt_report *report, UNUSED struct kt_error *err)
+{
+	const struct kt_summary *summary = report->summary;
+	const struct kt_program *program = &summary->program;
+	FILE *stream = report->stream;
+	kt_text_print(stream, program->command ?: program->source ?: report->path ?: "(no command)",
+		      report->all ? 0 : 56);
+	if (program->duration_ns != KT_NULL)
+		fprintf(stream, "   %s", duration(program->duration_ns).text);
+	if (program->ending) {
+		fputs("   ", stream);
+		kt_text_print(stream, program->ending, 0);
+	}
+	if (program->processes > 1)
+		fprintf(stream, "   %s processes", kt_text_count(program->processes).text);
+	for (size_t i = 0; i < summary->devices.count; i++) {
+		if (!has_work(&summary->devices.items[i]) || !summary->devices.items[i].name)
+			continue;
+		fputs("   ", stream);
+		kt_text_print(stream, summary->devices.items[i].name, report->all ? 0 : 32);
+		break;
+	}
+	fputc('\n', stream);
+	return KT_OK;
+}
+
+/* The causes by size; on one screen, those under 1% of the span are lumped together. */
+static void add_causes(const struct kt_report *report, const struct kt_device_time *device,
+		       struct kt_buffer *line)
+{
+	double span_ns = (double)device->busy_ns + (double)device->idle_ns;
+	int64_t left_ns = device->idle_ns;
+	for (unsigned done = 0;;) {
+		int top = -1;
+		for (int cause = 0; cause < KT_CAUSE_COUNT; cause++)
+			if (!(done >> cause & 1) &&
+			    device->idle[cause].total_ns >
+				    (top < 0 ? 0 : device->idle[top].total_ns))
+				top = cause;
+		if (top < 0)
+			return;
+		double ns = (double)device->idle[top].total_ns;
+		if (!report->all && ns < span_ns / 100) {
+			if (done)
+				kt_buffer_printf(line, ", other %s",
+						 kt_report_share((double)left_ns, span_ns).text);
+			return;
+		}
+		kt_buffer_printf(line, "%s %s %s", done ? "," : ": waiting for",
+				 kt_cause_names[top].words, kt_report_share(ns, span_ns).text);
+		left_ns -= device->idle[top].total_ns;
+		done |= 1U << top;
+	}
+}
+
+static void add_overlap(const struct kt_report *report, const struct kt_device_time *device,
+			const char *what, int64_t ns, int64_t overlap_ns, struct kt_buffer *line)
+{
+	if (ns > (report->all ? 0 : device->busy_ns / 20))
+		kt_buffer_printf(line, " %s take %s, %s of it beside compute.", what,
+				 duration(ns).text,
+				 kt_report_share((double)overlap_ns, (double)ns).text);
+}
+
+static enum kt_status print_device(const struct kt_report *report,
+				   const struct kt_device_time *device, bool numbered,
+				   struct kt_error *err)
+{
+	const char *kind = kt_capture_text(report->summary->capture, device->properties.kind);
+	const char *noun = !kind || strcmp(kind, "gpu") == 0 ? "GPU" : "Device";
+	char lead[40];
+	if (numbered && device->device != KT_NULL)
+		snprintf(lead, sizeof lead, "%s %lld  ", noun, (long long)device->device);
+	else
+		snprintf(lead, sizeof lead, "%-6s ", noun);
+	double span_ns = (double)device->busy_ns + (double)device->idle_ns;
+	KT_AUTO(kt_buffer_free) struct kt_buffer line = { 0 };
+	kt_buffer_printf(&line, "busy %s of %s, idle %s",
+			 kt_report_share((double)device->busy_ns, span_ns).text,
+			 kt_text_duration(span_ns).text,
+			 kt_report_share((double)device->idle_ns, span_ns).text);
+	add_causes(report, device, &line);
+	kt_buffer_printf(&line, ".%s",
+			 device->counted ? " Counter collection changed these times." : "");
+	add_overlap(report, device, "Copies", device->copy_ns, device->copy_overlap_ns, &line);
+	add_overlap(report, device, "Collectives", device->collective_ns,
+		    device->collective_overlap_ns, &line);
+	KT_TRY(kt_buffer_status(&line, err));
+	return kt_report_paragraph(report->stream, lead, err, "%s", (const char *)line.data);
+}
+
+static enum kt_status print_host_work(const struct kt_report *report, struct kt_error *err)
+{
+	const struct kt_summary *summary = report->summary;
+	KT_AUTO(kt_buffer_free) struct kt_buffer line = { 0 };
+	for (size_t i = 0; i < shown(report, summary->host_work.count, MOST_OTHERS); i++) {
+		const struct kt_host_work *work = &summary->host_work.items[i];
+		if (report->all || work->total_ns > summary->program.duration_ns / 200)
+			kt_buffer_printf(&line, "%s%s %s", i ? ", " : "", work->name,
+					 duration(work->total_ns).text);
+	}
+	KT_TRY(kt_buffer_status(&line, err));
+	return line.size ? kt_report_paragraph(report->stream, "Host   ", err,
+					       "kept it waiting in %s.", (const char *)line.data)
+			 : KT_OK;
+}
+
+enum kt_status kt_report_devices(const struct kt_report *report, struct kt_error *err)
+{
+	const struct kt_summary *summary = report->summary;
+	size_t count = 0;
+	for (size_t i = 0; i < summary->devices.count; i++)
+		count += summary->devices.items[i].start_ns != KT_NULL;
+	fputc('\n', report->stream);
+	if (!count)
+		fputs(summary->kernels.count || summary->copies.count
+			      ? "The GPU work has no timestamps.\n"
+			      : "No GPU work was recorded.\n",
+		      report->stream);
+	size_t printed = 0;
+	for (size_t i = 0; printed < shown(report, count, MOST_DEVICES); i++) {
+		if (summary->devices.items[i].start_ns == KT_NULL)
+			continue;
+		KT_TRY(print_device(report, &summary->devices.items[i], count > 1, err));
+		printed++;
+	}
+	if (printed < count)
+		fprintf(report->stream, "... %zu more devices: kerntap report --all\n",
+			count - printed);
+	return print_host_work(report, err);
+}
+
+enum kt_status kt_report_steps(const struct kt_report *report, struct kt_error *err)
+{
+	const struct kt_steps *steps = &report->summary->steps;
+	if (!steps->count)
+		return KT_OK;
+	char warm_up[96] = "";
+	if (steps->warm_up_count)
+		snprintf(warm_up, sizeof warm_up, "; warm-up: the first %s, %s",
+			 kt_text_count(steps->warm_up_count).text,
+			 duration(steps->warm_up_ns).text);
+	const struct kt_step *typical = &steps->typical;
+	bool marked = strcmp(steps->source, "markers") == 0;
+	fputc('\n', report->stream);
+	KT_TRY(kt_report_paragraph(
+		report->stream, "Steps  ", err,
+		"%s, from %s%s: typically %s (most %s to %s) with %s dispatch%s%s; %s slow.",
+		kt_text_count(steps->count).text, marked ? "the marker " : "the kernel sequence",
+		marked ? steps->name : "", duration(typical->duration_ns).text,
+		duration(steps->low_ns).text, duration(steps->high_ns).text,
+		kt_text_count(typical->dispatches).text, typical->dispatches == 1 ? "" : "es",
+		warm_up, steps->slow_count ? kt_text_count(steps->slow_count).text : "none"));
+	for (size_t i = 0; i < shown(report, steps->slowest.count, 1); i++) {
+		const struct kt_step *step = &steps->slowest.items[i];
+		KT_TRY(kt_report_paragraph(report->stream, "       ", err, "Step %s took %s: %s.",
+					   kt_text_count(step->number).text,
+					   duration(step->duration_ns).text, step->difference));
+	}
+	return KT_OK;
+}
+
+struct row {
+	int64_t total_ns, whole_ns, count, timed;
+	const char *mark;
+};
+
+static void print_row(const struct kt_report *report, const struct kt_tally *tally, struct row row)
+{
+	FILE *stream = report->stream;
+	bool timed = row.total_ns != KT_NULL;
+	fprintf(stream, "%8s%s %5s %10s %8s   ", duration(row.total_ns).text, row.mark,
+		kt_report_share((double)row.total_ns, timed ? (double)row.whole_ns : 0).text,
+		kt_text_count(row.count).text,
+		duration(timed ? row.total_ns / row.timed : KT_NULL).text);
+	kt_text_print(stream, report->all ? tally->short_name : tally->label, 0);
+	if (tally->bytes != KT_NULL)
+		fprintf(stream, ", %s", kt_text_bytes((double)tally->bytes).text);
+	if (tally->bytes > 0 && row.total_ns > 0 && tally->timed == tally->count)
+		fprintf(stream, " at %s/s",
+			kt_text_bytes((double)tally->bytes * 1e9 / (double)row.total_ns).text);
+	fputc('\n', stream);
+}
+
+/* Counted dispatches get a marked row of their own. Returns whether it printed one. */
+static bool print_tally(const struct kt_report *report, const struct kt_tallies *tallies,
+			const struct kt_tally *tally, int64_t whole_ns)
+{
+	int64_t counted = tally->counted_ns ? tally->counted : 0;
+	if (tally->count > counted)
+		print_row(report, tally,
+			  (struct row){ tally->total_ns, whole_ns, tally->count - counted,
+					tally->timed, " " });
+	if (counted)
+		print_row(report, tally,
+			  (struct row){ tally->counted_ns,
+					tallies->total_ns ? 0 : tallies->counted_ns, counted,
+					counted, "*" });
+	return counted;
+}
+
+/* On one screen, a table whose first row is under 1% of `whole_ns` is left out. */
+static enum kt_status print_tallies(const struct kt_report *report,
+				    const struct kt_tallies *tallies, const char *title,
+				    size_t most, int64_t whole_ns)
+{
+	size_t count = tallies->list.count;
+	if (!count || (!report->all && kt_tally_weight_ns(tallies->list.items) < whole_ns / 100))
+		return KT_OK;
+	fprintf(report->stream, "\n%8s  %5s %10s %8s   %s\n", "time", "share", "calls", "mean",
+		title);
+	size_t printed = count == most + 1 ? count : shown(report, count, most);
+	bool marked = false;
+	for (size_t i = 0; i < printed; i++)
+		marked |= print_tally(report, tallies, &tallies->list.items[i], whole_ns);
+	if (printed < count)
+		fprintf(report->stream, "%38s... %s more: kerntap report --all\n", "",
+			kt_text_count((int64_t)(count - printed)).text);
+	if (marked)
+		fputs("        * while counters were collected, which changes a kernel's time\n",
+		      report->stream);
+	return KT_OK;
+}
+
+static int64_t device_work_ns(const struct kt_summary *summary)
+{
+	return summary->kernels.total_ns + summary->copies.total_ns;
+}
+
+enum kt_status kt_report_kernels(const struct kt_report *report, UNUSED struct kt_error *err)
+{
+	const struct kt_tallies *kernels = &report->summary->kernels;
+	return print_tallies(report, kernels, "kernel", MOST_KERNELS, kernels->total_ns);
+}
+
+enum kt_status kt_report_copies(const struct kt_report *report, UNUSED struct kt_error *err)
+{
+	return print_tallies(report, &report->summary->copies, "copy (share of GPU work)",
+			     MOST_OTHERS, device_work_ns(report->summary));
+}
+
+enum kt_status kt_report_calls(const struct kt_report *report, UNUSED struct kt_error *err)
+{
+	const struct kt_tallies *calls = &report->summary->calls;
+	return print_tallies(report, calls, "call", MOST_OTHERS, calls->total_ns);
+}
+
+enum kt_status kt_report_regions(const struct kt_report *report, UNUSED struct kt_error *err)
+{
+	const struct kt_summary *summary = report->summary;
+	return print_tallies(report, &summary->regions, "region (share of the run)", MOST_OTHERS,
+			     summary->program.duration_ns);
+}
+
+enum kt_status kt_report_findings(const struct kt_report *report, struct kt_error *err)
+{
+	size_t count = report->summary->findings.count, printed = shown(report, count, MOST_OTHERS);
+	if (count)
+		fputc('\n', report->stream);
+	for (size_t i = 0; i < printed; i++) {
+		const struct kt_finding *finding = &report->summary->findings.items[i];
+		char lead[32];
+		snprintf(lead, sizeof lead, "%zu. ", i + 1);
+		KT_TRY(kt_report_paragraph(report->stream, lead, err,
+					   "%s %s That could save up to %s.", finding->evidence,
+					   finding->remedy, duration(finding->saving_ns).text));
+	}
+	if (printed < count)
+		fprintf(report->stream, "   ... %zu more: kerntap report --all\n", count - printed);
+	return KT_OK;
+}
+
+/* What is wrong with the file itself, or NULL. */
+static const char *trouble(const struct kt_capture_health *health)
+{
+	if (health->damaged_places || (health->finished && health->cut_bytes))
+		return "The capture is damaged, and this report covers only its sound parts: see kerntap check.";
+	if (health->recording)
+		return "The capture is still being recorded; this report covers what it holds so far.";
+	if (!health->finished)
+		return "The capture was cut short; this report covers what it holds up to the cut.";
+	return health->unknown_chunks ? "The capture has tables that only a later kerntap can read."
+				      : NULL;
+}
+
+enum kt_status kt_report_losses(const struct kt_report *report, struct kt_error *err)
+{
+	const struct kt_summary *summary = report->summary;
+	if (summary->losses.count || trouble(&summary->health))
+		fputc('\n', report->stream);
+	if (trouble(&summary->health))
+		fprintf(report->stream, "%s\n", trouble(&summary->health));
+	for (size_t i = 0; i < summary->losses.count; i++) {
+		const struct kt_loss_total *loss = &summary->losses.items[i];
+		char process[40] = "";
+		if (loss->pid != KT_NULL && summary->program.processes > 1)
+			snprintf(process, sizeof process, " in process %lld", (long long)loss->pid);
+		KT_TRY(kt_report_paragraph(
+			report->stream, loss->repair ? "Repaired  " : "Left out  ", err,
+			"%s (%s%s): %s", loss->kind,
+			loss->count == KT_NULL ? "count unknown" : kt_text_count(loss->count).text,
+			process, loss->reason ?: "no reason was given"));
+	}
+	return KT_OK;
+}
+
+enum kt_status kt_report_footer(const struct kt_report *report, UNUSED struct kt_error *err)
+{
+	const struct kt_summary *summary = report->summary;
+	FILE *stream = report->stream;
+	bool lost = trouble(&summary->health);
+	for (size_t i = 0; i < summary->losses.count; i++)
+		lost |= !summary->losses.items[i].repair;
+	fputc('\n', stream);
+	if (report->path) {
+		kt_text_print(stream, report->path, 0);
+		fprintf(stream, "   %s   ", kt_text_bytes((double)summary->health.file_bytes).text);
+	}
+	fprintf(stream, "%s dispatch%s   %s   next: kerntap view%s\n",
+		kt_text_count(summary->kernels.count).text, summary->kernels.count == 1 ? "" : "es",
+		lost ? "not complete, see above" : "nothing lost",
+		report->path && strcmp(report->path, KT_DEFAULT_CAPTURE) == 0 ? "" : " FILE");
+	return KT_OK;
+}
+
+enum kt_status kt_report_text(const struct kt_report *report, struct kt_error *err)
+{
+#define SECTION(name) KT_TRY(kt_report_##name(report, err));
+#include "cli/report_sections.def"
+#undef SECTION
+	return KT_OK;
+}
+
+enum kt_status kt_report_print(FILE *stream, const struct kt_capture *capture, struct kt_error *err)
+{
+	KT_AUTO(kt_summary_free) struct kt_summary summary = { 0 };
+	KT_TRY(kt_summary_read(&summary, capture, err));
+	/* Standard error has no buffer, and others may be writing to it: send the screen at once.
+	 */
+	KT_AUTOFREE char *screen = NULL;
+	size_t size;
+	struct kt_report report = { open_memstream(&screen, &size), &summary,
+				    kt_capture_path(capture) };
+	if (!report.stream)
+		return kt_fail_memory(err);
+	enum kt_status status = kt_report_text(&report, err);
+	bool failed = ferror(report.stream);
+	if (fclose(report.stream) != 0 || failed || !screen)
+		return kt_fail_memory(err);
+	fwrite(screen, 1, size, stream);
+	return status;
+}
