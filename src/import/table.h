@@ -101,6 +101,9 @@ KT_MUST_CHECK enum kt_status kt_table_scaled(struct kt_table_reader *table, int 
 KT_MUST_CHECK enum kt_status kt_table_real(struct kt_table_reader *table, int column, double *value,
 					   const char **unit, struct kt_error *err);
 
+/* Whether exponent form has robbed a number of its last digits, as in "8.1097E+14". */
+bool kt_table_is_rounded(const struct kt_table_reader *table, int column);
+
 /* Sets an error about a cell: "FILE: line 7, column 3 (Name): "text" <cause>". */
 KT_MUST_CHECK enum kt_status kt_table_fail(const struct kt_table_reader *table, int column,
 					   const char *cause, const char *hint,

@@ -170,6 +170,20 @@ enum kt_status kt_table_real(struct kt_table_reader *table, int column, double *
 	return KT_OK;
 }
 
+static bool lacks_digits(const struct kt_number *number)
+{
+	return number->scientific && number->digit_count && number->exponent > 0;
+}
+
+bool kt_table_is_rounded(const struct kt_table_reader *table, int column)
+{
+	struct kt_table_cell cell = cell_at(table, column);
+	struct readings both;
+	if (!memchr(cell.text, '+', cell.size))
+		return false;
+	return lacks_digits(read_both(cell, &both) == ',' ? &both.comma : &both.point);
+}
+
 static enum kt_status read_fixed(struct kt_table_reader *table, int column, int power, bool whole,
 				 int64_t *value, struct kt_error *err)
 {
@@ -178,7 +192,7 @@ static enum kt_status read_fixed(struct kt_table_reader *table, int column, int 
 		return KT_OK;
 	struct kt_number number;
 	KT_TRY(read_number(table, column, whole, &number, NULL, err));
-	if (number.scientific && number.digit_count && number.exponent > 0)
+	if (lacks_digits(&number))
 		return kt_table_fail(
 			table, column,
 			"is rounded to exponent form, as a spreadsheet saves it: its last digits are lost",

@@ -1,0 +1,136 @@
+/*
+ * What every format's reader writes through. Readers use the ids of their files; the importer keeps
+ * the processes, devices and regions of different runs apart, and fills `processes`, `threads` and
+ * `devices` with whatever the rows mention.
+ *
+ * A run is the inputs that one profiler wrote together. Runs are read one after another.
+ */
+#pragma once
+
+#include "base/map.h"
+#include "base/pool.h"
+#include "capture/writer.h"
+#include "import/counters.h"
+#include "import/nesting.h"
+#include "import/table.h"
+
+struct kt_importer_input {
+	const char *path;
+	struct kt_source *source;
+	struct kt_table_reader *table; /* if it is one */
+	const char *backend;
+	bool named;
+	int64_t named_pid;
+	bool declined; /* set by a reader that finds the file not to be a profile after all */
+};
+
+/* A device as one run knows it. */
+struct kt_run_device {
+	struct kt_device row;
+	int64_t place; /* among the capture's devices; KT_NULL until a row has used it */
+};
+
+struct kt_run {
+	int64_t host, rank; /* a text and a number; set them before the first row if possible */
+	struct kt_map process_places, device_places; /* the files' id -> its place below */
+	struct kt_pool thread_keys;
+	struct kt_map thread_pids; /* tid -> the files' pid */
+	KT_VEC(struct kt_process) processes;
+	KT_VEC(struct kt_thread) threads;
+	KT_VEC(struct kt_run_device) devices;
+	KT_VEC(struct kt_device_property) properties;
+	int64_t only_pid; /* as the files have it, while there is one process */
+	struct kt_thread *last_thread;
+	int64_t last_pid; /* the files' pid of that thread */
+	struct kt_counters counters;
+	struct kt_nesting nesting;
+};
+
+/* A device as the capture knows it. */
+struct kt_capture_device {
+	struct kt_device row;
+	int64_t own_number, host, rank;
+	size_t run; /* the last that it stood for, from 1 */
+	size_t described_by; /* the run that gave its properties */
+};
+
+struct kt_import_meta {
+	struct kt_meta row;
+	size_t run;
+};
+
+struct kt_import_loss {
+	int64_t kind, reason, count;
+	const char *first_path, *last_path;
+	size_t paths;
+};
+
+struct kt_importer {
+	struct kt_writer *writer;
+	const struct kt_listener *listener;
+	struct kt_importer_input input;
+	struct kt_run run;
+
+	size_t runs;
+	struct kt_map pids; /* those of the capture */
+	KT_VEC(struct kt_capture_device) devices;
+	int64_t next_region_id;
+	int64_t newest_argument; /* a text */
+	size_t argument_bytes;
+	struct kt_map meta_places; /* a name -> its place below */
+	KT_VEC(struct kt_import_meta) meta;
+	struct kt_pool loss_keys;
+	KT_VEC(struct kt_import_loss) losses;
+	struct kt_id_columns {
+		int pid, tid, devices[3];
+	} id_columns[KT_TABLE_COUNT];
+};
+
+void kt_importer_init(struct kt_importer *importer, struct kt_writer *writer,
+		      const struct kt_listener *listener);
+void kt_importer_free(struct kt_importer *importer);
+KT_MUST_CHECK enum kt_status kt_importer_end_run(struct kt_importer *importer,
+						 struct kt_error *err);
+KT_MUST_CHECK enum kt_status kt_importer_finish(struct kt_importer *importer, struct kt_error *err);
+
+/* Changes the ids in a row of `table` to the capture's. A missing pid is filled in if it is known.
+ */
+KT_MUST_CHECK enum kt_status kt_importer_translate(struct kt_importer *importer, enum kt_table table,
+						   void *row, struct kt_error *err);
+/* Translates a row, which the caller must not use again, and writes it. */
+KT_MUST_CHECK enum kt_status kt_importer_add(struct kt_importer *importer, enum kt_table table,
+					     void *row, struct kt_error *err);
+/* Gives the region its id, for kt_importer_add_argument, and later its depth. */
+KT_MUST_CHECK enum kt_status kt_importer_add_region(struct kt_importer *importer,
+						    struct kt_region *region, struct kt_error *err);
+KT_MUST_CHECK enum kt_status kt_importer_add_argument(struct kt_importer *importer,
+						      int64_t region_id, int64_t name,
+						      struct kt_bytes value, struct kt_error *err);
+
+/* Each gives a row to fill in, all but its ids, until the importer is next called. */
+KT_MUST_CHECK enum kt_status kt_importer_process(struct kt_importer *importer, int64_t pid,
+						 struct kt_process **row, struct kt_error *err);
+KT_MUST_CHECK enum kt_status kt_importer_thread(struct kt_importer *importer, int64_t pid,
+						int64_t tid, struct kt_thread **row,
+						struct kt_error *err);
+KT_MUST_CHECK enum kt_status kt_importer_device(struct kt_importer *importer, int64_t device,
+						struct kt_device **row, struct kt_error *err);
+/* Keeps a property under the source's name, and in `devices` too if a column there is for it. */
+KT_MUST_CHECK enum kt_status kt_importer_device_property(struct kt_importer *importer,
+							 int64_t device, const char *name,
+							 const char *value, struct kt_error *err);
+/* Changes a run's device number to the capture's. */
+KT_MUST_CHECK enum kt_status kt_devices_translate(struct kt_importer *importer, int64_t *device,
+						  struct kt_error *err);
+KT_MUST_CHECK enum kt_status kt_devices_end_run(struct kt_importer *importer, struct kt_error *err);
+
+/* Of several runs' values for a name the first stands; `start_ns` and `end_ns` span them all. */
+KT_MUST_CHECK enum kt_status kt_importer_meta(struct kt_importer *importer, const char *name,
+					      const char *value, struct kt_error *err);
+KT_MUST_CHECK enum kt_status kt_importer_meta_int(struct kt_importer *importer, const char *name,
+						  int64_t value, struct kt_error *err);
+
+/* Counts `count` things of a `kind`, in the plural, as left out. One warning covers each reason. */
+KT_MUST_CHECK enum kt_status kt_importer_lose(struct kt_importer *importer, const char *kind,
+					      int64_t count, const char *reason,
+					      struct kt_error *err);

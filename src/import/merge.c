@@ -1,0 +1,189 @@
+/* A capture as an input. Its rows are copied, with texts and ids made those of the new capture. */
+#include <string.h>
+
+#include "base/file.h"
+#include "capture/scan.h"
+#include "import/format.h"
+
+struct merge {
+	struct kt_importer *importer;
+	struct kt_capture *capture;
+	KT_VEC(int64_t) texts; /* by the old cell: the new one plus 1, or 0 */
+	int64_t region_offset;
+	KT_VEC(struct kt_slot) slots;
+	KT_VEC(const double *) slot_values;
+	KT_VEC(double) values;
+	uint32_t set;
+};
+
+static void merge_free(struct merge *merge)
+{
+	kt_capture_drop(&merge->capture);
+	kt_vec_free(&merge->texts);
+	kt_vec_free(&merge->slots);
+	kt_vec_free(&merge->slot_values);
+	kt_vec_free(&merge->values);
+}
+
+static enum kt_status move_text(struct merge *merge, int64_t *cell, struct kt_error *err)
+{
+	if (*cell == KT_NULL)
+		return KT_OK;
+	int64_t *known = &merge->texts.items[*cell];
+	if (!*known) {
+		KT_TRY(kt_writer_text(merge->importer->writer, kt_capture_text(merge->capture, *cell),
+				      known, err));
+		++*known;
+	}
+	*cell = *known - 1;
+	return KT_OK;
+}
+
+static void move_region_id(struct merge *merge, int64_t *id)
+{
+	if (*id == KT_NULL)
+		return;
+	*id += merge->region_offset;
+	merge->importer->next_region_id = KT_MAX(merge->importer->next_region_id, *id + 1);
+}
+
+static enum kt_status load_slots(struct merge *merge, struct kt_scan *scan,
+				 const struct kt_batch *batch, struct kt_error *err)
+{
+	KT_TRY(kt_vec_resize(&merge->slots, batch->slot_count, err));
+	KT_TRY(kt_vec_resize(&merge->slot_values, batch->slot_count, err));
+	KT_TRY(kt_vec_resize(&merge->values, batch->slot_count, err));
+	for (size_t i = 0; i < batch->slot_count; i++) {
+		merge->slots.items[i] = batch->slots[i];
+		KT_TRY(move_text(merge, &merge->slots.items[i].name, err));
+		KT_TRY(kt_scan_slot(scan, i, &merge->slot_values.items[i], err));
+	}
+	return kt_writer_counter_set(merge->importer->writer, merge->slots.items, batch->slot_count,
+				     &merge->set, err);
+}
+
+union any_row {
+	int64_t cells[KT_MOST_COLUMNS];
+#define TABLE(table, singular, description) struct kt_##singular singular;
+#include "capture/expand.h"
+};
+
+/* Rows that describe a process, thread or device go to the importer, which writes them last. */
+static enum kt_status add_description(struct kt_importer *importer, enum kt_table table,
+				      union any_row *row, struct kt_error *err)
+{
+	if (table == KT_TABLE_threads) {
+		struct kt_thread *thread;
+		KT_TRY(kt_importer_thread(importer, row->thread.pid, row->thread.tid, &thread, err));
+		row->thread.pid = thread->pid;
+		*thread = row->thread;
+	} else if (table == KT_TABLE_processes && row->process.pid != KT_NULL) {
+		struct kt_process *process;
+		KT_TRY(kt_importer_process(importer, row->process.pid, &process, err));
+		row->process.pid = process->pid;
+		*process = row->process;
+		if (importer->run.processes.count == 1) {
+			importer->run.host = process->host;
+			importer->run.rank = process->rank;
+		}
+	} else if (table != KT_TABLE_processes && row->device.device != KT_NULL) {
+		struct kt_device *device;
+		KT_TRY(kt_importer_device(importer, row->device.device, &device, err));
+		if (table == KT_TABLE_device_properties)
+			return kt_vec_push(&importer->run.properties, row->device_property, err);
+		*device = row->device;
+	}
+	return KT_OK;
+}
+
+static enum kt_status add_row(struct merge *merge, enum kt_table table, union any_row *row, size_t at,
+			      struct kt_error *err)
+{
+	struct kt_importer *importer = merge->importer;
+	switch (table) {
+	case KT_TABLE_processes:
+	case KT_TABLE_threads:
+	case KT_TABLE_devices:
+	case KT_TABLE_device_properties:
+		return add_description(importer, table, row, err);
+	case KT_TABLE_meta:
+		return kt_importer_meta(importer, kt_writer_text_of(importer->writer, row->meta.name),
+					kt_writer_text_of(importer->writer, row->meta.value), err);
+	case KT_TABLE_counted:
+		for (size_t i = 0; i < merge->values.count; i++)
+			merge->values.items[i] = merge->slot_values.items[i][at];
+		KT_TRY(kt_importer_translate(importer, table, row, err));
+		return kt_writer_add_counters(importer->writer, merge->set, &row->counted,
+					      merge->values.items, err);
+	case KT_TABLE_regions:
+		move_region_id(merge, &row->region.id);
+		break;
+	case KT_TABLE_args:
+		move_region_id(merge, &row->arg.region_id);
+		break;
+	default:
+		break;
+	}
+	return kt_importer_add(importer, table, row, err);
+}
+
+static enum kt_status copy_table(struct merge *merge, enum kt_table table, struct kt_error *err)
+{
+	const struct kt_table_schema *schema = &kt_schema[table];
+	KT_AUTO(kt_scan_drop) struct kt_scan *scan = NULL;
+	KT_TRY(kt_scan_open(merge->capture, table, KT_ALL_COLUMNS, &scan, err));
+	union any_row row = { 0 };
+	for (struct kt_batch batch;;) {
+		KT_TRY(kt_scan_next(scan, &batch, err));
+		if (!batch.rows)
+			return KT_OK;
+		if (table == KT_TABLE_counted)
+			KT_TRY(load_slots(merge, scan, &batch, err));
+		for (size_t at = 0; at < batch.rows; at++) {
+			for (size_t i = 0; i < schema->column_count; i++) {
+				row.cells[i] = batch.columns[i][at].integer;
+				if (schema->columns[i].type == KT_TYPE_TEXT)
+					KT_TRY(move_text(merge, &row.cells[i], err));
+			}
+			KT_TRY(add_row(merge, table, &row, at, err));
+		}
+	}
+}
+
+static enum kt_status carry_health(struct merge *merge, struct kt_error *err)
+{
+	const struct kt_capture_health *health = kt_capture_health(merge->capture);
+	kt_capture_warn(merge->capture, merge->importer->listener);
+	if (health->finished && !health->damaged_places && !health->unknown_chunks)
+		return KT_OK;
+	return kt_writer_loss(merge->importer->writer, KT_NULL, "records", KT_NULL,
+			      "a merged capture was cut, damaged, unfinished or from a later release",
+			      err);
+}
+
+static enum kt_status read_capture(struct kt_importer *importer, struct kt_error *err)
+{
+	KT_AUTO(kt_temporary_drop) char *temporary = NULL;
+	const char *path;
+	KT_TRY(kt_source_as_file(importer->input.source, &temporary, &path, err));
+	KT_AUTO(merge_free) struct merge merge = { importer };
+	merge.region_offset = importer->next_region_id > 1 ? importer->next_region_id : 0;
+	KT_TRY(kt_capture_open(path, &merge.capture, err));
+	KT_TRY(carry_health(&merge, err));
+	KT_TRY(kt_vec_resize(&merge.texts, kt_capture_text_count(merge.capture), err));
+	KT_TRY(kt_writer_text(importer->writer, kt_capture_meta(merge.capture, "host"),
+			      &importer->run.host, err));
+	KT_TRY(copy_table(&merge, KT_TABLE_processes, err));
+	KT_TRY(copy_table(&merge, KT_TABLE_devices, err));
+	for (int table = 0; table < KT_TABLE_COUNT; table++)
+		if (table != KT_TABLE_processes && table != KT_TABLE_devices)
+			KT_TRY(copy_table(&merge, table, err));
+	return KT_OK;
+}
+
+static bool recognise(struct kt_bytes head)
+{
+	return kt_capture_recognise(head.data, head.size);
+}
+
+const struct kt_import_format kt_format_capture = { .recognise = recognise, .read = read_capture };

@@ -1,0 +1,251 @@
+/* rocprofv3's CSV files, in each version of their headers, but for the counters. */
+#include "import/fields.h"
+#include "import/format.h"
+#include "import/rocprof/words.h"
+
+/* clang-format off */
+static const struct kt_field kernel_fields[] = {
+	{ "Kernel_Name", KT_FIELD_TEXT, KT_COLUMN(kernel, name), true },
+	{ "Start_Timestamp", KT_FIELD_TIME, KT_COLUMN(kernel, start_ns), true },
+	{ "End_Timestamp", KT_FIELD_TIME, KT_COLUMN(kernel, end_ns), true },
+	{ "Agent_Id", KT_FIELD_AGENT, KT_COLUMN(kernel, device) },
+	{ "Queue_Id", KT_FIELD_INT, KT_COLUMN(kernel, queue) },
+	{ "Stream_Id", KT_FIELD_INT, KT_COLUMN(kernel, stream) },
+	{ "Process_Id", KT_FIELD_INT, KT_COLUMN(kernel, pid) },
+	{ "Thread_Id", KT_FIELD_INT, KT_COLUMN(kernel, tid) },
+	{ "Dispatch_Id", KT_FIELD_INT, KT_COLUMN(kernel, dispatch_id) },
+	{ "Kernel_Id", KT_FIELD_INT, KT_COLUMN(kernel, kernel_id) },
+	{ "Correlation_Id", KT_FIELD_INT, KT_COLUMN(kernel, correlation_id) },
+	{ "LDS_Block_Size|Group_Segment_Size", KT_FIELD_INT, KT_COLUMN(kernel, shared_bytes) },
+	{ "Scratch_Size|Private_Segment_Size", KT_FIELD_INT, KT_COLUMN(kernel, scratch_bytes) },
+	{ "VGPR_Count", KT_FIELD_INT, KT_COLUMN(kernel, registers) },
+	{ "Accum_VGPR_Count", KT_FIELD_INT, KT_COLUMN(kernel, accum_registers) },
+	{ "SGPR_Count", KT_FIELD_INT, KT_COLUMN(kernel, scalar_registers) },
+	{ "Workgroup_Size_X", KT_FIELD_INT, KT_COLUMN(kernel, block_x) },
+	{ "Workgroup_Size_Y", KT_FIELD_INT, KT_COLUMN(kernel, block_y) },
+	{ "Workgroup_Size_Z", KT_FIELD_INT, KT_COLUMN(kernel, block_z) },
+	{ "Grid_Size_X", KT_FIELD_INT, KT_COLUMN(kernel, global_x) },
+	{ "Grid_Size_Y", KT_FIELD_INT, KT_COLUMN(kernel, global_y) },
+	{ "Grid_Size_Z", KT_FIELD_INT, KT_COLUMN(kernel, global_z) },
+	{ "Graph_Exec_Id", KT_FIELD_INT, KT_COLUMN(kernel, graph_id) },
+	{ "Graph_Node_Id", KT_FIELD_INT, KT_COLUMN(kernel, graph_node_id) },
+	{ "Kind", KT_FIELD_OTHER },
+	{ 0 },
+};
+
+static const struct kt_field call_fields[] = {
+	{ "Domain", KT_FIELD_TEXT, KT_COLUMN(call, domain), true },
+	{ "Function", KT_FIELD_TEXT, KT_COLUMN(call, name), true },
+	{ "Start_Timestamp", KT_FIELD_TIME, KT_COLUMN(call, start_ns), true },
+	{ "End_Timestamp", KT_FIELD_TIME, KT_COLUMN(call, end_ns), true },
+	{ "Process_Id", KT_FIELD_INT, KT_COLUMN(call, pid) },
+	{ "Thread_Id", KT_FIELD_INT, KT_COLUMN(call, tid) },
+	{ "Correlation_Id", KT_FIELD_INT, KT_COLUMN(call, correlation_id) },
+	{ 0 },
+};
+
+static const struct kt_field copy_fields[] = {
+	{ "Direction", KT_FIELD_TEXT, KT_COLUMN(copy, kind), true },
+	{ "Start_Timestamp", KT_FIELD_TIME, KT_COLUMN(copy, start_ns), true },
+	{ "End_Timestamp", KT_FIELD_TIME, KT_COLUMN(copy, end_ns), true },
+	{ "Source_Agent_Id", KT_FIELD_AGENT, KT_COLUMN(copy, source_device) },
+	{ "Destination_Agent_Id", KT_FIELD_AGENT, KT_COLUMN(copy, target_device) },
+	{ "Stream_Id", KT_FIELD_INT, KT_COLUMN(copy, stream) },
+	{ "Correlation_Id", KT_FIELD_INT, KT_COLUMN(copy, correlation_id) },
+	{ "Bytes|Size", KT_FIELD_INT, KT_COLUMN(copy, bytes) },
+	{ "Process_Id", KT_FIELD_INT, KT_COLUMN(copy, pid) },
+	{ "Thread_Id", KT_FIELD_INT, KT_COLUMN(copy, tid) },
+	{ "Graph_Exec_Id", KT_FIELD_INT, KT_COLUMN(copy, graph_id) },
+	{ "Graph_Node_Id", KT_FIELD_INT, KT_COLUMN(copy, graph_node_id) },
+	{ "Kind", KT_FIELD_OTHER },
+	{ 0 },
+};
+
+static const struct kt_field memory_fields[] = {
+	{ "Operation", KT_FIELD_TEXT, KT_COLUMN(allocation, kind), true },
+	{ "Start_Timestamp", KT_FIELD_TIME, KT_COLUMN(allocation, time_ns), true },
+	{ "End_Timestamp", KT_FIELD_TIME, KT_COLUMN(allocation, end_ns) },
+	{ "Agent_Id", KT_FIELD_AGENT, KT_COLUMN(allocation, device) },
+	{ "Allocation_Size", KT_FIELD_INT, KT_COLUMN(allocation, bytes) },
+	{ "Address", KT_FIELD_INT, KT_COLUMN(allocation, address) },
+	{ "Correlation_Id", KT_FIELD_INT, KT_COLUMN(allocation, correlation_id) },
+	{ "Queue_Id", KT_FIELD_INT, KT_COLUMN(allocation, queue) },
+	{ "Process_Id", KT_FIELD_INT, KT_COLUMN(allocation, pid) },
+	{ "Thread_Id", KT_FIELD_INT, KT_COLUMN(allocation, tid) },
+	{ "Alloc_Flags", KT_FIELD_TEXT, KT_COLUMN(allocation, flags) },
+	{ "Kind", KT_FIELD_OTHER },
+	{ 0 },
+};
+
+static const struct kt_field sample_fields[] = {
+	{ "Sample_Timestamp", KT_FIELD_TIME, KT_COLUMN(sample, time_ns), true },
+	{ "Instruction", KT_FIELD_TEXT, KT_COLUMN(sample, function), true },
+	{ "Instruction_Comment", KT_FIELD_TEXT, KT_COLUMN(sample, stack) },
+	{ 0 },
+};
+/* clang-format on */
+
+union trace_row {
+	struct kt_kernel kernel;
+	struct kt_call call;
+	struct kt_copy copy;
+	struct kt_allocation allocation;
+	struct kt_sample sample;
+};
+
+typedef enum kt_status add_function(struct kt_importer *importer, union trace_row *row,
+				    struct kt_error *err);
+
+static enum kt_status read_trace(struct kt_importer *importer, const struct kt_field *list,
+				 union trace_row blank, add_function *add, struct kt_error *err)
+{
+	struct kt_table_reader *table = importer->input.table;
+	kt_table_allow_stray_quotes(table,
+				    kt_table_find(kt_table_header(table), "Kernel_Name|Function"));
+	struct kt_fields fields;
+	KT_TRY(kt_fields_bind(&fields, importer, list, err));
+	KT_TRY(kt_fields_lose_others(&fields, err));
+	for (bool found;;) {
+		union trace_row row = blank;
+		KT_TRY(kt_fields_next(&fields, &row, &found, err));
+		if (!found)
+			return KT_OK;
+		KT_TRY(add(importer, &row, err));
+	}
+}
+
+static enum kt_status add_kernel(struct kt_importer *importer, union trace_row *row,
+				 struct kt_error *err)
+{
+	return kt_importer_add(importer, KT_TABLE_kernels, row, err);
+}
+
+static enum kt_status add_call(struct kt_importer *importer, union trace_row *row,
+			       struct kt_error *err)
+{
+	return kt_rocprof_add_call(importer, &row->call, err);
+}
+
+static enum kt_status add_copy(struct kt_importer *importer, union trace_row *row,
+			       struct kt_error *err)
+{
+	return kt_rocprof_add_copy(importer, &row->copy,
+				   kt_writer_text_of(importer->writer, row->copy.kind), err);
+}
+
+static enum kt_status add_allocation(struct kt_importer *importer, union trace_row *row,
+				     struct kt_error *err)
+{
+	return kt_rocprof_add_allocation(importer, &row->allocation,
+					 kt_writer_text_of(importer->writer, row->allocation.kind),
+					 err);
+}
+
+/* The instruction is the innermost frame, below its source line if the file has one. */
+static enum kt_status add_sample(struct kt_importer *importer, union trace_row *row,
+				 struct kt_error *err)
+{
+	const char *line = kt_writer_text_of(importer->writer, row->sample.stack);
+	KT_AUTO(kt_buffer_free) struct kt_buffer stack = { 0 };
+	kt_buffer_printf(&stack, "%s%s%s", line ?: "", line && *line ? ";" : "",
+			 kt_writer_text_of(importer->writer, row->sample.function));
+	KT_TRY(kt_buffer_status(&stack, err));
+	KT_TRY(kt_writer_text(importer->writer, (const char *)stack.data, &row->sample.stack, err));
+	return kt_importer_add(importer, KT_TABLE_samples, row, err);
+}
+
+static enum kt_status read_kernels(struct kt_importer *importer, struct kt_error *err)
+{
+	return read_trace(importer, kernel_fields, (union trace_row){ .kernel = kt_kernel_null },
+			  add_kernel, err);
+}
+
+static enum kt_status read_calls(struct kt_importer *importer, struct kt_error *err)
+{
+	return read_trace(importer, call_fields, (union trace_row){ .call = kt_call_null }, add_call,
+			  err);
+}
+
+static enum kt_status read_copies(struct kt_importer *importer, struct kt_error *err)
+{
+	return read_trace(importer, copy_fields, (union trace_row){ .copy = kt_copy_null }, add_copy,
+			  err);
+}
+
+static enum kt_status read_memory(struct kt_importer *importer, struct kt_error *err)
+{
+	return read_trace(importer, memory_fields,
+			  (union trace_row){ .allocation = kt_allocation_null }, add_allocation, err);
+}
+
+static enum kt_status read_samples(struct kt_importer *importer, struct kt_error *err)
+{
+	return read_trace(importer, sample_fields, (union trace_row){ .sample = kt_sample_null },
+			  add_sample, err);
+}
+
+static enum kt_status read_agents(struct kt_importer *importer, struct kt_error *err)
+{
+	struct kt_table_reader *table = importer->input.table;
+	const struct kt_table_row *header = kt_table_header(table);
+	int number_column, type_column;
+	KT_TRY(kt_table_require(table, "Logical_Node_Id|Node_Id", &number_column, err));
+	KT_TRY(kt_table_require(table, "Agent_Type", &type_column, err));
+	for (const struct kt_table_row *row;;) {
+		KT_TRY(kt_table_next(table, &row, err));
+		if (!row)
+			return KT_OK;
+		int64_t device;
+		KT_TRY(kt_table_int(table, number_column, &device, err));
+		if (device == KT_NULL)
+			return kt_table_fail(table, number_column, "is not an agent's number",
+					     "mend or delete that line", err);
+		KT_TRY(kt_rocprof_set_agent_type(importer, device,
+						 kt_table_text(table, type_column).text, err));
+		for (size_t i = 0; i < header->count; i++)
+			if (header->cells[i].size)
+				KT_TRY(kt_importer_device_property(
+					importer, device, header->cells[i].text,
+					kt_table_text(table, (int)i).text, err));
+	}
+}
+
+static enum kt_status read_statistics(struct kt_importer *importer, struct kt_error *err)
+{
+	return kt_importer_lose(
+		importer, "files", 1,
+		"statistics are derived from the trace, and `kerntap report` works them out again",
+		err);
+}
+
+/* A header is recognised with any one column missing, so that the error can name that column. */
+const struct kt_import_format kt_format_agents = {
+	"rocm", { "Agent_Type|Cpu_Cores_Count", "Node_Id|Logical_Node_Id" }, .part = 3, read_agents
+};
+const struct kt_import_format kt_format_api_trace = {
+	"rocm",
+	{ "Domain|Function", "Thread_Id|Correlation_Id", "Start_Timestamp|End_Timestamp" },
+	.part = 4,
+	read_calls,
+};
+const struct kt_import_format kt_format_kernel_trace = {
+	"rocm",
+	{ "Kernel_Name|Kernel_Id", "Kind|Grid_Size_X|Workgroup_Size_X" },
+	.part = 6,
+	read_kernels,
+};
+const struct kt_import_format kt_format_copy_trace = {
+	"rocm", { "Direction|Source_Agent_Id", "Start_Timestamp|End_Timestamp" }, .part = 7, read_copies
+};
+const struct kt_import_format kt_format_memory_trace = {
+	"rocm",
+	{ "Operation|Allocation_Size|Alloc_Flags", "Kind|Agent_Id", "Start_Timestamp|End_Timestamp" },
+	.part = 8,
+	read_memory,
+};
+const struct kt_import_format kt_format_pc_samples = {
+	"rocm", { "Sample_Timestamp|Exec_Mask", "Instruction|Instruction_Comment" }, .part = 9, read_samples
+};
+const struct kt_import_format kt_format_statistics = {
+	"rocm", { "Name", "Calls", "TotalDurationNs" }, .part = 10, read_statistics
+};
