@@ -24,7 +24,8 @@ static uint64_t mark_key(const struct kt_kernel *kernel, int64_t mark)
 	return kt_hash((int64_t[]){ kernel->pid, kernel->dispatch_id >> 6, mark }, 3 * sizeof mark);
 }
 
-static bool has_mark(const struct kt_counters *counters, const struct kt_kernel *kernel, int64_t mark)
+static bool has_mark(const struct kt_counters *counters, const struct kt_kernel *kernel,
+		     int64_t mark)
 {
 	const uint64_t *bits = kt_map_find(&counters->marks, mark_key(kernel, mark));
 	return bits && *bits >> (kernel->dispatch_id & 63) & 1;
@@ -92,8 +93,8 @@ static enum kt_status choose_order(struct kt_importer *importer, struct kt_error
 	struct kt_slot *sorted = counters->sorted_slots.items;
 	for (size_t i = 0; i < count; i++) {
 		struct kt_slot slot = slots[order[i]];
-		struct kt_slot *last = kept && sorted[kept - 1].name == slot.name ? &sorted[kept - 1]
-										  : NULL;
+		struct kt_slot *last =
+			kept && sorted[kept - 1].name == slot.name ? &sorted[kept - 1] : NULL;
 		if (last && slot.instance == KT_NULL && counters->repeats_are_instances) {
 			last->instance = KT_MAX(last->instance, 0);
 			slot.instance = last->instance + 1;

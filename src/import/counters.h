@@ -48,6 +48,7 @@ KT_MUST_CHECK enum kt_status kt_counters_value(struct kt_importer *importer, str
 KT_MUST_CHECK enum kt_status kt_counters_flush(struct kt_importer *importer, struct kt_error *err);
 
 /* Sets `counted` in a translated row of a trace, if the dispatch had counters. */
-KT_MUST_CHECK enum kt_status kt_counters_mark(struct kt_counters *counters, struct kt_kernel *kernel,
-					      struct kt_error *err);
-KT_MUST_CHECK enum kt_status kt_counters_end_run(struct kt_importer *importer, struct kt_error *err);
+KT_MUST_CHECK enum kt_status kt_counters_mark(struct kt_counters *counters,
+					      struct kt_kernel *kernel, struct kt_error *err);
+KT_MUST_CHECK enum kt_status kt_counters_end_run(struct kt_importer *importer,
+						 struct kt_error *err);

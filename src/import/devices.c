@@ -105,7 +105,8 @@ static bool is_same(const struct kt_importer *importer, const struct kt_capture_
 	if (known->row.uuid != KT_NULL && row->uuid != KT_NULL)
 		return known->row.uuid == row->uuid;
 	return known->own_number == row->device && may_agree(known->host, importer->run.host) &&
-	       may_agree(known->row.backend, row->backend) && may_agree(known->row.name, row->name) &&
+	       may_agree(known->row.backend, row->backend) &&
+	       may_agree(known->row.name, row->name) &&
 	       (!used || may_agree(known->rank, importer->run.rank));
 }
 

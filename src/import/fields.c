@@ -46,9 +46,10 @@ static enum kt_status read_text(struct kt_importer *importer, struct kt_bound_fi
 {
 	struct kt_table_cell text = kt_table_text(importer->input.table, bound->column);
 	if (text.size != bound->last_size ||
-	    memcmp(text.text, kt_writer_text_of(importer->writer, bound->last_text), text.size) != 0)
-		KT_TRY(kt_writer_text_sized(importer->writer, text.text, text.size, &bound->last_text,
-					    err));
+	    memcmp(text.text, kt_writer_text_of(importer->writer, bound->last_text), text.size) !=
+		    0)
+		KT_TRY(kt_writer_text_sized(importer->writer, text.text, text.size,
+					    &bound->last_text, err));
 	bound->last_size = text.size; /* mending a text never shortens it */
 	*cell = bound->last_text;
 	return KT_OK;
@@ -74,7 +75,8 @@ static enum kt_status read_agent(struct kt_importer *importer, int column, int64
 {
 	struct kt_table_cell text = kt_table_text(importer->input.table, column);
 	const char *space = memchr(text.text, ' ', text.size);
-	if (!space || !kt_number_plain(space + 1, text.size - (size_t)(space + 1 - text.text), cell))
+	if (!space ||
+	    !kt_number_plain(space + 1, text.size - (size_t)(space + 1 - text.text), cell))
 		return kt_table_int(importer->input.table, column, cell, err);
 	if (strncasecmp(text.text, "GPU ", 4) == 0)
 		*cell = find_agent(importer, "gpu", *cell);
@@ -97,7 +99,8 @@ static void watch_time(struct kt_fields *fields, int64_t ns)
 static enum kt_status report_rounding(const struct kt_fields *fields, struct kt_error *err)
 {
 	enum { LEAST_TO_JUDGE = 6 };
-	if (fields->long_times >= LEAST_TO_JUDGE && fields->long_times == fields->rounded_long_times)
+	if (fields->long_times >= LEAST_TO_JUDGE &&
+	    fields->long_times == fields->rounded_long_times)
 		KT_TRY(kt_importer_lose(
 			fields->importer, "timestamps' last digits", (int64_t)fields->long_times,
 			"they are rounded to 15 digits, as a spreadsheet saves them, so durations are wrong; use the original file",
@@ -108,7 +111,8 @@ static enum kt_status report_rounding(const struct kt_fields *fields, struct kt_
 		err);
 }
 
-enum kt_status kt_fields_next(struct kt_fields *fields, void *row, bool *found, struct kt_error *err)
+enum kt_status kt_fields_next(struct kt_fields *fields, void *row, bool *found,
+			      struct kt_error *err)
 {
 	struct kt_table_reader *table = fields->importer->input.table;
 	const struct kt_table_row *next;
@@ -127,7 +131,8 @@ enum kt_status kt_fields_next(struct kt_fields *fields, void *row, bool *found, 
 			KT_TRY(read_text(fields->importer, bound, cell, err));
 		} else if (kind == KT_FIELD_AGENT) {
 			KT_TRY(read_agent(fields->importer, bound->column, cell, err));
-		} else if (kind == KT_FIELD_SPARE_TIME && kt_table_is_rounded(table, bound->column)) {
+		} else if (kind == KT_FIELD_SPARE_TIME &&
+			   kt_table_is_rounded(table, bound->column)) {
 			*cell = KT_NULL;
 			fields->exponent_times++;
 		} else if (kind != KT_FIELD_OTHER) {

@@ -37,7 +37,8 @@ static enum kt_status read_input(struct kt_importer *importer, struct kt_input *
 		input->skipped = "in no format that kerntap imports";
 	if (!table || !kt_table_dropped(table))
 		return KT_OK;
-	return kt_writer_loss(importer->writer, KT_NULL, "records", (int64_t)kt_table_dropped(table),
+	return kt_writer_loss(importer->writer, KT_NULL, "records",
+			      (int64_t)kt_table_dropped(table),
 			      "lines of an imported table were cut short or were no rows", err);
 }
 
@@ -132,7 +133,8 @@ static enum kt_status protect_inputs(struct kt_plan *plan, const char *output, b
 }
 
 enum kt_status kt_import_to(const char *const *paths, size_t count, const char *output,
-			    bool overwrite, const struct kt_listener *listener, struct kt_error *err)
+			    bool overwrite, const struct kt_listener *listener,
+			    struct kt_error *err)
 {
 	KT_AUTO(kt_plan_free) struct kt_plan plan = { 0 };
 	KT_TRY(kt_plan_make(&plan, paths, count, listener, err));

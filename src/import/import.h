@@ -16,14 +16,14 @@ KT_MUST_CHECK enum kt_status kt_import(const char *const *paths, size_t count,
 				       struct kt_error *err);
 
 /* Writes a whole capture, or nothing. It replaces one of the inputs only with `overwrite`. */
-KT_MUST_CHECK enum kt_status kt_import_to(const char *const *paths, size_t count, const char *output,
-					  bool overwrite, const struct kt_listener *listener,
-					  struct kt_error *err);
+KT_MUST_CHECK enum kt_status kt_import_to(const char *const *paths, size_t count,
+					  const char *output, bool overwrite,
+					  const struct kt_listener *listener, struct kt_error *err);
 
 /*
  * Opens a single capture as it is, with kt_capture_warn. Anything else is imported into a temporary
  * capture, unlinked once it is open; its `source` in `meta` says what it came from.
  */
 KT_MUST_CHECK enum kt_status kt_open_any(const char *const *paths, size_t count,
-					 const struct kt_listener *listener, struct kt_capture **out,
-					 struct kt_error *err);
+					 const struct kt_listener *listener,
+					 struct kt_capture **out, struct kt_error *err);

@@ -74,7 +74,8 @@ enum kt_status kt_importer_process(struct kt_importer *importer, int64_t pid,
 	for (process.pid = pid; kt_map_find(&importer->pids, (uint64_t)process.pid);)
 		process.pid += PID_STEP;
 	if (process.pid != pid && pid != KT_UNKNOWN_PID)
-		kt_warn(importer->listener, "%s: process %lld is %lld here, as another run has its id",
+		kt_warn(importer->listener,
+			"%s: process %lld is %lld here, as another run has its id",
 			importer->input.path, (long long)pid, (long long)process.pid);
 	KT_TRY(kt_map_put(&importer->pids, (uint64_t)process.pid, 1, err));
 	KT_TRY(kt_map_put(&run->process_places, (uint64_t)pid, run->processes.count, err));
@@ -93,7 +94,8 @@ enum kt_status kt_importer_thread(struct kt_importer *importer, int64_t pid, int
 		return KT_OK;
 	}
 	uint32_t place;
-	KT_TRY(kt_pool_add(&run->thread_keys, (int64_t[]){ pid, tid }, 2 * sizeof pid, &place, err));
+	KT_TRY(kt_pool_add(&run->thread_keys, (int64_t[]){ pid, tid }, 2 * sizeof pid, &place,
+			   err));
 	if (place == run->threads.count) {
 		KT_TRY(check_room(importer, place, err));
 		struct kt_thread thread = kt_thread_null;
@@ -188,7 +190,8 @@ enum kt_status kt_importer_end_run(struct kt_importer *importer, struct kt_error
 	KT_TRY(kt_devices_end_run(importer, err));
 	for (size_t i = 0; i < run->processes.count; i++) {
 		struct kt_process row = run->processes.items[i];
-		const uint64_t *parent = kt_map_find(&run->process_places, (uint64_t)row.parent_pid);
+		const uint64_t *parent =
+			kt_map_find(&run->process_places, (uint64_t)row.parent_pid);
 		if (parent)
 			row.parent_pid = run->processes.items[*parent].pid;
 		row.host = row.host == KT_NULL ? run->host : row.host;
@@ -210,7 +213,8 @@ static bool overrides(const struct kt_importer *importer, const struct kt_import
 		return true;
 	long long gain = strtoll(value, NULL, 10) -
 			 strtoll(kt_writer_text_of(importer->writer, old->row.value), NULL, 10);
-	return (strcmp(name, "start_ns") == 0 && gain < 0) || (strcmp(name, "end_ns") == 0 && gain > 0);
+	return (strcmp(name, "start_ns") == 0 && gain < 0) ||
+	       (strcmp(name, "end_ns") == 0 && gain > 0);
 }
 
 enum kt_status kt_importer_meta(struct kt_importer *importer, const char *name, const char *value,
@@ -264,7 +268,8 @@ enum kt_status kt_importer_finish(struct kt_importer *importer, struct kt_error 
 {
 	struct kt_writer *writer = importer->writer;
 	for (size_t i = 0; i < importer->devices.count; i++)
-		KT_TRY(kt_writer_add(writer, KT_TABLE_devices, &importer->devices.items[i].row, err));
+		KT_TRY(kt_writer_add(writer, KT_TABLE_devices, &importer->devices.items[i].row,
+				     err));
 	for (size_t i = 0; i < importer->meta.count; i++)
 		KT_TRY(kt_writer_add(writer, KT_TABLE_meta, &importer->meta.items[i].row, err));
 	for (size_t i = 0; i < importer->losses.count; i++) {

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/map.h"
 #include "base/pool.h"
 #include "capture/writer.h"
@@ -50,7 +51,7 @@ struct kt_run {
 struct kt_capture_device {
 	struct kt_device row;
 	int64_t own_number, host, rank;
-	size_t run; /* the last that it stood for, from 1 */
+	size_t run;	     /* the last that it stood for, from 1 */
 	size_t described_by; /* the run that gave its properties */
 };
 
@@ -95,8 +96,9 @@ KT_MUST_CHECK enum kt_status kt_importer_finish(struct kt_importer *importer, st
 
 /* Changes the ids in a row of `table` to the capture's. A missing pid is filled in if it is known.
  */
-KT_MUST_CHECK enum kt_status kt_importer_translate(struct kt_importer *importer, enum kt_table table,
-						   void *row, struct kt_error *err);
+KT_MUST_CHECK enum kt_status kt_importer_translate(struct kt_importer *importer,
+						   enum kt_table table, void *row,
+						   struct kt_error *err);
 /* Translates a row, which the caller must not use again, and writes it. */
 KT_MUST_CHECK enum kt_status kt_importer_add(struct kt_importer *importer, enum kt_table table,
 					     void *row, struct kt_error *err);

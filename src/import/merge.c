@@ -31,8 +31,8 @@ static enum kt_status move_text(struct merge *merge, int64_t *cell, struct kt_er
 		return KT_OK;
 	int64_t *known = &merge->texts.items[*cell];
 	if (!*known) {
-		KT_TRY(kt_writer_text(merge->importer->writer, kt_capture_text(merge->capture, *cell),
-				      known, err));
+		KT_TRY(kt_writer_text(merge->importer->writer,
+				      kt_capture_text(merge->capture, *cell), known, err));
 		++*known;
 	}
 	*cell = *known - 1;
@@ -74,7 +74,8 @@ static enum kt_status add_description(struct kt_importer *importer, enum kt_tabl
 {
 	if (table == KT_TABLE_threads) {
 		struct kt_thread *thread;
-		KT_TRY(kt_importer_thread(importer, row->thread.pid, row->thread.tid, &thread, err));
+		KT_TRY(kt_importer_thread(importer, row->thread.pid, row->thread.tid, &thread,
+					  err));
 		row->thread.pid = thread->pid;
 		*thread = row->thread;
 	} else if (table == KT_TABLE_processes && row->process.pid != KT_NULL) {
@@ -96,8 +97,8 @@ static enum kt_status add_description(struct kt_importer *importer, enum kt_tabl
 	return KT_OK;
 }
 
-static enum kt_status add_row(struct merge *merge, enum kt_table table, union any_row *row, size_t at,
-			      struct kt_error *err)
+static enum kt_status add_row(struct merge *merge, enum kt_table table, union any_row *row,
+			      size_t at, struct kt_error *err)
 {
 	struct kt_importer *importer = merge->importer;
 	switch (table) {
@@ -107,7 +108,8 @@ static enum kt_status add_row(struct merge *merge, enum kt_table table, union an
 	case KT_TABLE_device_properties:
 		return add_description(importer, table, row, err);
 	case KT_TABLE_meta:
-		return kt_importer_meta(importer, kt_writer_text_of(importer->writer, row->meta.name),
+		return kt_importer_meta(importer,
+					kt_writer_text_of(importer->writer, row->meta.name),
 					kt_writer_text_of(importer->writer, row->meta.value), err);
 	case KT_TABLE_counted:
 		for (size_t i = 0; i < merge->values.count; i++)
@@ -156,9 +158,9 @@ static enum kt_status carry_health(struct merge *merge, struct kt_error *err)
 	kt_capture_warn(merge->capture, merge->importer->listener);
 	if (health->finished && !health->damaged_places && !health->unknown_chunks)
 		return KT_OK;
-	return kt_writer_loss(merge->importer->writer, KT_NULL, "records", KT_NULL,
-			      "a merged capture was cut, damaged, unfinished or from a later release",
-			      err);
+	return kt_writer_loss(
+		merge->importer->writer, KT_NULL, "records", KT_NULL,
+		"a merged capture was cut, damaged, unfinished or from a later release", err);
 }
 
 static enum kt_status read_capture(struct kt_importer *importer, struct kt_error *err)

@@ -23,7 +23,8 @@ static void sort_batch(struct kt_nesting *nesting)
 {
 	const struct kt_region *rows = nesting->batch.items;
 	size_t in_order = 1;
-	while (in_order < nesting->batch.count && outer_first(&rows[in_order - 1], &rows[in_order]) < 0)
+	while (in_order < nesting->batch.count &&
+	       outer_first(&rows[in_order - 1], &rows[in_order]) < 0)
 		in_order++;
 	if (in_order < nesting->batch.count)
 		kt_vec_sort(&nesting->batch, outer_first);
@@ -34,8 +35,8 @@ enum kt_status kt_nesting_add(struct kt_nesting *nesting, const struct kt_region
 {
 	if (nesting->batch.count == BATCH_ROWS) {
 		sort_batch(nesting);
-		KT_TRY(kt_spool_add(&nesting->spool, nesting->batch.items, BATCH_ROWS * sizeof *region,
-				    err));
+		KT_TRY(kt_spool_add(&nesting->spool, nesting->batch.items,
+				    BATCH_ROWS * sizeof *region, err));
 		nesting->batch.count = 0;
 	}
 	return kt_vec_push(&nesting->batch, *region, err);
@@ -106,8 +107,9 @@ static enum kt_status set_depth(struct merge *merge, struct kt_region *region, s
 	while (*depth && stack->ends_ns.items[*depth - 1] <= region->start_ns)
 		--*depth;
 	region->depth = (int64_t)*depth;
-	return region->kind == merge->range_kind ? KT_OK
-						 : kt_vec_push(&stack->ends_ns, region->end_ns, err);
+	return region->kind == merge->range_kind
+		       ? KT_OK
+		       : kt_vec_push(&stack->ends_ns, region->end_ns, err);
 }
 
 static enum kt_status start_merge(struct merge *merge, struct kt_nesting *nesting,

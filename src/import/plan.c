@@ -6,15 +6,9 @@
 
 /* The first that fits is taken. */
 static const struct kt_import_format *const formats[] = {
-	&kt_format_capture,
-	&kt_format_long_counters,
-	&kt_format_agents,
-	&kt_format_statistics,
-	&kt_format_pc_samples,
-	&kt_format_copy_trace,
-	&kt_format_memory_trace,
-	&kt_format_api_trace,
-	&kt_format_kernel_trace,
+	&kt_format_capture,	  &kt_format_long_counters, &kt_format_agents,
+	&kt_format_statistics,	  &kt_format_pc_samples,    &kt_format_copy_trace,
+	&kt_format_memory_trace,  &kt_format_api_trace,	    &kt_format_kernel_trace,
 	&kt_format_wide_counters,
 };
 
@@ -227,7 +221,8 @@ static enum kt_status group_runs(struct kt_plan *plan, struct kt_error *err)
 	bool has_foreign = false;
 	for (size_t i = 0; i < plan->inputs.count; i++) {
 		const struct kt_input *input = &plan->inputs.items[i];
-		has_foreign |= input->in_folder && input->format && input->format != &kt_format_capture;
+		has_foreign |=
+			input->in_folder && input->format && input->format != &kt_format_capture;
 		if (!is_joined_table(input))
 			continue;
 		KT_TRY(key_folder(&grouping, input, err));
@@ -241,7 +236,8 @@ static enum kt_status group_runs(struct kt_plan *plan, struct kt_error *err)
 			continue;
 		KT_TRY(key_folder(&grouping, input, err));
 		if (input->format == &kt_format_capture && has_foreign)
-			input->skipped = "a capture among other profilers' files may be made from them; name it to merge it";
+			input->skipped =
+				"a capture among other profilers' files may be made from them; name it to merge it";
 		else if (kt_pool_find(&grouping.joined, key->data, key->size, &number) &&
 			 (input->format == &kt_format_wide_counters ||
 			  input->format == &kt_format_long_counters))
@@ -255,7 +251,7 @@ static int by_run(const void *left, const void *right)
 {
 	const struct kt_input *a = left, *b = right;
 	int a_part = a->format ? a->format->part : 0, b_part = b->format ? b->format->part : 0;
-	return KT_ORDER(a->run, b->run)	  ?: KT_ORDER(a_part, b_part) ?: KT_ORDER(a->order, b->order);
+	return KT_ORDER(a->run, b->run) ?: KT_ORDER(a_part, b_part) ?: KT_ORDER(a->order, b->order);
 }
 
 static size_t uncompressed_length(const char *name)

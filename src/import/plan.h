@@ -13,7 +13,7 @@ struct kt_input {
 	struct stat status;
 	bool in_folder;			       /* found by a walk, so it need not be a profile */
 	const struct kt_import_format *format; /* NULL if it is none that kerntap reads */
-	struct kt_source *source;	       /* stays open for a pipe, which cannot be read twice */
+	struct kt_source *source; /* stays open for a pipe, which cannot be read twice */
 	size_t run, order;
 	bool named;	     /* its name, not just its format, puts it in that run */
 	int64_t named_pid;   /* the process id in its name */

@@ -58,7 +58,8 @@ static enum kt_status begin(struct counter_table *counters, struct kt_importer *
 }
 
 /* These tables give only the product of the three sizes, which goes to x. */
-static enum kt_status next_dispatch(struct counter_table *counters, bool *found, struct kt_error *err)
+static enum kt_status next_dispatch(struct counter_table *counters, bool *found,
+				    struct kt_error *err)
 {
 	struct kt_importer *importer = counters->fields.importer;
 	struct kt_kernel kernel = kt_kernel_null;
@@ -166,7 +167,8 @@ static enum kt_status read_wide(struct kt_importer *importer, struct kt_error *e
 		KT_TRY(kt_vec_push(&columns, column, err));
 	}
 	KT_TRY(kt_importer_lose(importer, "columns", others,
-				"they are no counters, but a pass's own notes such as Wave_Size", err));
+				"they are no counters, but a pass's own notes such as Wave_Size",
+				err));
 	for (bool found;;) {
 		KT_TRY(next_dispatch(&counters, &found, err));
 		if (!found)

@@ -162,20 +162,21 @@ static enum kt_status read_kernels(struct kt_importer *importer, struct kt_error
 
 static enum kt_status read_calls(struct kt_importer *importer, struct kt_error *err)
 {
-	return read_trace(importer, call_fields, (union trace_row){ .call = kt_call_null }, add_call,
-			  err);
+	return read_trace(importer, call_fields, (union trace_row){ .call = kt_call_null },
+			  add_call, err);
 }
 
 static enum kt_status read_copies(struct kt_importer *importer, struct kt_error *err)
 {
-	return read_trace(importer, copy_fields, (union trace_row){ .copy = kt_copy_null }, add_copy,
-			  err);
+	return read_trace(importer, copy_fields, (union trace_row){ .copy = kt_copy_null },
+			  add_copy, err);
 }
 
 static enum kt_status read_memory(struct kt_importer *importer, struct kt_error *err)
 {
 	return read_trace(importer, memory_fields,
-			  (union trace_row){ .allocation = kt_allocation_null }, add_allocation, err);
+			  (union trace_row){ .allocation = kt_allocation_null }, add_allocation,
+			  err);
 }
 
 static enum kt_status read_samples(struct kt_importer *importer, struct kt_error *err)
@@ -234,18 +235,23 @@ const struct kt_import_format kt_format_kernel_trace = {
 	.part = 6,
 	read_kernels,
 };
-const struct kt_import_format kt_format_copy_trace = {
-	"rocm", { "Direction|Source_Agent_Id", "Start_Timestamp|End_Timestamp" }, .part = 7, read_copies
-};
+const struct kt_import_format kt_format_copy_trace = { "rocm",
+						       { "Direction|Source_Agent_Id",
+							 "Start_Timestamp|End_Timestamp" },
+						       .part = 7,
+						       read_copies };
 const struct kt_import_format kt_format_memory_trace = {
 	"rocm",
-	{ "Operation|Allocation_Size|Alloc_Flags", "Kind|Agent_Id", "Start_Timestamp|End_Timestamp" },
+	{ "Operation|Allocation_Size|Alloc_Flags", "Kind|Agent_Id",
+	  "Start_Timestamp|End_Timestamp" },
 	.part = 8,
 	read_memory,
 };
-const struct kt_import_format kt_format_pc_samples = {
-	"rocm", { "Sample_Timestamp|Exec_Mask", "Instruction|Instruction_Comment" }, .part = 9, read_samples
-};
+const struct kt_import_format kt_format_pc_samples = { "rocm",
+						       { "Sample_Timestamp|Exec_Mask",
+							 "Instruction|Instruction_Comment" },
+						       .part = 9,
+						       read_samples };
 const struct kt_import_format kt_format_statistics = {
 	"rocm", { "Name", "Calls", "TotalDurationNs" }, .part = 10, read_statistics
 };

@@ -53,6 +53,8 @@ enum kt_status kt_rocprof_set_agent_type(struct kt_importer *importer, int64_t d
 {
 	struct kt_device *row;
 	KT_TRY(kt_importer_device(importer, device, &row, err));
-	const char *kind = !strcasecmp(type, "GPU") ? "gpu" : !strcasecmp(type, "CPU") ? "cpu" : "other";
+	const char *kind = !strcasecmp(type, "GPU")   ? "gpu"
+			   : !strcasecmp(type, "CPU") ? "cpu"
+						      : "other";
 	return kt_writer_text(importer->writer, kind, &row->kind, err);
 }
