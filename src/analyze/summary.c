@@ -124,12 +124,11 @@ static enum kt_status read_devices(struct kt_summary *summary, struct kt_error *
 	return KT_OK;
 }
 
-static enum kt_status read_tallies(struct kt_summary *summary, struct kt_tallies *tallies,
-				   const struct kt_tally_source *source, struct kt_error *err)
+static enum kt_status read_regions(struct kt_summary *summary, struct kt_error *err)
 {
-	KT_AUTO(kt_tallier_free) struct kt_tallier tallier = { summary->capture, tallies };
-	KT_TRY(kt_tallier_scan(&tallier, source, false, err));
-	return kt_tallies_finish(tallies, summary, err);
+	KT_AUTO(kt_tallier_free) struct kt_tallier tallier = { summary->capture, &summary->regions };
+	KT_TRY(kt_tallier_scan(&tallier, &kt_tally_regions, false, err));
+	return kt_tallies_finish(&summary->regions, summary, err);
 }
 
 enum kt_status kt_summary_read(struct kt_summary *summary, const struct kt_capture *capture,
@@ -140,11 +139,9 @@ enum kt_status kt_summary_read(struct kt_summary *summary, const struct kt_captu
 	KT_TRY(read_program(summary, err));
 	KT_TRY(read_losses(summary, err));
 	KT_TRY(read_devices(summary, err));
-	KT_TRY(read_tallies(summary, &summary->kernels, &kt_tally_kernels, err));
-	KT_TRY(read_tallies(summary, &summary->copies, &kt_tally_copies, err));
-	KT_TRY(read_tallies(summary, &summary->calls, &kt_tally_calls, err));
-	KT_TRY(read_tallies(summary, &summary->regions, &kt_tally_regions, err));
-	KT_TRY(kt_sweep(summary, err));
+	KT_TRY(read_regions(summary, err));
+	KT_AUTO(kt_vec_free) kt_evidence_list evidence = { 0 };
+	KT_TRY(kt_sweep(summary, &evidence, err));
 	kt_vec_sort(&summary->devices, compare_devices);
 	return KT_OK;
 }
@@ -158,6 +155,7 @@ void kt_summary_free(struct kt_summary *summary)
 	kt_vec_free(&summary->regions.list);
 	kt_vec_free(&summary->host_work);
 	kt_vec_free(&summary->steps.slowest);
+	kt_vec_free(&summary->steps.sample);
 	kt_vec_free(&summary->findings);
 	kt_vec_free(&summary->losses);
 	kt_pool_free(&summary->texts);

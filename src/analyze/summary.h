@@ -84,7 +84,7 @@ struct kt_device_time {
 
 struct kt_host_work { /* a part of KT_CAUSE_HOST, over all devices */
 	const char *name;
-	const char *kind; /* the region's kind, or `sample` */
+	const char *kind; /* the region's kind, `call` or `sample` */
 	int64_t total_ns;
 	struct kt_place longest;
 };
@@ -107,6 +107,7 @@ struct kt_steps {
 	int64_t low_ns, high_ns; /* their 10th and 90th percentile */
 	int64_t slow_count;
 	KT_VEC(struct kt_step) slowest; /* a few, slowest first */
+	KT_VEC(struct kt_place) sample; /* up to 256 steady steps, evenly spread, in order */
 };
 
 struct kt_finding {

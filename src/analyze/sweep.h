@@ -1,7 +1,11 @@
-/* The pass over the devices' work and the host's calls, in order of time. */
+/* The one pass over the devices' work and the host's calls, in order of time. */
 #pragma once
 
-#include "analyze/summary.h"
+#include "analyze/evidence.h"
 
-/* Fills the devices' times, and the tallies of kernels, copies and calls. */
-KT_MUST_CHECK enum kt_status kt_sweep(struct kt_summary *summary, struct kt_error *err);
+/*
+ * Fills the devices' times, the host's work, the steps, and the tallies of kernels, copies and
+ * calls. Regions must be tallied first. Devices that have no row of their own are appended.
+ */
+KT_MUST_CHECK enum kt_status kt_sweep(struct kt_summary *summary, kt_evidence_list *evidence,
+				      struct kt_error *err);

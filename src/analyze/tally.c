@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "capture/scan.h"
 #include "symbols/demangle.h"
 
 enum { LABEL_BYTES = 60 };
@@ -145,9 +144,20 @@ uint64_t kt_tally_columns(const struct kt_tally_source *source)
 	return mask;
 }
 
-static int64_t cell(const struct kt_batch *batch, int column, size_t row)
+enum kt_status kt_tallier_add(struct kt_tallier *tallier, const struct kt_tally_source *source,
+			      const struct kt_batch *batch, size_t row, struct kt_error *err)
 {
-	return column < 0 ? KT_NULL : batch->columns[column][row].integer;
+	uint32_t index;
+	KT_TRY(kt_tallier_find(tallier, kt_tally_cell(batch, source->name, row),
+			       kt_tally_cell(batch, source->kind, row), &index, err));
+	struct kt_tally *tally = &tallier->tallies->list.items[index];
+	kt_tally_add(tally, kt_tally_cell(batch, source->start_ns, row),
+		     kt_tally_cell(batch, source->end_ns, row),
+		     kt_tally_cell(batch, source->counted, row) == 1);
+	int64_t bytes = kt_tally_cell(batch, source->bytes, row);
+	if (bytes >= 0)
+		tally->bytes = KT_MAX(tally->bytes, 0) + bytes;
+	return KT_OK;
 }
 
 enum kt_status kt_tallier_scan(struct kt_tallier *tallier, const struct kt_tally_source *source,
@@ -159,19 +169,8 @@ enum kt_status kt_tallier_scan(struct kt_tallier *tallier, const struct kt_tally
 		KT_TRY(kt_scan_next(scan, &batch, err));
 		if (!batch.rows)
 			return KT_OK;
-		for (size_t row = 0; row < batch.rows; row++) {
-			int64_t start_ns = cell(&batch, source->start_ns, row);
-			if (only_unplaced && start_ns != KT_NULL)
-				continue;
-			uint32_t index;
-			KT_TRY(kt_tallier_find(tallier, cell(&batch, source->name, row),
-					       cell(&batch, source->kind, row), &index, err));
-			struct kt_tally *tally = &tallier->tallies->list.items[index];
-			kt_tally_add(tally, start_ns, cell(&batch, source->end_ns, row),
-				     cell(&batch, source->counted, row) == 1);
-			int64_t bytes = cell(&batch, source->bytes, row);
-			if (bytes >= 0)
-				tally->bytes = KT_MAX(tally->bytes, 0) + bytes;
-		}
+		for (size_t row = 0; row < batch.rows; row++)
+			if (!only_unplaced || kt_tally_cell(&batch, source->start_ns, row) == KT_NULL)
+				KT_TRY(kt_tallier_add(tallier, source, &batch, row, err));
 	}
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analyze/summary.h"
+#include "capture/scan.h"
 
 struct kt_tallier { /* set the first two members, and zero the rest */
 	const struct kt_capture *capture;
@@ -76,6 +77,14 @@ extern const struct kt_tally_source kt_tally_kernels, kt_tally_copies, kt_tally_
 	kt_tally_regions;
 
 uint64_t kt_tally_columns(const struct kt_tally_source *source);
+
+static inline int64_t kt_tally_cell(const struct kt_batch *batch, int column, size_t row)
+{
+	return column < 0 ? KT_NULL : batch->columns[column][row].integer;
+}
+
+KT_MUST_CHECK enum kt_status kt_tallier_add(struct kt_tallier *tallier, const struct kt_tally_source *source,
+			      const struct kt_batch *batch, size_t row, struct kt_error *err);
 /* Adds a whole table, or only the rows that have no start, which ordered reading leaves out. */
 KT_MUST_CHECK enum kt_status kt_tallier_scan(struct kt_tallier *tallier,
 					     const struct kt_tally_source *source,

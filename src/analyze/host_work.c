@@ -1,0 +1,233 @@
+#include "analyze/host_work.h"
+
+#include <string.h>
+
+#include "analyze/role.h"
+#include "analyze/tally.h"
+#include "capture/scan.h"
+#include "symbols/demangle.h"
+
+static int64_t length_ns(const struct kt_place *place)
+{
+	return place->end_ns - place->start_ns;
+}
+
+static int64_t middle_ns(const struct kt_place *place)
+{
+	return place->start_ns + length_ns(place) / 2;
+}
+
+static int longest_first(const void *left, const void *right)
+{
+	const struct kt_host_stretch *a = left, *b = right;
+	return KT_ORDER(length_ns(&b->place), length_ns(&a->place));
+}
+
+static int by_middle(const void *left, const void *right)
+{
+	const struct kt_host_stretch *a = left, *b = right;
+	return KT_ORDER(middle_ns(&a->place), middle_ns(&b->place));
+}
+
+void kt_host_stretches_add(struct kt_host_stretches *stretches,
+			   const struct kt_host_stretch *stretch)
+{
+	if (length_ns(&stretch->place) <= stretches->least_ns)
+		return;
+	if (stretches->list.count == KT_MOST_HOST_STRETCHES) {
+		kt_vec_sort(&stretches->list, longest_first);
+		stretches->list.count /= 2;
+		stretches->least_ns = length_ns(&stretches->list.items[stretches->list.count].place);
+	}
+	stretches->list.items[stretches->list.count++] = *stretch;
+}
+
+struct witness { /* of one stretch */
+	int64_t region_name, region_kind, region_ns;
+	bool same_thread;
+	int64_t function, votes; /* the majority of its samples, if there is one (Boyer-Moore) */
+};
+
+struct inquiry {
+	const struct kt_capture *capture;
+	const struct kt_host_stretch *stretches; /* by their middles */
+	struct witness *witnesses;
+	size_t count;
+};
+
+static size_t first_from(const struct inquiry *inquiry, int64_t ns)
+{
+	size_t low = 0;
+	for (size_t high = inquiry->count; low < high;) {
+		size_t middle = (low + high) / 2;
+		if (middle_ns(&inquiry->stretches[middle].place) < ns)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+/* A stretch goes to the shortest region that covers half of it, on its own thread if possible. */
+static void offer_region(const struct inquiry *inquiry, const struct kt_region_columns *regions,
+			 size_t row)
+{
+	int64_t start_ns = regions->start_ns[row], end_ns = regions->end_ns[row];
+	for (size_t i = first_from(inquiry, start_ns); i < inquiry->count; i++) {
+		const struct kt_place *place = &inquiry->stretches[i].place;
+		if (middle_ns(place) > end_ns)
+			return;
+		int64_t covered_ns = KT_MIN(end_ns, place->end_ns) - KT_MAX(start_ns, place->start_ns);
+		if (place->pid != regions->pid[row] || covered_ns < length_ns(place) / 2)
+			continue;
+		struct witness *best = &inquiry->witnesses[i];
+		bool same_thread = place->tid == regions->tid[row];
+		if (best->region_ns && (same_thread != best->same_thread
+						? !same_thread
+						: end_ns - start_ns >= best->region_ns))
+			continue;
+		best->region_name = regions->name[row];
+		best->region_kind = regions->kind[row];
+		best->region_ns = end_ns - start_ns;
+		best->same_thread = same_thread;
+	}
+}
+
+static enum kt_status ask_regions(const struct inquiry *inquiry, struct kt_error *err)
+{
+	int64_t least_ns = INT64_MAX;
+	for (size_t i = 0; i < inquiry->count; i++)
+		least_ns = KT_MIN(least_ns, length_ns(&inquiry->stretches[i].place) / 2);
+	KT_AUTO(kt_scan_drop) struct kt_scan *scan = NULL;
+	KT_TRY(kt_scan_open(inquiry->capture, KT_TABLE_regions,
+			    kt_tally_columns(&kt_tally_regions) | KT_BIT(region, pid) | KT_BIT(region, tid),
+			    &scan, err));
+	for (struct kt_batch batch;;) {
+		KT_TRY(kt_scan_next(scan, &batch, err));
+		if (!batch.rows)
+			return KT_OK;
+		const struct kt_region_columns *regions = &batch.regions;
+		for (size_t row = 0; row < batch.rows; row++)
+			if (kt_span_is_sound(regions->start_ns[row], regions->end_ns[row]) &&
+			    regions->end_ns[row] - regions->start_ns[row] >= least_ns &&
+			    regions->name[row] != KT_NULL)
+				offer_region(inquiry, regions, row);
+	}
+}
+
+static void offer_sample(const struct inquiry *inquiry, const struct kt_sample_columns *samples,
+			 size_t row)
+{
+	enum { NEIGHBOURS = 8 }; /* stretches of other threads may lie in between */
+	int64_t ns = samples->time_ns[row];
+	size_t near = first_from(inquiry, ns), end = KT_MIN(near + NEIGHBOURS, inquiry->count);
+	for (size_t i = near - KT_MIN(near, NEIGHBOURS); i < end; i++) {
+		const struct kt_place *place = &inquiry->stretches[i].place;
+		if (place->tid != samples->tid[row] || ns < place->start_ns || ns > place->end_ns)
+			continue;
+		struct witness *witness = &inquiry->witnesses[i];
+		if (!witness->votes)
+			witness->function = samples->function[row];
+		witness->votes += witness->function == samples->function[row] ? 1 : -1;
+	}
+}
+
+static enum kt_status ask_samples(const struct inquiry *inquiry, struct kt_error *err)
+{
+	KT_AUTO(kt_scan_drop) struct kt_scan *scan = NULL;
+	KT_TRY(kt_scan_open(inquiry->capture, KT_TABLE_samples,
+			    KT_BIT(sample, time_ns) | KT_BIT(sample, tid) | KT_BIT(sample, function),
+			    &scan, err));
+	for (struct kt_batch batch;;) {
+		KT_TRY(kt_scan_next(scan, &batch, err));
+		if (!batch.rows)
+			return KT_OK;
+		for (size_t row = 0; row < batch.rows; row++)
+			if (batch.samples.function[row] != KT_NULL)
+				offer_sample(inquiry, &batch.samples, row);
+	}
+}
+
+/* The most exact name of a stretch, or KT_NULL. A region far longer than it says little. */
+static int64_t choose_name(const struct inquiry *inquiry, size_t index, const char **kind)
+{
+	const struct kt_host_stretch *stretch = &inquiry->stretches[index];
+	const struct witness *witness = &inquiry->witnesses[index];
+	*kind = "call";
+	if (stretch->call_name != KT_NULL)
+		return stretch->call_name;
+	*kind = "sample";
+	bool close = witness->same_thread && witness->region_ns / 4 < length_ns(&stretch->place);
+	if (witness->votes && !close)
+		return witness->function;
+	if (!witness->region_ns)
+		return KT_NULL;
+	*kind = kt_capture_text(inquiry->capture, witness->region_kind);
+	return witness->region_name;
+}
+
+static void note_longest(struct kt_place *longest, const struct kt_place *place)
+{
+	if (length_ns(place) > length_ns(longest))
+		*longest = *place;
+}
+
+static enum kt_status add_named(struct kt_summary *summary, struct kt_map *known, int64_t name,
+				const char *kind, const struct kt_host_stretch *stretch,
+				struct kt_error *err)
+{
+	const char *text = kt_capture_text(summary->capture, name);
+	int64_t ns = length_ns(&stretch->place);
+	if (kt_role_is_communication(text)) {
+		struct kt_idle *idle = summary->devices.items[stretch->device_index].idle;
+		idle[KT_CAUSE_HOST].total_ns -= ns;
+		idle[KT_CAUSE_COMMUNICATION].total_ns += ns;
+		note_longest(&idle[KT_CAUSE_COMMUNICATION].longest, &stretch->place);
+		return KT_OK;
+	}
+	if (!kt_map_find(known, (uint64_t)name)) {
+		bool code = kind && (strcmp(kind, "function") == 0 || strcmp(kind, "sample") == 0);
+		KT_AUTOFREE char *brief = code ? kt_short_name(text) : strdup(text);
+		if (!brief)
+			return kt_fail_memory(err);
+		struct kt_host_work work = { .kind = kind, .longest = stretch->place };
+		KT_TRY(kt_summary_text(summary, &work.name, err, "%s", brief));
+		KT_TRY(kt_map_put(known, (uint64_t)name, summary->host_work.count, err));
+		KT_TRY(kt_vec_push(&summary->host_work, work, err));
+	}
+	struct kt_host_work *work = &summary->host_work.items[*kt_map_find(known, (uint64_t)name)];
+	work->total_ns += ns;
+	note_longest(&work->longest, &stretch->place);
+	return KT_OK;
+}
+
+static int most_time_first(const void *left, const void *right)
+{
+	const struct kt_host_work *a = left, *b = right;
+	return KT_ORDER(b->total_ns, a->total_ns) ?: strcmp(a->name, b->name);
+}
+
+enum kt_status kt_host_work_name(struct kt_summary *summary, struct kt_host_stretches *stretches,
+				 struct kt_error *err)
+{
+	size_t count = stretches->list.count;
+	if (!count)
+		return KT_OK;
+	kt_vec_sort(&stretches->list, by_middle);
+	KT_AUTOFREE struct witness *witnesses = calloc(count, sizeof *witnesses);
+	if (!witnesses)
+		return kt_fail_memory(err);
+	struct inquiry inquiry = { summary->capture, stretches->list.items, witnesses, count };
+	KT_TRY(ask_regions(&inquiry, err));
+	KT_TRY(ask_samples(&inquiry, err));
+
+	KT_AUTO(kt_map_free) struct kt_map known = { 0 };
+	for (size_t i = 0; i < count; i++) {
+		const char *kind;
+		int64_t name = choose_name(&inquiry, i, &kind);
+		if (name != KT_NULL)
+			KT_TRY(add_named(summary, &known, name, kind, &inquiry.stretches[i], err));
+	}
+	kt_vec_sort(&summary->host_work, most_time_first);
+	return KT_OK;
+}

@@ -1,0 +1,37 @@
+/* How the time of each name goes over a run, as a short series of points. */
+#pragma once
+
+#include "analyze/tally.h"
+
+enum {
+	KT_SERIES_POINTS = 256,
+	KT_SERIES_NAMES = 4096, /* only the tallies with the most time get a series */
+};
+
+struct kt_series { /* zeroed is empty; counted dispatches are left out */
+	size_t names, points;
+	KT_VEC(double) ns;
+};
+
+void kt_series_free(struct kt_series *series);
+
+/* The points of the tally at this place of its list. */
+static inline double *kt_series_of(const struct kt_series *series, size_t index)
+{
+	return series->ns.items + index * series->points;
+}
+
+/* A point is the time of the rows that start within one of these steps, which are in order. */
+KT_MUST_CHECK enum kt_status kt_series_by_step(struct kt_series *series,
+					       const struct kt_summary *summary,
+					       const struct kt_tallies *tallies,
+					       const struct kt_tally_source *source,
+					       const struct kt_place *steps, size_t step_count,
+					       struct kt_error *err);
+
+/* A point is the mean of a run of a name's rows. A name with fewer rows than points has one for each. */
+KT_MUST_CHECK enum kt_status kt_series_by_row(struct kt_series *series,
+					      const struct kt_summary *summary,
+					      const struct kt_tallies *tallies,
+					      const struct kt_tally_source *source,
+					      struct kt_error *err);

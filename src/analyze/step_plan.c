@@ -1,0 +1,303 @@
+#include "analyze/step_plan.h"
+
+#include <string.h>
+
+#include "analyze/role.h"
+#include "analyze/tally.h"
+#include "base/map.h"
+#include "capture/ordered.h"
+
+enum {
+	WINDOW_DISPATCHES = 1 << 18, /* where the period is looked for */
+	MOST_MARKERS = 1 << 21,
+	LEAST_STEPS = 3,
+};
+
+struct dispatch {
+	int64_t name, device, pid;
+};
+typedef KT_VEC(struct dispatch) dispatch_list;
+
+/* Reads dispatches from the middle of the run, where set-up is over. */
+static enum kt_status read_window(const struct kt_capture *capture, dispatch_list *window,
+				  struct kt_error *err)
+{
+	size_t count;
+	const struct kt_chunk *chunks = kt_capture_chunks(capture, KT_TABLE_kernels, &count);
+	uint64_t rows = kt_capture_rows(capture, KT_TABLE_kernels);
+	int64_t from_ns = INT64_MIN;
+	for (size_t i = 1; i < count && rows > WINDOW_DISPATCHES; i++)
+		if (chunks[i].first_row <= (rows - WINDOW_DISPATCHES) / 2 && chunks[i].min_ns <= chunks[i].max_ns)
+			from_ns = chunks[i].min_ns;
+	KT_AUTO(kt_ordered_drop) struct kt_ordered *ordered = NULL;
+	KT_TRY(kt_ordered_open(capture, KT_TABLE_kernels,
+			       KT_BIT(kernel, name) | KT_BIT(kernel, device) | KT_BIT(kernel, pid),
+			       &ordered, err));
+	kt_ordered_narrow(ordered, from_ns, INT64_MAX);
+	KT_TRY(kt_vec_reserve(window, KT_MIN(rows, WINDOW_DISPATCHES), err));
+	for (struct kt_batch batch; window->count < WINDOW_DISPATCHES;) {
+		KT_TRY(kt_ordered_next(ordered, &batch, err));
+		if (!batch.rows)
+			break;
+		const struct kt_kernel_columns *kernels = &batch.kernels;
+		for (size_t row = 0; row < batch.rows && window->count < WINDOW_DISPATCHES; row++) {
+			struct dispatch dispatch = { kernels->name[row], kernels->device[row], kernels->pid[row] };
+			if (kernels->start_ns[row] >= from_ns)
+				KT_TRY(kt_vec_push(window, dispatch, err));
+		}
+	}
+	return KT_OK;
+}
+
+/* Keeps the dispatches of one device and process: the lowest with near as many as the busiest, so
+ * that two runs of a balanced job choose alike. */
+static enum kt_status keep_busiest(struct kt_step_plan *plan, dispatch_list *window,
+				   struct kt_error *err)
+{
+	KT_AUTO(kt_pool_free) struct kt_pool keys = { 0 };
+	KT_AUTO(kt_vec_free) KT_VEC(size_t) counts = { 0 };
+	size_t most = 0;
+	uint32_t number = 0;
+	for (size_t i = 0; i < window->count; i++) {
+		const struct dispatch *at = &window->items[i];
+		if (!i || at->device != at[-1].device || at->pid != at[-1].pid) {
+			int64_t key[] = { at->device, at->pid };
+			KT_TRY(kt_pool_add(&keys, key, sizeof key, &number, err));
+			KT_TRY(kt_vec_resize(&counts, keys.list.count, err));
+		}
+		counts.items[number]++;
+		most = KT_MAX(most, counts.items[number]);
+	}
+	for (size_t i = 0, chosen = 0; i < counts.count; i++) {
+		const int64_t *key = (const void *)keys.list.items[i].data;
+		if (counts.items[i] >= most - most / 10 && (!chosen++ || key[0] < plan->device)) {
+			plan->device = key[0];
+			plan->pid = key[1];
+		}
+	}
+	size_t kept = 0;
+	for (size_t i = 0; i < window->count; i++)
+		if (window->items[i].device == plan->device && window->items[i].pid == plan->pid)
+			window->items[kept++] = window->items[i];
+	window->count = kept;
+	return KT_OK;
+}
+
+/* A kernel after a given history, and how regularly it comes round. */
+struct candidate {
+	uint64_t history;
+	int64_t name;
+	int64_t first, last, count; /* places in the window */
+	int64_t last_gap;
+	int64_t period, votes;	   /* the majority of its gaps, if there is one (Boyer-Moore) */
+	int64_t regular, covered; /* gaps like the one before them: how many, and their sum */
+};
+
+static bool alike(int64_t a, int64_t b)
+{
+	return llabs(a - b) <= KT_MAX(a, b) / 10;
+}
+
+static void come_round(struct candidate *candidate, int64_t place)
+{
+	int64_t gap = place - candidate->last;
+	if (!candidate->votes)
+		candidate->period = gap;
+	candidate->votes += alike(gap, candidate->period) ? 1 : -1;
+	if (alike(gap, candidate->last_gap)) {
+		candidate->covered += candidate->regular++ ? gap : 2 * gap;
+	}
+	candidate->last_gap = gap;
+	candidate->last = place;
+	candidate->count++;
+}
+
+static bool qualifies(const struct candidate *candidate, int64_t dispatches)
+{
+	int64_t turns = candidate->count - 1;
+	return candidate->count >= LEAST_STEPS && candidate->votes &&
+	       3 * candidate->regular >= 2 * (turns - 1) &&
+	       2 * KT_MIN(candidate->covered, turns * candidate->period) + 2 * candidate->period >= dispatches;
+}
+
+/* The outermost cycle wins, and within it the kernel that is seen most and first. */
+static bool outranks(const struct candidate *a, const struct candidate *b)
+{
+	if (!alike(a->period, b->period))
+		return a->period > b->period;
+	return a->count != b->count ? a->count > b->count : a->first < b->first;
+}
+
+static enum kt_status try_mask(struct kt_step_plan *plan, const dispatch_list *window, uint64_t mask,
+			       struct kt_error *err)
+{
+	KT_AUTO(kt_map_free) struct kt_map known = { 0 };
+	KT_AUTO(kt_vec_free) KT_VEC(struct candidate) candidates = { 0 };
+	uint64_t history = 0;
+	for (int64_t place = 0; place < (int64_t)window->count; place++) {
+		int64_t name = window->items[place].name;
+		uint64_t key = (history & mask) ^ (uint64_t)name * 0xff51afd7ed558ccdU;
+		const uint64_t *index = kt_map_find(&known, key);
+		if (index) {
+			come_round(&candidates.items[*index], place);
+		} else {
+			struct candidate fresh = { history & mask, name, place, place, 1 };
+			KT_TRY(kt_map_put(&known, key, candidates.count, err));
+			KT_TRY(kt_vec_push(&candidates, fresh, err));
+		}
+		history = kt_step_history(history, name);
+	}
+	const struct candidate *best = NULL;
+	for (size_t i = 0; i < candidates.count; i++)
+		if (qualifies(&candidates.items[i], (int64_t)window->count) &&
+		    (!best || outranks(&candidates.items[i], best)))
+			best = &candidates.items[i];
+	if (best && best->period > plan->period && !alike(best->period, plan->period)) {
+		plan->period = best->period;
+		plan->anchor_name = best->name;
+		plan->anchor = best->history;
+		plan->mask = mask;
+	}
+	return KT_OK;
+}
+
+/* A turn such as "a a b a b" has no name of its own, so names are tried with their history too. */
+static enum kt_status plan_kernels(struct kt_step_plan *plan, const dispatch_list *window,
+				   struct kt_error *err)
+{
+	static const uint64_t masks[] = { 0, 0xff, 0xffffff, UINT64_MAX };
+	for (size_t i = 0; i < KT_COUNT(masks) && !plan->period; i++)
+		KT_TRY(try_mask(plan, window, masks[i], err));
+	return KT_OK;
+}
+
+/* The length of "ProfilerStep#12" or "step 3" without its number. */
+static size_t stem_bytes(const char *name)
+{
+	size_t size = strlen(name);
+	while (size && strchr("0123456789 #_-:=/[]()", name[size - 1]))
+		size--;
+	return size;
+}
+
+struct family { /* the markers that share a stem */
+	int64_t count, total_ns;
+};
+
+static bool is_marker(const struct kt_tally *tally)
+{
+	return tally->kind && (strcmp(tally->kind, "marker") == 0 || strcmp(tally->kind, "range") == 0 ||
+			       (strcmp(tally->kind, "mark") == 0 && kt_role_is_step(tally->name)));
+}
+
+/* Markers that call themselves steps come first, then those that take the most time. */
+static enum kt_status choose_marker(struct kt_summary *summary, const char **stem,
+				    struct kt_error *err)
+{
+	KT_AUTO(kt_pool_free) struct kt_pool stems = { 0 };
+	KT_AUTO(kt_vec_free) KT_VEC(struct family) families = { 0 };
+	for (size_t i = 0; i < summary->regions.list.count; i++) {
+		const struct kt_tally *tally = &summary->regions.list.items[i];
+		if (!is_marker(tally))
+			continue;
+		uint32_t number;
+		KT_TRY(kt_pool_add(&stems, tally->name, stem_bytes(tally->name), &number, err));
+		KT_TRY(kt_vec_resize(&families, stems.list.count, err));
+		families.items[number].count += tally->count;
+		families.items[number].total_ns += kt_tally_weight_ns(tally);
+	}
+	const char *best = NULL;
+	int64_t best_ns = 0;
+	for (size_t i = 0; i < families.count; i++) {
+		const struct family *family = &families.items[i];
+		const char *name = stems.list.items[i].data;
+		bool named = kt_role_is_step(name);
+		if (family->count < LEAST_STEPS - named || family->count > MOST_MARKERS)
+			continue;
+		if (!best || (named != kt_role_is_step(best) ? named : family->total_ns > best_ns)) {
+			best = name;
+			best_ns = family->total_ns;
+		}
+	}
+	return best ? kt_summary_text(summary, stem, err, "%s", best) : KT_OK;
+}
+
+static enum kt_status list_family(const struct kt_summary *summary, const char *stem,
+				  struct kt_map *kind_by_name, struct kt_error *err)
+{
+	for (size_t i = 0; i < summary->regions.list.count; i++) {
+		const struct kt_tally *tally = &summary->regions.list.items[i];
+		if (is_marker(tally) && stem_bytes(tally->name) == strlen(stem) &&
+		    strncmp(tally->name, stem, strlen(stem)) == 0)
+			KT_TRY(kt_map_put(kind_by_name, (uint64_t)tally->name_cell,
+					  (uint64_t)tally->kind_cell, err));
+	}
+	return KT_OK;
+}
+
+/* Takes the outermost markers of one thread: the first that has any in the plan's process. */
+static enum kt_status read_markers(struct kt_step_plan *plan, const struct kt_summary *summary,
+				   const char *stem, struct kt_error *err)
+{
+	KT_AUTO(kt_map_free) struct kt_map family = { 0 };
+	KT_TRY(list_family(summary, stem, &family, err));
+	KT_AUTO(kt_ordered_drop) struct kt_ordered *ordered = NULL;
+	KT_TRY(kt_ordered_open(summary->capture, KT_TABLE_regions,
+			       kt_tally_columns(&kt_tally_regions) | KT_BIT(region, pid) | KT_BIT(region, tid),
+			       &ordered, err));
+	int64_t tid = KT_NULL, end_ns = INT64_MIN;
+	for (struct kt_batch batch;;) {
+		KT_TRY(kt_ordered_next(ordered, &batch, err));
+		if (!batch.rows)
+			break;
+		const struct kt_region_columns *regions = &batch.regions;
+		for (size_t row = 0; row < batch.rows; row++) {
+			const uint64_t *kind = kt_map_find(&family, (uint64_t)regions->name[row]);
+			if (!kind || *kind != (uint64_t)regions->kind[row] || regions->start_ns[row] < end_ns ||
+			    (plan->pid != KT_NULL && regions->pid[row] != plan->pid) ||
+			    (plan->bounds_ns.count && regions->tid[row] != tid))
+				continue;
+			tid = regions->tid[row];
+			end_ns = KT_MAX(regions->start_ns[row], regions->end_ns[row]);
+			KT_TRY(kt_vec_push(&plan->bounds_ns, regions->start_ns[row], err));
+		}
+	}
+	if (plan->bounds_ns.count && end_ns > plan->bounds_ns.items[plan->bounds_ns.count - 1])
+		KT_TRY(kt_vec_push(&plan->bounds_ns, end_ns, err));
+	return KT_OK;
+}
+
+/* A marker of another name is the step only if it goes on for half of the GPU's work. */
+static bool markers_fit(const struct kt_step_plan *plan, const struct kt_summary *summary,
+			const char *stem)
+{
+	size_t count = plan->bounds_ns.count;
+	if (count < LEAST_STEPS || !kt_span_is_sound(plan->bounds_ns.items[0], plan->bounds_ns.items[count - 1]))
+		return false;
+	int64_t from_ns = INT64_MAX, to_ns = INT64_MIN;
+	kt_capture_time_range(summary->capture, KT_TABLE_kernels, &from_ns, &to_ns);
+	if (from_ns > to_ns || kt_role_is_step(stem))
+		return true;
+	return KT_MIN(to_ns, plan->bounds_ns.items[count - 1]) - KT_MAX(from_ns, plan->bounds_ns.items[0]) >=
+	       (to_ns - from_ns) / 2;
+}
+
+enum kt_status kt_step_plan_make(struct kt_step_plan *plan, struct kt_summary *summary,
+				 struct kt_error *err)
+{
+	plan->device = plan->pid = KT_NULL;
+	KT_AUTO(kt_vec_free) dispatch_list window = { 0 };
+	KT_TRY(read_window(summary->capture, &window, err));
+	KT_TRY(keep_busiest(plan, &window, err));
+
+	const char *stem = NULL;
+	KT_TRY(choose_marker(summary, &stem, err));
+	if (stem)
+		KT_TRY(read_markers(plan, summary, stem, err));
+	if (stem && markers_fit(plan, summary, stem)) {
+		plan->marker = stem;
+		return KT_OK;
+	}
+	plan->bounds_ns.count = 0;
+	return plan_kernels(plan, &window, err);
+}

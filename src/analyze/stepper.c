@@ -1,0 +1,243 @@
+#include "analyze/stepper.h"
+
+#include <string.h>
+
+#include "analyze/series.h"
+#include "base/text.h"
+
+void kt_stepper_free(struct kt_stepper *stepper)
+{
+	kt_vec_free(&stepper->plan.bounds_ns);
+	kt_vec_free(&stepper->first);
+	kt_vec_free(&stepper->sample);
+	kt_vec_free(&stepper->slowest);
+	kt_vec_free(&stepper->bins);
+}
+
+/* 64 bins to a doubling. */
+static size_t bin_of(int64_t ns)
+{
+	int shift = 57 - __builtin_clzll((uint64_t)ns | 64);
+	return (size_t)(shift * 64 + (ns >> shift));
+}
+
+static int slowest_first(const void *left, const void *right)
+{
+	const struct kt_step *a = left, *b = right;
+	return KT_ORDER(b->duration_ns, a->duration_ns) ?: KT_ORDER(a->number, b->number);
+}
+
+static bool on_stride(const struct kt_stepper *stepper, int64_t number)
+{
+	/* Hashed, so that a program's own rhythm cannot fall in with the sample's. */
+	return !stepper->stride_bits ||
+	       !((uint64_t)number * 0x9e3779b97f4a7c15U >> (64 - stepper->stride_bits));
+}
+
+static void thin_sample(struct kt_stepper *stepper)
+{
+	stepper->stride_bits++;
+	size_t kept = 0;
+	for (size_t i = 0; i < stepper->sample.count; i++)
+		if (on_stride(stepper, stepper->sample.items[i].number))
+			stepper->sample.items[kept++] = stepper->sample.items[i];
+	stepper->sample.count = kept;
+}
+
+static enum kt_status keep_step(struct kt_stepper *stepper, const struct kt_odometer *end,
+				struct kt_error *err)
+{
+	const struct kt_odometer *start = &stepper->start;
+	struct kt_step step = {
+		.number = stepper->count,
+		.place = { start->time_ns, end->time_ns, stepper->plan.device, stepper->plan.pid, KT_NULL },
+		.duration_ns = end->time_ns - start->time_ns,
+		.dispatches = end->dispatches - start->dispatches,
+		.busy_ns = end->busy_ns - start->busy_ns,
+	};
+	for (int cause = 0; cause < KT_CAUSE_COUNT; cause++)
+		step.idle_ns[cause] = end->idle_ns[cause] - start->idle_ns[cause];
+	if (stepper->sample.count == KT_SAMPLED_STEPS)
+		thin_sample(stepper);
+	if (on_stride(stepper, step.number))
+		KT_TRY(kt_vec_push(&stepper->sample, step, err));
+	if (step.number <= KT_FIRST_STEPS)
+		return kt_vec_push(&stepper->first, step, err);
+	if (step.duration_ns <= stepper->least_slowest_ns)
+		return KT_OK;
+	KT_TRY(kt_vec_push(&stepper->slowest, step, err));
+	if (stepper->slowest.count == 4 * KT_SLOWEST_STEPS) {
+		kt_vec_sort(&stepper->slowest, slowest_first);
+		stepper->slowest.count = KT_SLOWEST_STEPS;
+		stepper->least_slowest_ns = stepper->slowest.items[KT_SLOWEST_STEPS - 1].duration_ns;
+	}
+	return KT_OK;
+}
+
+enum kt_status kt_stepper_cut(struct kt_stepper *stepper, const struct kt_odometer *at,
+			      struct kt_error *err)
+{
+	if (stepper->open && kt_span_is_sound(stepper->start.time_ns, at->time_ns)) {
+		if (!stepper->count++)
+			KT_TRY(kt_vec_resize(&stepper->bins, KT_DURATION_BINS, err));
+		int64_t ns = at->time_ns - stepper->start.time_ns;
+		stepper->bins.items[bin_of(ns)]++;
+		stepper->end_ns = at->time_ns;
+		if (stepper->count <= KT_FIRST_STEPS || ns > stepper->least_slowest_ns ||
+		    on_stride(stepper, stepper->count))
+			KT_TRY(keep_step(stepper, at, err));
+	}
+	stepper->start = *at;
+	stepper->open = true;
+	return KT_OK;
+}
+
+/* Sets the typical step and the percentiles from the steps after the warm-up, and returns the last
+ * bin that is not slow: a fifth over the median, or three interquartile ranges if that is more. */
+static enum kt_status measure_steady(const struct kt_stepper *stepper, struct kt_steps *steps,
+				     size_t *usual_bin, struct kt_error *err)
+{
+	KT_AUTO(kt_vec_free) KT_VEC(struct kt_step) steady = { 0 };
+	for (size_t i = 0; i < stepper->sample.count; i++)
+		if (stepper->sample.items[i].number > steps->warm_up_count)
+			KT_TRY(kt_vec_push(&steady, stepper->sample.items[i], err));
+	if (!steady.count)
+		return kt_fail(err, KT_CORRUPT, "no step was sampled");
+	steps->sample.count = 0;
+	size_t wanted = KT_MIN(steady.count, KT_SERIES_POINTS);
+	for (size_t i = 0; i < wanted; i++)
+		KT_TRY(kt_vec_push(&steps->sample, steady.items[i * steady.count / wanted].place, err));
+
+	kt_vec_sort(&steady, slowest_first);
+	size_t last = steady.count - 1;
+	steps->typical = steady.items[steady.count / 2];
+	steps->high_ns = steady.items[steady.count / 10].duration_ns;
+	steps->low_ns = steady.items[last - steady.count / 10].duration_ns;
+	int64_t median_ns = steps->typical.duration_ns;
+	int64_t spread_ns = steady.items[steady.count / 4 + (last > 0 && last < 3)].duration_ns -
+			    steady.items[last - steady.count / 4].duration_ns;
+	*usual_bin = bin_of(median_ns + KT_MAX(median_ns / 5, 3 * spread_ns));
+	return KT_OK;
+}
+
+/* The warm-up is the slow steps at the very start, up to half of all. */
+static void find_warm_up(struct kt_stepper *stepper, struct kt_steps *steps, size_t usual_bin)
+{
+	size_t count = 0, most = KT_MIN(stepper->first.count - 1, (size_t)stepper->count / 2);
+	for (; count < most && bin_of(stepper->first.items[count].duration_ns) > usual_bin; count++) {
+		steps->warm_up_ns += stepper->first.items[count].duration_ns;
+		stepper->bins.items[bin_of(stepper->first.items[count].duration_ns)]--;
+	}
+	steps->warm_up_count = (int64_t)count;
+	steps->steady = stepper->first.items[count].place;
+	steps->steady.end_ns = stepper->end_ns;
+}
+
+static enum kt_status find_slow(struct kt_stepper *stepper, struct kt_steps *steps, size_t usual_bin,
+				struct kt_error *err)
+{
+	for (size_t bin = usual_bin + 1; bin < KT_DURATION_BINS; bin++)
+		steps->slow_count += stepper->bins.items[bin];
+	for (size_t i = (size_t)steps->warm_up_count; i < stepper->first.count; i++)
+		KT_TRY(kt_vec_push(&stepper->slowest, stepper->first.items[i], err));
+	kt_vec_sort(&stepper->slowest, slowest_first);
+	for (int64_t i = 0; i < KT_MIN(steps->slow_count, KT_SLOWEST_STEPS); i++)
+		KT_TRY(kt_vec_push(&steps->slowest, stepper->slowest.items[i], err));
+	return KT_OK;
+}
+
+/* Adds a part of a step's excess if it is a tenth of the whole. */
+static void add_part(struct kt_buffer *words, int64_t part_ns, int64_t excess_ns, const char *what,
+		     const char *name)
+{
+	if (part_ns > 0 && part_ns >= excess_ns / 10)
+		kt_buffer_printf(words, "%s%s more %s%s", words->size ? ", " : "",
+				 kt_text_duration((double)part_ns).text, what, name);
+}
+
+/* `series` holds each kernel's time in this step, at `point`, and in the typical one. */
+static enum kt_status describe(struct kt_summary *summary, struct kt_step *step,
+			       const struct kt_series *series, size_t point, size_t typical_point,
+			       struct kt_error *err)
+{
+	const struct kt_step *typical = &summary->steps.typical;
+	int64_t excess_ns = step->duration_ns - typical->duration_ns, kernel_ns = 0;
+	const char *kernel = "";
+	for (size_t i = 0; i < series->names; i++) {
+		const double *ns = kt_series_of(series, i);
+		if (ns[point] - ns[typical_point] > (double)kernel_ns) {
+			kernel_ns = (int64_t)KT_MIN(ns[point] - ns[typical_point], 0x1p62);
+			kernel = summary->kernels.list.items[i].label;
+		}
+	}
+	KT_AUTO(kt_buffer_free) struct kt_buffer words = { 0 };
+	int64_t busy_ns = step->busy_ns - typical->busy_ns, rest_ns = excess_ns - busy_ns;
+	kernel_ns = KT_MIN(kernel_ns, busy_ns);
+	add_part(&words, kernel_ns, excess_ns, "in ", kernel);
+	add_part(&words, busy_ns - kernel_ns, excess_ns, words.size ? "in other " : "in ", "GPU work");
+	for (int cause = 0; cause < KT_CAUSE_COUNT; cause++) {
+		int64_t ns = step->idle_ns[cause] - typical->idle_ns[cause];
+		add_part(&words, ns, excess_ns, "waiting for ", kt_cause_names[cause].words);
+		rest_ns -= ns;
+	}
+	add_part(&words, rest_ns, excess_ns, "on the host", "");
+	if (step->dispatches != typical->dispatches)
+		kt_buffer_printf(&words, "%s%s dispatches rather than %s", words.size ? ", " : "",
+				 kt_text_count(step->dispatches).text,
+				 kt_text_count(typical->dispatches).text);
+	KT_TRY(kt_buffer_status(&words, err));
+	return kt_summary_text(summary, &step->difference, err, "%s",
+			       words.size ? (const char *)words.data : "slower all round");
+}
+
+static int earliest_first(const void *left, const void *right)
+{
+	const struct kt_place *a = left, *b = right;
+	return KT_ORDER(a->start_ns, b->start_ns) ?: KT_ORDER(a->end_ns, b->end_ns);
+}
+
+static size_t point_of(const struct kt_place *places, const struct kt_step *step)
+{
+	size_t point = 0;
+	while (earliest_first(&places[point], &step->place) != 0)
+		point++;
+	return point;
+}
+
+static enum kt_status describe_slowest(struct kt_summary *summary, struct kt_error *err)
+{
+	struct kt_steps *steps = &summary->steps;
+	if (!steps->slowest.count)
+		return KT_OK;
+	struct kt_place places[KT_SLOWEST_STEPS + 1] = { steps->typical.place };
+	for (size_t i = 0; i < steps->slowest.count; i++)
+		places[i + 1] = steps->slowest.items[i].place;
+	qsort(places, steps->slowest.count + 1, sizeof *places, earliest_first);
+	KT_AUTO(kt_series_free) struct kt_series series = { 0 };
+	KT_TRY(kt_series_by_step(&series, summary, &summary->kernels, &kt_tally_kernels, places,
+				 steps->slowest.count + 1, err));
+	for (size_t i = 0; i < steps->slowest.count; i++) {
+		struct kt_step *step = &steps->slowest.items[i];
+		KT_TRY(describe(summary, step, &series, point_of(places, step),
+				point_of(places, &steps->typical), err));
+	}
+	return KT_OK;
+}
+
+enum kt_status kt_stepper_finish(struct kt_stepper *stepper, struct kt_summary *summary,
+				 struct kt_error *err)
+{
+	if (stepper->count < 2)
+		return KT_OK;
+	struct kt_steps *steps = &summary->steps;
+	const struct kt_tally *anchor = kt_tallies_named(&summary->kernels, stepper->plan.anchor_name);
+	steps->count = stepper->count;
+	steps->source = stepper->plan.marker ? "markers" : "kernels";
+	steps->name = stepper->plan.marker ?: anchor ? anchor->short_name : NULL;
+	size_t usual_bin;
+	KT_TRY(measure_steady(stepper, steps, &usual_bin, err));
+	find_warm_up(stepper, steps, usual_bin);
+	KT_TRY(measure_steady(stepper, steps, &usual_bin, err));
+	KT_TRY(find_slow(stepper, steps, usual_bin, err));
+	return describe_slowest(summary, err);
+}

@@ -1,0 +1,40 @@
+/*
+ * Cuts a device's time into steps as the sweep goes by, and says which are typical and which slow.
+ *
+ * It keeps the first steps, the slowest and an even sample, so its memory is flat. Percentiles are
+ * exact up to KT_SAMPLED_STEPS steps, and come from the sample beyond; counts are always exact.
+ */
+#pragma once
+
+#include "analyze/step_plan.h"
+
+enum {
+	KT_SAMPLED_STEPS = 4096,
+	KT_FIRST_STEPS = 256,
+	KT_SLOWEST_STEPS = 5,
+	KT_DURATION_BINS = 64 * 64,
+};
+
+struct kt_odometer { /* a device's totals up to one moment */
+	int64_t time_ns, dispatches, busy_ns;
+	int64_t idle_ns[KT_CAUSE_COUNT];
+};
+
+struct kt_stepper { /* zeroed, then its plan made */
+	struct kt_step_plan plan;
+	bool open; /* a step has begun, at `start` */
+	struct kt_odometer start;
+	int64_t count, end_ns;
+	KT_VEC(struct kt_step) first, sample, slowest; /* the last of those after the first */
+	unsigned stride_bits;
+	int64_t least_slowest_ns;
+	KT_VEC(int64_t) bins;
+};
+
+void kt_stepper_free(struct kt_stepper *stepper);
+/* Ends the open step, if there is one, and begins the next. */
+KT_MUST_CHECK enum kt_status kt_stepper_cut(struct kt_stepper *stepper,
+					    const struct kt_odometer *at, struct kt_error *err);
+/* Fills the summary's steps; its kernels must be tallied. */
+KT_MUST_CHECK enum kt_status kt_stepper_finish(struct kt_stepper *stepper,
+					       struct kt_summary *summary, struct kt_error *err);
