@@ -98,6 +98,7 @@ static void walk(struct kt_blame *blame, const struct kt_gap *gap,
 			continue;
 		}
 		charge(verdict, cause, end_ns - at_ns);
+		verdict->freed |= call->role == KT_CALL_FREE;
 		/* An asynchronous copy before a synchronisation did not block. */
 		if (cause != KT_CAUSE_COPY || culprit == KT_CAUSE_LAUNCH)
 			culprit = cause;
@@ -114,6 +115,7 @@ void kt_blame_gap(struct kt_blame *blame, struct kt_gap *gap, struct kt_verdict 
 								 : &blame->threads.items[gap->usual_thread];
 	enum kt_cause queued = gap->beside_collective ? KT_CAUSE_COMMUNICATION : KT_CAUSE_QUEUED;
 	verdict->causes = 0;
+	verdict->freed = false;
 	if (!thread || thread->pid != gap->place.pid || gap->correlation_id == KT_NULL) {
 		charge(verdict, KT_CAUSE_UNKNOWN, to_ns - from_ns);
 		return;

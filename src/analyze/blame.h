@@ -90,6 +90,7 @@ struct kt_gap {
 struct kt_verdict {
 	unsigned causes; /* a bit for each member of `ns` that is set */
 	int64_t ns[KT_CAUSE_COUNT];
+	bool freed; /* the host freed memory meanwhile */
 };
 
 /* Shares the whole gap out among causes, and sets its place's tid. */

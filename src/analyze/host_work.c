@@ -4,7 +4,7 @@
 
 #include "analyze/role.h"
 #include "analyze/tally.h"
-#include "capture/scan.h"
+#include "base/map.h"
 #include "symbols/demangle.h"
 
 static int64_t length_ns(const struct kt_place *place)

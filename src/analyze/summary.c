@@ -1,8 +1,8 @@
 #include "analyze/summary.h"
 
-#include <stdarg.h>
 #include <string.h>
 
+#include "analyze/findings.h"
 #include "analyze/sweep.h"
 #include "analyze/tally.h"
 #include "capture/scan.h"
@@ -18,14 +18,11 @@ const struct kt_cause_name kt_cause_names[KT_CAUSE_COUNT] = {
 	[KT_CAUSE_UNKNOWN] = { "unknown", "something not recorded" },
 };
 
-enum kt_status kt_summary_text(struct kt_summary *summary, const char **text, struct kt_error *err,
-			       const char *format, ...)
+enum kt_status kt_summary_vtext(struct kt_summary *summary, const char **text, struct kt_error *err,
+				const char *format, va_list arguments)
 {
-	va_list arguments;
-	va_start(arguments, format);
 	char *made;
 	int size = vasprintf(&made, format, arguments);
-	va_end(arguments);
 	if (size < 0)
 		return kt_fail_memory(err);
 	uint32_t number;
@@ -33,6 +30,16 @@ enum kt_status kt_summary_text(struct kt_summary *summary, const char **text, st
 	free(made);
 	if (status == KT_OK)
 		*text = summary->texts.list.items[number].data;
+	return status;
+}
+
+enum kt_status kt_summary_text(struct kt_summary *summary, const char **text, struct kt_error *err,
+			       const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	enum kt_status status = kt_summary_vtext(summary, text, err, format, arguments);
+	va_end(arguments);
 	return status;
 }
 
@@ -142,6 +149,7 @@ enum kt_status kt_summary_read(struct kt_summary *summary, const struct kt_captu
 	KT_TRY(read_regions(summary, err));
 	KT_AUTO(kt_vec_free) kt_evidence_list evidence = { 0 };
 	KT_TRY(kt_sweep(summary, &evidence, err));
+	KT_TRY(kt_findings_make(summary, &evidence, err));
 	kt_vec_sort(&summary->devices, compare_devices);
 	return KT_OK;
 }

@@ -8,6 +8,8 @@
  */
 #pragma once
 
+#include <stdarg.h>
+
 #include "base/json.h"
 #include "base/pool.h"
 #include "capture/reader.h"
@@ -155,3 +157,5 @@ void kt_place_write_json(const struct kt_place *place, struct kt_json *json, con
 KT_MUST_CHECK KT_PRINTF(4) enum kt_status
 	kt_summary_text(struct kt_summary *summary, const char **text, struct kt_error *err,
 			const char *format, ...);
+KT_MUST_CHECK __attribute__((format(printf, 4, 0))) enum kt_status
+kt_summary_vtext(struct kt_summary *summary, const char **text, struct kt_error *err, const char *format, va_list arguments);

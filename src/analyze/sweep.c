@@ -189,6 +189,7 @@ static void book_gap(struct sweep *sweep, const struct kt_gap *gap, const struct
 	struct kt_evidence *evidence = &sweep->evidence->items[sweep->lane];
 	struct lane *lane = &sweep->lanes.items[sweep->lane];
 	device->idle_ns += gap->place.end_ns - gap->place.start_ns;
+	evidence->gaps_with_frees += verdict->freed;
 	for (unsigned causes = verdict->causes; causes; causes &= causes - 1) {
 		enum kt_cause cause = __builtin_ctz(causes);
 		int64_t ns = verdict->ns[cause];
