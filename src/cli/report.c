@@ -1,0 +1,60 @@
+#include "cli/report.h"
+
+#include "cli/console.h"
+#include "cli/sheet.h"
+#include "import/import.h"
+
+static enum kt_status print_json(const struct kt_report *report, struct kt_error *err)
+{
+	KT_AUTO(kt_json_close) struct kt_json json = { 0 };
+	KT_TRY(kt_json_open(&json, report->stream, true, err));
+	return kt_summary_write_json(report->summary, &json, NULL, err);
+}
+
+static enum kt_status run(struct kt_arguments *arguments, struct kt_error *err)
+{
+	enum kt_format format;
+	KT_TRY(kt_arguments_format(arguments, &format, err));
+	const char *const *paths = (const char *const *)arguments->operands;
+	size_t count = (size_t)arguments->operand_count;
+	if (!count) {
+		static const char *const usual[] = { KT_DEFAULT_CAPTURE };
+		if (access(KT_DEFAULT_CAPTURE, F_OK) != 0)
+			return kt_fail_hint(err, KT_IO, "name a file, or make one: kerntap record -- PROGRAM",
+					    "there is no " KT_DEFAULT_CAPTURE " in this folder");
+		paths = usual;
+		count = 1;
+	}
+	KT_AUTO(kt_capture_drop) struct kt_capture *capture = NULL;
+	KT_TRY(kt_open_any(paths, count, &kt_console, &capture, err));
+	KT_AUTO(kt_summary_free) struct kt_summary summary = { 0 };
+	KT_TRY(kt_summary_read(&summary, capture, err));
+	kt_console_clear();
+
+	bool imported = access(kt_capture_path(capture), F_OK) != 0 || count > 1;
+	struct kt_report report = { stdout, &summary, imported ? NULL : paths[0],
+				    kt_arguments_has(arguments, "all") };
+	if (format == KT_FORMAT_JSON)
+		return print_json(&report, err);
+	return format == KT_FORMAT_CSV ? kt_report_csv(&report, err) : kt_report_text(&report, err);
+}
+
+static const struct kt_option options[] = {
+	KT_FORMAT_OPTION,
+	{ "all", 'a', NULL, "print every row, rather than one screen (CSV and JSON always do)" },
+	{ 0 },
+};
+
+const struct kt_command kt_command_report = {
+	.name = "report",
+	.operands = "[FILE...]",
+	.summary = "Say where the time went, and what to change",
+	.description = "FILE is a capture (default: " KT_DEFAULT_CAPTURE "), or anything that import reads.\n"
+		       "Several files are taken as parts of one run.\n\n"
+		       "  kerntap report\n"
+		       "  kerntap report trace.json.gz --all\n"
+		       "  kerntap report run_kernel_trace.csv run_hip_api_trace.csv --format json",
+	.groups = KT_OPTIONS(options),
+	.most_operands = -1,
+	.run = run,
+};
