@@ -1,7 +1,8 @@
 /*
  * Turns a chunk's rows into its payload and back. It knows columns only by number, type and role.
  *
- * Threads: a codec holds scratch memory, so each thread needs its own.
+ * Threads: a codec holds scratch memory, so each thread needs its own. It either encodes or
+ *          decodes.
  * Trust:   the decoder takes any bytes, and fails with KT_CORRUPT on those it did not write.
  */
 #pragma once
@@ -15,7 +16,7 @@ struct kt_codec *kt_codec_create(void); /* NULL when memory runs out */
 void kt_codec_destroy(struct kt_codec *codec);
 
 struct kt_codec_column {
-	struct kt_slot id; /* a slot, or a column of the table: its name and KT_NULL */
+	struct kt_slot id; /* a slot, or a column of the table: its kt_schema_id and KT_NULL */
 	bool is_slot;
 	enum kt_type type;
 	enum kt_role role;
@@ -40,3 +41,6 @@ KT_MUST_CHECK enum kt_status kt_codec_begin(struct kt_codec *codec, struct kt_cu
 /* Decodes one column of that list. Its cells last until the next kt_codec_begin. */
 KT_MUST_CHECK enum kt_status kt_codec_decode(struct kt_codec *codec, size_t column,
 					     const union kt_cell **cells, struct kt_error *err);
+
+/* Straight after decoding a column: every value that it holds, often in far fewer cells. */
+const union kt_cell *kt_codec_values(const struct kt_codec *codec, size_t column, size_t *count);

@@ -32,7 +32,7 @@ struct kt_file_header {
 
 enum kt_chunk_kind {
 	KT_CHUNK_TEXT = 1, /* `rows` strings, numbered from `first_row` */
-	KT_CHUNK_TABLE,	   /* `rows` rows of the table whose name is string `table` */
+	KT_CHUNK_TABLE,	   /* `rows` rows of the table whose kt_schema_id is `table` */
 	KT_CHUNK_END,	   /* the writer finished; `first_row` counts the chunks before this one */
 };
 

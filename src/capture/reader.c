@@ -121,7 +121,7 @@ static enum kt_status load_texts(struct kt_capture *capture, const struct kt_chu
 	/* Names lost before these get a placeholder each; no file holds many more than it has
 	 * bytes. */
 	if (size > KT_MOST_PAYLOAD_BYTES || header->first_row < capture->texts.count ||
-	    header->first_row > capture->health.file_bytes * 16)
+	    header->first_row - capture->texts.count > capture->health.file_bytes * 16)
 		return KT_CORRUPT;
 	KT_TRY(kt_vec_reserve(&capture->text_blocks, capture->text_blocks.count + 1, err));
 	char *block = calloc(1, size + 1);
@@ -184,8 +184,11 @@ static enum kt_status sort_into_tables(struct kt_capture *capture, const struct 
 		const struct kt_index_entry *entry = &index->entries.items[i];
 		if (entry->replaced)
 			continue;
-		int table = kt_schema_find_table(kt_capture_text(capture, entry->header.table));
-		if (table < 0) {
+		int table = 0;
+		while (table < KT_TABLE_COUNT &&
+		       kt_schema_id(kt_schema[table].name) != entry->header.table)
+			table++;
+		if (table == KT_TABLE_COUNT) {
 			capture->health.unknown_chunks++;
 			continue;
 		}

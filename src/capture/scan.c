@@ -7,6 +7,7 @@ struct kt_scan {
 	const struct kt_capture *capture;
 	enum kt_table table;
 	uint64_t wanted;
+	uint32_t ids[KT_MOST_COLUMNS];
 	int64_t from_ns, to_ns;
 	const struct kt_chunk *chunks;
 	size_t chunk_count, next;
@@ -26,6 +27,8 @@ enum kt_status kt_scan_open(const struct kt_capture *capture, enum kt_table tabl
 	scan->capture = capture;
 	scan->table = table;
 	scan->wanted = columns;
+	for (size_t i = 0; i < kt_schema[table].column_count; i++)
+		scan->ids[i] = kt_schema_id(kt_schema[table].columns[i].name);
 	scan->chunks = kt_capture_chunks(capture, table, &scan->chunk_count);
 	kt_scan_narrow(scan, INT64_MIN, INT64_MAX);
 	*out = KT_TAKE(scan);
@@ -57,14 +60,15 @@ static bool names_a_text(int64_t cell, size_t text_count)
 }
 
 /* Callers index arrays by text cells, so none may point past the capture's strings. */
-static enum kt_status bound_texts(struct kt_scan *scan, size_t column, struct kt_batch *batch,
-				  struct kt_error *err)
+static enum kt_status bound_texts(struct kt_scan *scan, size_t stored, size_t column,
+				  struct kt_batch *batch, struct kt_error *err)
 {
+	size_t count = kt_capture_text_count(scan->capture), value_count;
 	const union kt_cell *cells = batch->columns[column];
-	size_t count = kt_capture_text_count(scan->capture);
+	const union kt_cell *values = kt_codec_values(scan->codec, stored, &value_count);
 	bool sound = true;
-	for (size_t row = 0; row < batch->rows; row++)
-		sound &= names_a_text(cells[row].integer, count);
+	for (size_t i = 0; i < value_count; i++)
+		sound &= names_a_text(values[i].integer, count);
 	if (sound)
 		return KT_OK;
 	KT_TRY(kt_vec_resize(&scan->made[column], batch->rows, err));
@@ -100,21 +104,23 @@ static enum kt_status decode_columns(struct kt_scan *scan, struct kt_batch *out,
 
 	scan->slots.count = scan->slot_columns.count = 0;
 	for (size_t i = 0; i < stored_count; i++) {
-		if ((uint64_t)stored[i].id.name >= kt_capture_text_count(scan->capture))
-			continue; /* its name was lost */
-		if (stored[i].is_slot && stored[i].type == KT_TYPE_REAL) {
+		if (stored[i].is_slot) {
+			if (stored[i].type != KT_TYPE_REAL ||
+			    (uint64_t)stored[i].id.name >= kt_capture_text_count(scan->capture))
+				continue; /* its name was lost */
 			KT_TRY(kt_vec_push(&scan->slots, stored[i].id, err));
 			KT_TRY(kt_vec_push(&scan->slot_columns, i, err));
 			continue;
 		}
-		int column = kt_schema_find_column(
-			scan->table, kt_capture_text(scan->capture, stored[i].id.name));
-		if (column < 0 || !(scan->wanted >> column & 1) ||
+		size_t column = 0;
+		while (column < schema->column_count && scan->ids[column] != stored[i].id.name)
+			column++;
+		if (column == schema->column_count || !(scan->wanted >> column & 1) ||
 		    schema->columns[column].type != stored[i].type)
 			continue;
 		KT_TRY(kt_codec_decode(scan->codec, i, &out->columns[column], err));
 		if (stored[i].type == KT_TYPE_TEXT)
-			KT_TRY(bound_texts(scan, (size_t)column, out, err));
+			KT_TRY(bound_texts(scan, i, column, out, err));
 	}
 	for (size_t column = 0; column < schema->column_count; column++)
 		if (scan->wanted >> column & 1 && !out->columns[column])

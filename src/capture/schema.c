@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/hash.h"
 #include "base/scope.h"
 
 #define NULL_INT KT_NULL
@@ -32,6 +33,11 @@ const struct kt_table_schema kt_schema[KT_TABLE_COUNT] = {
 #include "capture/expand.h"
 };
 /* NOLINTEND(readability-duplicate-include) */
+
+uint32_t kt_schema_id(const char *name)
+{
+	return (uint32_t)kt_hash(name, strlen(name));
+}
 
 int kt_schema_find_table(const char *name)
 {

@@ -27,6 +27,7 @@ enum kt_role {
 	KT_ROLE_START,	/* the row's time; at most one */
 	KT_ROLE_END,	/* the end of its span; at most one */
 	KT_ROLE_VALUE,	/* near the others of its group */
+	KT_ROLE_DEPTH,	/* how many spans enclose the row's; at most one */
 };
 
 union kt_cell {
@@ -77,6 +78,9 @@ struct kt_table_schema {
 };
 
 extern const struct kt_table_schema kt_schema[KT_TABLE_COUNT];
+
+/* What a file calls a table or a column: a hash of the name, which needs no text to be intact. */
+uint32_t kt_schema_id(const char *name);
 
 /* Each returns -1 if there is none. */
 int kt_schema_find_table(const char *name);

@@ -5,17 +5,28 @@
 
 #include "base/pool.h"
 #include "base/text.h"
-#include "capture/codec.h"
-#include "capture/format.h"
-#include "capture/overview.h"
+#include "capture/job.h"
 #include "capture/store.h"
+
+enum {
+	WORKERS = 2, /* kernels and their calls fill their chunks at about the same moment */
+	LEAST_BACKGROUND_CELLS = 1 << 15,
+	TEXT_CHUNK_BYTES = 1 << 16, /* all that one damaged byte can take with it */
+};
+
+typedef KT_VEC(union kt_cell) cell_list;
+
+struct worker {
+	struct kt_job job;
+	cell_list cells; /* a background job's rows; later, a series' next buffer */
+};
 
 /* Rows with the same columns, waiting to fill a chunk. */
 struct series {
 	enum kt_table table;
 	uint32_t number;
 	KT_VEC(struct kt_codec_column) columns;
-	KT_VEC(union kt_cell) cells;
+	cell_list cells;
 	size_t rows, most_rows;
 	size_t flushed_rows; /* how many of them provisional chunks hold */
 	uint64_t first_row;
@@ -23,7 +34,8 @@ struct series {
 
 struct kt_writer {
 	struct kt_store *store;
-	struct kt_codec *codec;
+	struct worker workers[WORKERS];
+	size_t oldest, busy; /* chunks reach the file in the order that they were started */
 	struct kt_buffer payload;
 	struct kt_pool texts;
 	size_t stored_texts;
@@ -38,7 +50,7 @@ enum kt_status kt_writer_open(const char *path, enum kt_writer_mode mode, struct
 			      struct kt_error *err)
 {
 	KT_AUTO(kt_writer_drop) struct kt_writer *writer = calloc(1, sizeof *writer);
-	if (!writer || !(writer->codec = kt_codec_create()))
+	if (!writer)
 		return kt_fail_memory(err);
 	KT_TRY(kt_vec_resize(&writer->series, KT_TABLE_COUNT, err));
 	KT_TRY(kt_store_open(path, mode == KT_WRITE_LIVE, &writer->store, err));
@@ -51,6 +63,10 @@ void kt_writer_destroy(struct kt_writer *writer)
 {
 	if (!writer)
 		return;
+	for (size_t i = 0; i < WORKERS; i++) {
+		kt_job_free(&writer->workers[i].job);
+		kt_vec_free(&writer->workers[i].cells);
+	}
 	for (size_t i = 0; i < writer->series.count; i++) {
 		kt_vec_free(&writer->series.items[i].columns);
 		kt_vec_free(&writer->series.items[i].cells);
@@ -61,7 +77,6 @@ void kt_writer_destroy(struct kt_writer *writer)
 	kt_pool_free(&writer->sets);
 	kt_pool_free(&writer->texts);
 	kt_buffer_free(&writer->payload);
-	kt_codec_destroy(writer->codec);
 	kt_store_destroy(writer->store);
 	free(writer);
 }
@@ -108,7 +123,7 @@ static enum kt_status store_texts(struct kt_writer *writer, struct kt_error *err
 						  .first_row = writer->stored_texts };
 		KT_AUTO(kt_buffer_free) struct kt_buffer plain = { 0 };
 		for (; writer->stored_texts < writer->texts.list.count &&
-		       plain.size < KT_MOST_TEXT_BYTES;
+		       plain.size < TEXT_CHUNK_BYTES;
 		     header.rows++) {
 			const struct kt_pool_item *text =
 				&writer->texts.list.items[writer->stored_texts++];
@@ -127,39 +142,30 @@ static enum kt_status store_texts(struct kt_writer *writer, struct kt_error *err
 	return KT_OK;
 }
 
-static void find_time_range(const struct kt_codec_block *block, struct kt_chunk_header *header)
+/* Stores the oldest chunk that is being encoded. */
+static enum kt_status settle_one(struct kt_writer *writer, struct kt_error *err)
 {
-	header->min_ns = INT64_MAX;
-	header->max_ns = INT64_MIN;
-	for (size_t i = 0; i < block->column_count; i++) {
-		if (block->columns[i].role != KT_ROLE_START &&
-		    block->columns[i].role != KT_ROLE_END)
-			continue;
-		for (size_t row = 0; row < block->rows; row++) {
-			int64_t ns = block->cells[row * block->column_count + i].integer;
-			if (ns != KT_NULL) {
-				header->min_ns = KT_MIN(header->min_ns, ns);
-				header->max_ns = KT_MAX(header->max_ns, ns);
-			}
-		}
+	struct kt_job *job = &writer->workers[writer->oldest].job;
+	writer->oldest = --writer->busy ? (writer->oldest + 1) % WORKERS : 0;
+	KT_TRY(kt_job_wait(job, err));
+	KT_TRY(kt_store_append(writer->store, &job->header, &job->payload, err));
+
+	KT_AUTO(kt_vec_free) kt_overview_runs runs = job->runs; /* adding them may reuse the job */
+	job->runs = (kt_overview_runs){ 0 };
+	for (size_t i = 0; i < runs.count; i++) {
+		KT_TRY(kt_writer_text(writer, kt_schema[job->table].name, &runs.items[i].source,
+				      err));
+		runs.items[i].chunk = job->header.payload_check;
 	}
+	for (size_t i = 0; i < runs.count; i++)
+		KT_TRY(kt_writer_add(writer, KT_TABLE_overview, &runs.items[i], err));
+	return KT_OK;
 }
 
-/* Summarises a full chunk for the viewer. */
-static enum kt_status add_overview(struct kt_writer *writer, enum kt_table table,
-				   const struct kt_codec_block *block,
-				   const struct kt_chunk_header *header, struct kt_error *err)
+static enum kt_status settle(struct kt_writer *writer, size_t most_busy, struct kt_error *err)
 {
-	struct kt_overview_source source = { table, block->rows, block->column_count };
-	for (size_t i = 0; i < block->column_count; i++)
-		source.columns[i] = block->cells + i;
-	KT_AUTO(kt_vec_free) kt_overview_runs runs = { 0 };
-	KT_TRY(kt_overview_for_chunk(&source, header->payload_bytes, &runs, err));
-	for (size_t i = 0; i < runs.count; i++) {
-		runs.items[i].source = header->table;
-		runs.items[i].chunk = header->payload_check;
-		KT_TRY(kt_writer_add(writer, KT_TABLE_overview, &runs.items[i], err));
-	}
+	while (writer->busy > most_busy)
+		KT_TRY(settle_one(writer, err));
 	return KT_OK;
 }
 
@@ -167,51 +173,55 @@ static enum kt_status add_overview(struct kt_writer *writer, enum kt_table table
 static enum kt_status store_rows(struct kt_writer *writer, struct series *series, bool provisional,
 				 struct kt_error *err)
 {
-	size_t from = provisional ? series->flushed_rows : 0;
-	if (from == series->rows)
+	/* Counters' chunks are the largest, so only the first worker ever holds memory for them. */
+	KT_TRY(settle(writer, series->number ? 0 : WORKERS - 1, err));
+	if (series->rows == (provisional ? series->flushed_rows : 0))
 		return KT_OK;
-	int64_t table_name;
-	KT_TRY(kt_writer_text(writer, kt_schema[series->table].name, &table_name, err));
 	KT_TRY(store_texts(writer, err));
 
-	struct kt_codec_block block = { .columns = series->columns.items,
-					.cells = series->cells.items + from * series->columns.count,
-					.column_count = series->columns.count,
-					.rows = series->rows - from,
-					.provisional = provisional };
-	struct kt_chunk_header header = { .kind = KT_CHUNK_TABLE,
-					  .table = (uint32_t)table_name,
+	size_t from = provisional ? series->flushed_rows : 0, rows = series->rows - from;
+	size_t width = series->columns.count;
+	struct worker *worker = &writer->workers[(writer->oldest + writer->busy++) % WORKERS];
+	struct kt_job *job = &worker->job;
+	job->table = series->table;
+	job->is_full = rows == series->most_rows;
+	job->block =
+		(struct kt_codec_block){ series->columns.items, series->cells.items + from * width,
+					 width, rows, provisional };
+	job->header =
+		(struct kt_chunk_header){ .kind = KT_CHUNK_TABLE,
+					  .table = kt_schema_id(kt_schema[series->table].name),
 					  .series = series->number,
-					  .rows = (uint32_t)block.rows,
+					  .rows = (uint32_t)rows,
 					  .first_row = series->first_row + from };
-	find_time_range(&block, &header);
-	writer->payload.size = 0;
-	KT_TRY(kt_codec_encode(writer->codec, &block, &writer->payload, err));
-	KT_TRY(kt_store_append(writer->store, &header, &writer->payload, err));
-	if (block.rows == series->most_rows && kt_lane_columns(series->table))
-		KT_TRY(add_overview(writer, series->table, &block, &header, err));
+	bool in_background = !provisional && rows * width >= LEAST_BACKGROUND_CELLS;
+	if (in_background) {
+		cell_list spare = worker->cells;
+		worker->cells = series->cells;
+		series->cells = spare;
+	}
+	kt_job_start(job, in_background);
 
 	if (!provisional) {
 		if (series->number)
-			writer->counter_cells -= series->rows * series->columns.count;
-		series->first_row += series->rows;
+			writer->counter_cells -= rows * width;
+		series->first_row += rows;
 		series->rows = 0;
 	}
 	series->flushed_rows = series->rows;
 	return KT_OK;
 }
 
-static enum kt_status define_series(struct kt_writer *writer, struct series *series,
-				    enum kt_table table, const struct kt_slot *slots,
-				    size_t slot_count, struct kt_error *err)
+static enum kt_status define_series(struct series *series, enum kt_table table,
+				    const struct kt_slot *slots, size_t slot_count,
+				    struct kt_error *err)
 {
 	series->table = table;
 	for (size_t i = 0; i < kt_schema[table].column_count; i++) {
 		const struct kt_column_schema *schema = &kt_schema[table].columns[i];
-		struct kt_codec_column column = { .id.instance = KT_NULL,
+		struct kt_codec_column column = { .id = { kt_schema_id(schema->name), KT_NULL },
 						  .type = schema->type,
 						  .role = schema->role };
-		KT_TRY(kt_writer_text(writer, schema->name, &column.id.name, err));
 		KT_TRY(kt_vec_push(&series->columns, column, err));
 	}
 	for (size_t i = 0; i < slot_count; i++) {
@@ -220,6 +230,8 @@ static enum kt_status define_series(struct kt_writer *writer, struct series *ser
 	}
 	size_t fitting_rows = KT_CHUNK_CELLS / KT_MAX(series->columns.count, 1);
 	series->most_rows = KT_MIN(KT_CHUNK_ROWS, fitting_rows);
+	if (table == KT_TABLE_overview) /* it can grow while its own chunk waits for a worker */
+		series->most_rows /= 2;
 	return KT_OK;
 }
 
@@ -240,7 +252,7 @@ enum kt_status kt_writer_add(struct kt_writer *writer, enum kt_table table, cons
 {
 	struct series *series = &writer->series.items[table];
 	if (!series->most_rows)
-		KT_TRY(define_series(writer, series, table, NULL, 0, err));
+		KT_TRY(define_series(series, table, NULL, 0, err));
 	return add_row(writer, series, row, NULL, err);
 }
 
@@ -257,8 +269,7 @@ enum kt_status kt_writer_counter_set(struct kt_writer *writer, const struct kt_s
 		return KT_OK;
 	KT_TRY(kt_vec_resize(&writer->series, index + 1, err));
 	writer->series.items[index].number = *set + 1;
-	return define_series(writer, &writer->series.items[index], KT_TABLE_counted, slots, count,
-			     err);
+	return define_series(&writer->series.items[index], KT_TABLE_counted, slots, count, err);
 }
 
 enum kt_status kt_writer_add_counters(struct kt_writer *writer, uint32_t set,
@@ -319,8 +330,11 @@ static enum kt_status store_all(struct kt_writer *writer, bool provisional, stru
 		loss->count = 0;
 	}
 	for (size_t i = 0; i < writer->series.count; i++)
-		KT_TRY(store_rows(writer, &writer->series.items[i], provisional, err));
-	return KT_OK;
+		if (i != KT_TABLE_overview)
+			KT_TRY(store_rows(writer, &writer->series.items[i], provisional, err));
+	KT_TRY(settle(writer, 0, err)); /* which adds the last overviews */
+	KT_TRY(store_rows(writer, &writer->series.items[KT_TABLE_overview], provisional, err));
+	return settle(writer, 0, err);
 }
 
 enum kt_status kt_writer_flush(struct kt_writer *writer, struct kt_error *err)

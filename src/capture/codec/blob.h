@@ -1,0 +1,31 @@
+/* A run of bytes inside a payload: through zstd, or as it is where that is no larger. */
+#pragma once
+
+#include <zstd.h>
+
+#include "base/buffer.h"
+
+enum kt_blob_kind {
+	KT_BLOB_STORED,	  /* noise */
+	KT_BLOB_SYMBOLS,  /* unequal frequencies, where any repeat is chance */
+	KT_BLOB_PATTERNS, /* runs and repeats */
+};
+
+enum { KT_BLOB_PADDING = 16 };
+
+/* A failure stays in `out`. */
+void kt_blob_put(ZSTD_CCtx *zstd, struct kt_buffer *out, const struct kt_buffer *data,
+		 enum kt_blob_kind kind);
+
+/* Replaces the contents of `out`, and leaves KT_BLOB_PADDING zeros after them. */
+KT_MUST_CHECK enum kt_status kt_blob_take(ZSTD_DCtx *zstd, struct kt_cursor *in, size_t most_bytes,
+					  struct kt_buffer *out, struct kt_error *err);
+/* Steps over one. */
+void kt_blob_skip(struct kt_cursor *in);
+
+static inline struct kt_cursor kt_blob_cursor(const struct kt_buffer *blob)
+{
+	return (struct kt_cursor){ blob->data, blob->size, false };
+}
+
+#define kt_fail_payload(err) kt_fail(err, KT_CORRUPT, "its contents are malformed")

@@ -1,0 +1,17 @@
+/* Sums every counter over the dispatches of each kernel, in one pass and in flat memory. */
+#pragma once
+
+#include "base/vec.h"
+#include "capture/reader.h"
+
+struct kt_total {
+	int64_t kernel, device, name; /* cells, as in `counters` */
+	double sum;		      /* over instances and dispatches */
+	int64_t dispatches;	      /* on which it was measured; at least 1 */
+};
+
+typedef KT_VEC(struct kt_total) kt_totals;
+
+/* Replaces `totals` with one for each kernel, device and counter that was measured. */
+KT_MUST_CHECK enum kt_status kt_totals_read(const struct kt_capture *capture, kt_totals *totals,
+					    struct kt_error *err);
