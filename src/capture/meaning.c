@@ -1,0 +1,210 @@
+#include "capture/meaning.h"
+
+#include <ctype.h>
+#include <fnmatch.h>
+#include <string.h>
+
+enum { MOST_NAME_BYTES = 160 };
+
+enum headline {
+	IPC,
+	MIPS,
+	FRONTEND,
+	BACKEND,
+	SPECULATION,
+	RETIRING,
+	READ,
+	WRITE,
+	LLC,
+	CPU_BUSY,
+	CPU_FREQUENCY,
+	GPU_BUSY,
+	GPU_POWER,
+};
+
+const struct kt_headline_name kt_headlines[] = {
+	[IPC] = { "ipc", NULL },
+	[MIPS] = { "mips", "MIPS" },
+	[FRONTEND] = { "frontend_bound", "%" },
+	[BACKEND] = { "backend_bound", "%" },
+	[SPECULATION] = { "bad_speculation", "%" },
+	[RETIRING] = { "retiring", "%" },
+	[READ] = { "memory_read_bandwidth", "MB/s" },
+	[WRITE] = { "memory_write_bandwidth", "MB/s" },
+	[LLC] = { "llc_mpki", NULL },
+	[CPU_BUSY] = { "cpu_busy", "%" },
+	[CPU_FREQUENCY] = { "cpu_frequency", "MHz" },
+	[GPU_BUSY] = { "gpu_busy", "%" },
+	[GPU_POWER] = { "gpu_power", "W" },
+	{ NULL },
+};
+
+static const char ipc_names[] = "ipc avgipc *instructionspercycle insnpercycle";
+static const char cycle_names[] = "cycles cpucycles cyclesu cyclespersec";
+static const char instruction_names[] = "instructions instructionsu instructionspersec mips "
+					"avgmipstotal gigainstructionspersec";
+static const char frequency_names[] = "cpuoperatingfrequencyinghz";
+static const char utilisation_names[] = "cpuutilization%";
+
+static const struct {
+	const char *names;
+	enum headline headline;
+	double scale, offset;
+} headlines[] = {
+	{ ipc_names, IPC, 1 },
+	{ "mips avgmipstotal", MIPS, 1 },
+	{ "instructionspersec instructionsupersec", MIPS, 1e-6 },
+	{ "gigainstructionspersec", MIPS, 1e3 },
+	{ "frontendstalls frontendbound% zen4frontendbound% topdownfrontendbound% "
+	  "topdownlevel1frontendbound tmafrontendbound%",
+	  FRONTEND, 1 },
+	{ "backendstalls backendbound% zen4backendbound% topdownbackendbound% "
+	  "topdownlevel1backendbound tmabackendbound%",
+	  BACKEND, 1 },
+	{ "badspeculation% topdownbadspeculation% topdownlevel1badspeculation tmabadspeculation%",
+	  SPECULATION, 1 },
+	{ "retiring% topdownretiring% topdownlevel1retiring tmaretiring%", RETIRING, 1 },
+	{ "totalmemoryreadbwmbs dramreadbwmbs *memoryreadbandwidthmbps memorybandwidthreadmbsec",
+	  READ, 1 },
+	{ "totalmemorywritebwmbs dramwritebwmbs *memorywritebandwidthmbps memorybandwidthwritembsec",
+	  WRITE, 1 },
+	{ "llcmpki l3cachempki *llcachereadmpki", LLC, 1 },
+	{ "llcmpiincludes*", LLC, 1e3 },
+	{ "%idle", CPU_BUSY, -1, 100 },
+	{ utilisation_names, CPU_BUSY, 1 },
+	{ "cpufreqmhz", CPU_FREQUENCY, 1 },
+	{ frequency_names, CPU_FREQUENCY, 1e3 },
+	{ "utilizationgpu gpubusy", GPU_BUSY, 1 },
+	{ "powerdraw powerdrawaverage gpupower", GPU_POWER, 1 },
+};
+
+/* The first that matches applies. */
+static const struct {
+	const char *names;
+	enum kt_quantity quantity;
+} quantities[] = {
+	{ ipc_names, KT_QUANTITY_PER_CYCLE },
+	{ "*percycle", KT_QUANTITY_PER_CYCLE },
+	{ "kernelcpi", KT_QUANTITY_RATIO },
+	{ "cpi *pki *pkiw* *mpi *mpiincludes* *perinstr* *instruction% *instr%",
+	  KT_QUANTITY_PER_INSTRUCTION },
+	{ "%usr %user %nice %sys %system %iowait %irq %soft %steal %guest %gnice %idle "
+	  "cpuutilization%* utilization* *busy processcpu throttle*",
+	  KT_QUANTITY_SHARE },
+	{ "*%* *bound *stalls *retiring *speculation *ratio *latency* *pertxn", KT_QUANTITY_RATIO },
+	{ "*mips* *bw *bwmbs *bandwidth* *persec *mbs *mbps *mbsec *gflops* muopps *power*watts",
+	  KT_QUANTITY_TOTAL },
+};
+
+static const struct {
+	const char *names, *unit;
+} units[] = {
+	{ "*%* frontendstalls backendstalls topdownlevel1*", "%" },
+	{ "*mbs *mbps *mbsec", "MB/s" },
+	{ "*bytespersec", "B/s" },
+	{ "*persec", "1/s" },
+	{ "*mips*", "MIPS" },
+	{ "*mhz", "MHz" },
+	{ "*ghz", "GHz" },
+	{ "*watts", "W" },
+	{ "temperature*", "C" },
+};
+
+void kt_name_fold(const char *name, char *folded, size_t size)
+{
+	if (!strncmp(name, "metric_", 7)) /* PerfSpect before version 3 */
+		name += 7;
+	size_t used = 0;
+	for (const unsigned char *at = (const unsigned char *)name; *at && used + 1 < size; at++)
+		if ((*at < 128 && isalnum(*at)) || *at == '%')
+			folded[used++] = (char)tolower(*at);
+	folded[used] = 0;
+}
+
+static bool folded_is(const char *folded, const char *words)
+{
+	while (*words) {
+		char word[MOST_NAME_BYTES] = { 0 };
+		size_t size = strcspn(words, " ");
+		memcpy(word, words, KT_MIN(size, sizeof word - 1));
+		if (strchr(word, '*') ? !fnmatch(word, folded, 0) : !strcmp(word, folded))
+			return true;
+		words += size + (words[size] == ' ');
+	}
+	return false;
+}
+
+bool kt_name_is(const char *name, const char *words)
+{
+	char folded[MOST_NAME_BYTES];
+	kt_name_fold(name, folded, sizeof folded);
+	return folded_is(folded, words);
+}
+
+struct kt_meaning kt_meaning_of(const char *name)
+{
+	char folded[MOST_NAME_BYTES];
+	kt_name_fold(name, folded, sizeof folded);
+	struct kt_meaning meaning = { .headline = -1 };
+	for (size_t i = 0; i < KT_COUNT(quantities) && !meaning.quantity; i++)
+		if (folded_is(folded, quantities[i].names))
+			meaning.quantity = quantities[i].quantity;
+	if (!meaning.quantity && strstr(name, "/s") && folded_is(folded, "*s *sec"))
+		meaning.quantity = KT_QUANTITY_TOTAL;
+	for (size_t i = 0; i < KT_COUNT(units) && !meaning.unit; i++)
+		if (folded_is(folded, units[i].names))
+			meaning.unit = units[i].unit;
+	for (size_t i = 0; i < KT_COUNT(headlines) && meaning.headline < 0; i++) {
+		if (folded_is(folded, headlines[i].names)) {
+			meaning.headline = (int)headlines[i].headline;
+			meaning.scale = headlines[i].scale;
+			meaning.offset = headlines[i].offset;
+		}
+	}
+	meaning.instant = folded_is(folded, "cpufreq* memfree memavailable memtotal temperature*");
+	meaning.over_time = meaning.quantity == KT_QUANTITY_TOTAL ||
+			    meaning.quantity >= KT_QUANTITY_PER_CYCLE ||
+			    (meaning.quantity == KT_QUANTITY_SHARE && folded[0] == '%') ||
+			    folded_is(folded, "*rate *throughput* *qps *rps");
+	return meaning;
+}
+
+static const struct kt_timeseries *sibling(const struct kt_timeseries *ratio,
+					   const struct kt_timeseries *series, size_t count,
+					   const char *names)
+{
+	for (const struct kt_timeseries *other = series; other < series + count; other++) {
+		if (other->source != ratio->source || other->axis != ratio->axis ||
+		    !kt_name_is(other->name, names))
+			continue;
+		for (size_t row = 0; row < other->values.count; row++)
+			if (other->values.items[row] > 0)
+				return other;
+	}
+	return NULL;
+}
+
+struct kt_denominator kt_denominator_find(const struct kt_timeseries *ratio,
+					  const struct kt_timeseries *series, size_t count)
+{
+	enum kt_quantity quantity = kt_meaning_of(ratio->name).quantity;
+	if (quantity < KT_QUANTITY_PER_CYCLE)
+		return (struct kt_denominator){ 0 };
+	bool per_cycle = quantity == KT_QUANTITY_PER_CYCLE;
+	const struct kt_timeseries *cycles = sibling(ratio, series, count, cycle_names);
+	const struct kt_timeseries *instructions = sibling(ratio, series, count, instruction_names);
+	const struct kt_timeseries *wanted = per_cycle ? cycles : instructions;
+	const struct kt_timeseries *opposite = per_cycle ? instructions : cycles;
+	if (wanted)
+		return (struct kt_denominator){ wanted };
+
+	const struct kt_timeseries *ipc = sibling(ratio, series, count, ipc_names);
+	if (opposite && ipc)
+		return (struct kt_denominator){ opposite, ipc, per_cycle };
+	/* Unhalted cycles are the frequency times the share of time that the CPUs ran. */
+	const struct kt_timeseries *frequency = sibling(ratio, series, count, frequency_names);
+	const struct kt_timeseries *utilisation = sibling(ratio, series, count, utilisation_names);
+	if (per_cycle && frequency && utilisation)
+		return (struct kt_denominator){ frequency, utilisation };
+	return (struct kt_denominator){ 0 };
+}

@@ -1,0 +1,101 @@
+/* Writes the files that DCPerf's PerfPub does, for the scripts that read them. */
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "cli/window.h"
+
+static enum kt_status open_in(struct kt_output *output, const char *folder, const char *name,
+			      const char *ending, struct kt_error *err)
+{
+	KT_AUTO(kt_buffer_free) struct kt_buffer path = { 0 };
+	kt_buffer_printf(&path, "%s/%.*s%s", folder, (int)strcspn(name, "."), name, ending);
+	KT_TRY(kt_buffer_status(&path, err));
+	return kt_output_open(output, (const char *)path.data, err);
+}
+
+static void add_key(struct kt_buffer *out, const char *key)
+{
+	if (strpbrk(key, "\",\r\n") || (*key && strchr("=+-@\t", *key)))
+		kt_text_add_csv(out, key);
+	else
+		kt_buffer_printf(out, "%s", key);
+	kt_buffer_byte(out, ',');
+}
+
+static void add_facts(struct kt_buffer *out, const struct kt_logbook *run,
+		      enum kt_fact_section section)
+{
+	for (size_t i = 0; i < run->facts.count; i++) {
+		const struct kt_fact *fact = &run->facts.items[i];
+		if (fact->section != section)
+			continue;
+		add_key(out, fact->name);
+		/* A negative number or an option is no formula, and readers expect it unchanged. */
+		if (*fact->value == '-' && !strpbrk(fact->value, "\"(|!"))
+			kt_buffer_printf(out, "\"%s\"", fact->value);
+		else
+			kt_text_add_csv(out, fact->value);
+		kt_buffer_byte(out, '\n');
+	}
+}
+
+static enum kt_status write_overall(const struct kt_window_result *result, const char *folder,
+				    struct kt_error *err)
+{
+	KT_AUTO(kt_buffer_free) struct kt_buffer text = { 0 };
+	add_facts(&text, &result->run, KT_FACT_RESULT);
+	for (size_t i = 0; i < result->window.metrics.count; i++) {
+		const struct kt_window_metric *metric = &result->window.metrics.items[i];
+		add_key(&text, metric->name);
+		kt_buffer_printf(&text, "%s\n",
+				 metric->samples ? kt_text_real(metric->mean).text : "");
+	}
+	kt_buffer_printf(&text, "machine,\n");
+	add_facts(&text, &result->run, KT_FACT_MACHINE);
+	kt_buffer_printf(&text, "benchmark args,\n");
+	add_facts(&text, &result->run, KT_FACT_ARGUMENT);
+	KT_TRY(kt_buffer_status(&text, err));
+
+	KT_AUTO(kt_output_discard) struct kt_output output = { 0 };
+	KT_TRY(open_in(&output, folder, "overall-metrics", ".csv", err));
+	fwrite(text.data, 1, text.size, output.stream);
+	return kt_output_commit(&output, err);
+}
+
+static enum kt_status write_sampled(const struct kt_window_result *result, const struct kt_log *log,
+				    const char *folder, struct kt_error *err)
+{
+	const struct kt_timeseries_set *set = &result->run.set;
+	KT_AUTO(kt_vec_free) KT_VEC(bool) keep = { 0 };
+	for (size_t i = log->first_series; i < log->end_series; i++) {
+		const struct kt_timeseries *series = &set->series.items[i];
+		const struct kt_axis *axis = &set->axes.items[series->axis];
+		if (i > log->first_series && series->axis == series[-1].axis)
+			continue;
+		for (size_t row = 0; row < axis->rows.count; row++) {
+			size_t first = axis->rows.items[row],
+			       end = first + KT_MAX(log->rows_per_time, 1);
+			if (!kt_window_holds(&result->window, series, row))
+				continue;
+			KT_TRY(kt_vec_resize(&keep, KT_MAX(keep.count, end), err));
+			memset(&keep.items[first], true, end - first);
+		}
+	}
+	KT_AUTO(kt_output_discard) struct kt_output output = { 0 };
+	KT_TRY(open_in(&output, folder, basename(log->path), ".sampled.csv", err));
+	KT_TRY(kt_logbook_copy_rows(log, keep.items, keep.count, output.stream, err));
+	return kt_output_commit(&output, err);
+}
+
+enum kt_status kt_window_write_perfpub(const struct kt_window_result *result, const char *folder,
+				       struct kt_error *err)
+{
+	if (mkdir(folder, 0777) != 0 && errno != EEXIST)
+		return kt_fail_errno(err, "%s", folder);
+	for (size_t i = 0; i < result->run.logs.count; i++)
+		if (result->run.logs.items[i].is_table)
+			KT_TRY(write_sampled(result, &result->run.logs.items[i], folder, err));
+	return write_overall(result, folder, err);
+}

@@ -1,0 +1,133 @@
+/* The two JSON files that DCPerf's benchpress leaves beside its monitors' files. */
+#include <yajl/yajl_tree.h>
+
+#include "import/series/log.h"
+
+enum { MOST_JSON_BYTES = 16 << 20, MOST_DEPTH = 200 };
+
+KT_DEFINE_DROP(tree_drop, struct yajl_val_s, yajl_tree_free)
+
+/* Counts brackets outside strings, since yajl's tree is built and freed by recursion. */
+static bool is_too_deep(struct kt_bytes text)
+{
+	int depth = 0;
+	bool quoted = false;
+	for (size_t i = 0; i < text.size && depth <= MOST_DEPTH; i++) {
+		char letter = text.data[i];
+		i += letter == '\\';
+		quoted ^= letter == '"';
+		depth += quoted ? 0
+				: (letter == '[' || letter == '{') -
+					  (letter == ']' || letter == '}');
+	}
+	return depth > MOST_DEPTH;
+}
+
+static enum kt_status parse(const char *path, yajl_val *tree, struct kt_error *err)
+{
+	KT_AUTO(kt_source_drop) struct kt_source *source = NULL;
+	KT_AUTO(kt_buffer_free) struct kt_buffer text = { 0 };
+	struct kt_bytes all;
+	KT_TRY(kt_source_open(path, NULL, &source, err));
+	KT_TRY(kt_source_peek(source, MOST_JSON_BYTES, &all, err));
+	if (all.size >= MOST_JSON_BYTES || is_too_deep(all))
+		return kt_fail(err, KT_INVALID, "%s: over the limit of %d MiB or %d levels", path,
+			       MOST_JSON_BYTES >> 20, MOST_DEPTH);
+	kt_buffer_printf(&text, "%.*s", (int)all.size, all.data);
+	KT_TRY(kt_buffer_status(&text, err));
+	*tree = yajl_tree_parse((const char *)text.data, NULL, 0);
+	return YAJL_IS_OBJECT(*tree) ? KT_OK
+				     : kt_fail(err, KT_INVALID, "%s: is no JSON object", path);
+}
+
+static yajl_val member(yajl_val object, const char *name)
+{
+	return yajl_tree_get(object, (const char *[]){ name, NULL }, yajl_t_any);
+}
+
+static yajl_val first(yajl_val array)
+{
+	return YAJL_IS_ARRAY(array) && array->u.array.len ? array->u.array.values[0] : NULL;
+}
+
+/* As Python prints it, which is how PerfPub does. */
+static void print_value(struct kt_buffer *out, yajl_val value, const char *quote)
+{
+	if (YAJL_IS_STRING(value)) {
+		kt_buffer_printf(out, "%s%s%s", quote, value->u.string, quote);
+	} else if (YAJL_IS_NUMBER(value)) {
+		kt_buffer_printf(out, "%s", value->u.number.r);
+	} else if (YAJL_IS_ARRAY(value)) {
+		kt_buffer_printf(out, "[");
+		for (size_t i = 0; i < value->u.array.len; i++) {
+			kt_buffer_printf(out, "%s", i ? ", " : "");
+			print_value(out, value->u.array.values[i], "'");
+		}
+		kt_buffer_printf(out, "]");
+	} else if (YAJL_IS_OBJECT(value)) {
+		kt_buffer_printf(out, "{");
+		for (size_t i = 0; i < value->u.object.len; i++) {
+			kt_buffer_printf(out, "%s'%s': ", i ? ", " : "", value->u.object.keys[i]);
+			print_value(out, value->u.object.values[i], "'");
+		}
+		kt_buffer_printf(out, "}");
+	} else {
+		kt_buffer_printf(out, "%s",
+				 YAJL_IS_TRUE(value)	? "True"
+				 : YAJL_IS_FALSE(value) ? "False"
+							: "None");
+	}
+}
+
+static enum kt_status add_facts(struct kt_logbook *run, enum kt_fact_section section,
+				const char *name, yajl_val value, struct kt_error *err)
+{
+	if (!value)
+		return KT_OK;
+	if (YAJL_IS_OBJECT(value)) {
+		for (size_t i = 0; i < value->u.object.len; i++) {
+			const char *inner;
+			KT_TRY(kt_timeseries_text(&run->set, &inner, err, "%s%s%s", name,
+						  *name ? "." : "", value->u.object.keys[i]));
+			KT_TRY(add_facts(run, section, inner, value->u.object.values[i], err));
+		}
+		return KT_OK;
+	}
+	KT_AUTO(kt_buffer_free) struct kt_buffer text = { 0 };
+	print_value(&text, value, "");
+	KT_TRY(kt_buffer_status(&text, err));
+	struct kt_fact fact = { section, name };
+	KT_TRY(kt_timeseries_text(&run->set, &fact.value, err, "%s", (const char *)text.data));
+	return kt_vec_push(&run->facts, fact, err);
+}
+
+enum kt_status kt_logbook_read_results(struct kt_logbook *run, const char *path,
+				       struct kt_error *err)
+{
+	KT_AUTO(tree_drop) yajl_val tree = NULL;
+	KT_TRY(parse(path, &tree, err));
+	yajl_val stamp = member(tree, "timestamp"), arguments = member(tree, "benchmark_args");
+	struct kt_stamp launched = kt_stamp_parse(YAJL_IS_NUMBER(stamp) ? stamp->u.number.r : "");
+	run->launched_ns = launched.form == KT_STAMP_EPOCH ? launched.ns : 0;
+	KT_TRY(add_facts(run, KT_FACT_RUN, "benchmark_name", member(tree, "benchmark_name"), err));
+	KT_TRY(add_facts(run, KT_FACT_RUN, "run_id", member(tree, "run_id"), err));
+	KT_TRY(add_facts(run, KT_FACT_RESULT, "", member(tree, "metrics"), err));
+	KT_TRY(add_facts(run, KT_FACT_MACHINE, "", first(member(tree, "machines")), err));
+	KT_TRY(add_facts(run, KT_FACT_MACHINE, "", member(tree, "metadata"), err));
+	KT_TRY(add_facts(run, KT_FACT_MACHINE, "version_info", member(tree, "version_info"), err));
+	for (size_t i = 0; YAJL_IS_ARRAY(arguments) && i < arguments->u.array.len; i++)
+		KT_TRY(add_facts(run, KT_FACT_ARGUMENT, "", arguments->u.array.values[i], err));
+	return KT_OK;
+}
+
+enum kt_status kt_logbook_read_specs(struct kt_logbook *run, const char *path, struct kt_error *err)
+{
+	KT_AUTO(tree_drop) yajl_val tree = NULL;
+	KT_TRY(parse(path, &tree, err));
+	yajl_val bios = first(member(member(tree, "dmidecode"), "BIOS"));
+	KT_TRY(add_facts(run, KT_FACT_MACHINE, "bios_version", member(bios, "Version"), err));
+	KT_TRY(add_facts(run, KT_FACT_MACHINE, "bios_release_date", member(bios, "Release Date"),
+			 err));
+	return add_facts(run, KT_FACT_MACHINE, "bios_firmware_revision",
+			 member(bios, "Firmware Revision"), err);
+}
