@@ -1,0 +1,1 @@
+kerntap_module(wire LINK kt_base)

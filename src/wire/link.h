@@ -1,0 +1,68 @@
+/*
+ * How a process reaches the collector: by connecting to the abstract socket that KERNTAP_SOCKET
+ * names, sending one request, perhaps reading one answer, and closing. The agent so keeps no
+ * descriptor that the program could close or miss. Shared memory travels as a sealed memfd.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#define KT_SOCKET_VARIABLE "KERNTAP_SOCKET"
+
+enum { KT_REQUEST_MOST_BYTES = 1 << 20 };
+
+enum kt_request_kind {
+	KT_REQUEST_HELLO,  /* with the page; the answer is the options, each "name=value" and a NUL
+			    */
+	KT_REQUEST_RING,   /* with the ring; no answer */
+	KT_REQUEST_DEVICE, /* struct kt_wire_device; the answer's value is its number */
+	KT_REQUEST_STEER,  /* from `kerntap control`; its value is an enum kt_state */
+	/* Features number their own requests from the bases of enum kt_wire_kind. */
+};
+
+/* Precedes a request's or an answer's bytes. */
+struct kt_message {
+	uint32_t kind;
+	uint32_t bytes;
+	int64_t value;
+};
+
+enum kt_state { KT_STATE_RECORDING, KT_STATE_PAUSED, KT_STATE_STOPPED };
+
+/* Shared between the collector and one process. */
+struct kt_wire_page {
+	_Atomic uint32_t state; /* an enum kt_state and a futex; either side may change it */
+	/* The state that a back end which switches on a thread of its own has reached, plus 1. */
+	_Atomic uint32_t applied;
+	_Atomic uint32_t exit_status; /* plus 1; 0 until the process calls exit() */
+	_Atomic uint32_t buffering;   /* a vendor's library holds records that a kill would lose */
+	_Alignas(64) _Atomic int64_t heartbeat_ns;
+	_Alignas(64) _Atomic int64_t dropped; /* records that reached no ring */
+	_Atomic int64_t in_flight;	      /* commands launched and not yet recorded */
+};
+
+struct kt_wire_device {
+	char uuid[64]; /* or whatever else tells it from every other device of this machine */
+	char name[128], backend[16], kind[16], architecture[64];
+	int64_t compute_units, memory_bytes, clock_khz, memory_bytes_per_second, warp_size;
+	int64_t threads_per_unit, blocks_per_unit, registers_per_unit, shared_bytes_per_unit;
+};
+
+/* Its texts are empty and its numbers KT_WIRE_NULL. */
+extern const struct kt_wire_device kt_wire_device_unknown;
+
+/* These return -1 or false with errno set. None raises SIGPIPE. */
+socklen_t kt_link_address(const char *name, struct sockaddr_un *address);
+bool kt_link_set_timeout(int socket, int64_t timeout_ns);
+int kt_link_connect(const char *name, int64_t timeout_ns);
+/* `passed` is a descriptor to send along, or -1. */
+bool kt_link_send(int socket, struct kt_message message, const void *data, int passed);
+/* `passed`, unless NULL, gets the descriptor that came along, or -1. */
+bool kt_link_receive(int socket, void *data, size_t bytes, int *passed);
+
+void kt_futex_wait(_Atomic uint32_t *word, uint32_t expected, int64_t timeout_ns);
+void kt_futex_wake(_Atomic uint32_t *word);
