@@ -1,0 +1,64 @@
+/*
+ * The agent's tie to the collector, which every back end shares.
+ *
+ * The agent lives in someone else's program: it never prints, never exits, keeps no descriptor
+ * open, and leaves errno as it found it. Without a collector every call here does nothing.
+ *
+ * Fork: the child forgets its parent's rings and connects afresh when it first records.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "wire/link.h"
+#include "wire/records.h"
+
+#define KT_EXPORT __attribute__((visibility("default")))
+
+/* Connects if it has not yet. Each entry point calls it first; false means "do not record". */
+bool kt_agent_start(void);
+
+/* Never NULL: without a collector it is a private page that says "stopped". */
+extern struct kt_wire_page *kt_agent_page;
+
+static inline enum kt_state kt_agent_state(void)
+{
+	return atomic_load_explicit(&kt_agent_page->state, memory_order_relaxed);
+}
+
+static inline bool kt_agent_recording(void)
+{
+	return kt_agent_state() == KT_STATE_RECORDING;
+}
+
+/* Pauses or resumes this process, as the program asks. A stopped recording stays stopped. */
+void kt_agent_steer(bool recording);
+
+/* An option that the collector set (kt_session_option), or NULL. It lasts for ever. */
+const char *kt_agent_option(const char *name);
+int64_t kt_agent_option_int(const char *name, int64_t otherwise);
+
+struct kt_agent_answer {
+	int64_t value;
+	void *data; /* mapped, and followed by a NUL; NULL if there are no bytes */
+	size_t bytes;
+};
+
+/* Sends a request and waits for its answer. */
+bool kt_agent_ask(uint32_t kind, const void *data, size_t bytes, int64_t timeout_ns,
+		  struct kt_agent_answer *answer);
+void kt_agent_answer_free(struct kt_agent_answer *answer);
+
+/* Announces a device. Returns its number in the capture, or KT_WIRE_NULL. */
+int64_t kt_agent_device(const struct kt_wire_device *device);
+
+/* Ids that are unique in the process whichever back ends it uses; both count from 1. */
+int64_t kt_agent_next_dispatch(void);
+int64_t kt_agent_next_correlation(void);
+/* For a runtime that numbers its own calls: sets `count` ids aside, and returns what to add. */
+int64_t kt_agent_reserve_correlations(int64_t count);
+
+/* Starts a detached thread that takes none of the program's signals. */
+bool kt_agent_spawn(void *(*body)(void *), const char *name);
+
+/* For thread.c: memory that the collector can map, of at most *bytes after `extra_bytes`. */
+void *kt_agent_share(uint32_t request, size_t extra_bytes, size_t *bytes);

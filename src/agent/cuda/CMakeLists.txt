@@ -1,0 +1,3 @@
+if(KERNTAP_HAVE_CUDA)
+  kerntap_agent_folder()
+endif()

@@ -1,0 +1,210 @@
+/* Turns CUPTI's activity records into the agent's. */
+#include "agent/cuda/backend.h"
+#include "base/scope.h"
+
+struct kt_cuda_activity kt_cuda_activity;
+
+struct reader {
+	struct kt_thread *thread;
+	int64_t seen_ns, untimed;
+};
+
+/* These are CUDA 12.0's layouts; later ones only add members at the end. */
+typedef CUpti_ActivityKernel9 cupti_kernel;
+typedef CUpti_ActivityMemcpy5 cupti_copy;
+typedef CUpti_ActivityMemcpyPtoP4 cupti_peer_copy;
+typedef CUpti_ActivityMemset4 cupti_memset;
+typedef CUpti_ActivityMemory3 cupti_memory;
+
+static int64_t correlation_of(uint32_t id)
+{
+	return id ? kt_cuda_activity.correlation_base + id : KT_WIRE_NULL;
+}
+
+static struct kt_wire_work work_of(struct reader *reader, uint64_t start, uint64_t end,
+				   uint32_t device, uint32_t stream, uint32_t correlation,
+				   uint32_t graph, uint64_t node)
+{
+	bool timed = start && end;
+	reader->untimed += !timed;
+	return (struct kt_wire_work){ .start_ns = timed ? (int64_t)start : KT_WIRE_NULL,
+				      .end_ns = timed ? (int64_t)end : KT_WIRE_NULL,
+				      .launch_ns = KT_WIRE_NULL,
+				      .tid = KT_WIRE_NULL,
+				      .seen_ns = reader->seen_ns,
+				      .correlation_id = correlation_of(correlation),
+				      .device = kt_cuda_device_number(device),
+				      .queue = stream,
+				      .stream = KT_WIRE_NULL,
+				      .graph_id = graph ? graph : KT_WIRE_NULL,
+				      .graph_node_id = graph ? (int64_t)node : KT_WIRE_NULL };
+}
+
+#define WORK_OF(reader, from)                                                           \
+	work_of(reader, (from)->start, (from)->end, (from)->deviceId, (from)->streamId, \
+		(from)->correlationId, (from)->graphId, (from)->graphNodeId)
+
+static void read_kernel(struct reader *reader, const cupti_kernel *from)
+{
+	struct kt_wire_kernel kernel = {
+		.head.value = kt_thread_text(reader->thread, from->name),
+		.work = WORK_OF(reader, from),
+		.dispatch_id = kt_agent_next_dispatch(),
+		.global = { (int64_t)from->gridX * from->blockX,
+			    (int64_t)from->gridY * from->blockY,
+			    (int64_t)from->gridZ * from->blockZ },
+		.block = { from->blockX, from->blockY, from->blockZ },
+		.registers = from->registersPerThread,
+		.accum_registers = KT_WIRE_NULL,
+		.scalar_registers = KT_WIRE_NULL,
+		.shared_bytes = from->staticSharedMemory + from->dynamicSharedMemory,
+		.scratch_bytes = from->localMemoryPerThread,
+		.kernel_id = KT_WIRE_NULL,
+		.counted = KT_WIRE_NULL,
+	};
+	kt_thread_write(reader->thread, KT_WIRE_KERNEL, &kernel, sizeof kernel);
+}
+
+static struct kt_wire_copy copy_of(enum kt_wire_copy_kind kind, struct kt_wire_work work,
+				   uint64_t bytes)
+{
+	return (struct kt_wire_copy){ { .value = kind }, work,	       (int64_t)bytes,
+				      KT_WIRE_NULL,	 KT_WIRE_NULL, KT_WIRE_NULL };
+}
+
+static void read_copy(struct reader *reader, const cupti_copy *from)
+{
+	static const uint8_t kinds[] = {
+		[CUPTI_ACTIVITY_MEMCPY_KIND_HTOD] = KT_COPY_HOST_TO_DEVICE,
+		[CUPTI_ACTIVITY_MEMCPY_KIND_HTOA] = KT_COPY_HOST_TO_DEVICE,
+		[CUPTI_ACTIVITY_MEMCPY_KIND_DTOH] = KT_COPY_DEVICE_TO_HOST,
+		[CUPTI_ACTIVITY_MEMCPY_KIND_ATOH] = KT_COPY_DEVICE_TO_HOST,
+		[CUPTI_ACTIVITY_MEMCPY_KIND_ATOA] = KT_COPY_DEVICE_TO_DEVICE,
+		[CUPTI_ACTIVITY_MEMCPY_KIND_ATOD] = KT_COPY_DEVICE_TO_DEVICE,
+		[CUPTI_ACTIVITY_MEMCPY_KIND_DTOA] = KT_COPY_DEVICE_TO_DEVICE,
+		[CUPTI_ACTIVITY_MEMCPY_KIND_DTOD] = KT_COPY_DEVICE_TO_DEVICE,
+		[CUPTI_ACTIVITY_MEMCPY_KIND_HTOH] = KT_COPY_HOST_TO_HOST,
+		[CUPTI_ACTIVITY_MEMCPY_KIND_PTOP] = KT_COPY_PEER_TO_PEER,
+	};
+	struct kt_wire_copy copy =
+		copy_of(from->copyKind < KT_COUNT(kinds) ? kinds[from->copyKind] : KT_COPY_OTHER,
+			WORK_OF(reader, from), from->bytes);
+	if (copy.head.value == KT_COPY_HOST_TO_DEVICE || copy.head.value == KT_COPY_DEVICE_TO_HOST)
+		copy.pageable = from->srcKind == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE ||
+				from->dstKind == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE;
+	kt_thread_write(reader->thread, KT_WIRE_COPY, &copy, sizeof copy);
+}
+
+static void read_peer_copy(struct reader *reader, const cupti_peer_copy *from)
+{
+	struct kt_wire_copy copy =
+		copy_of(KT_COPY_PEER_TO_PEER, WORK_OF(reader, from), from->bytes);
+	copy.source_device = kt_cuda_device_number(from->srcDeviceId);
+	copy.target_device = kt_cuda_device_number(from->dstDeviceId);
+	kt_thread_write(reader->thread, KT_WIRE_COPY, &copy, sizeof copy);
+}
+
+static void read_memset(struct reader *reader, const cupti_memset *from)
+{
+	struct kt_wire_copy copy = copy_of(KT_COPY_MEMSET, WORK_OF(reader, from), from->bytes);
+	kt_thread_write(reader->thread, KT_WIRE_COPY, &copy, sizeof copy);
+}
+
+static const char *memory_name(CUpti_ActivityMemoryKind kind)
+{
+	switch (kind) {
+	case CUPTI_ACTIVITY_MEMORY_KIND_PINNED:
+		return "pinned";
+	case CUPTI_ACTIVITY_MEMORY_KIND_DEVICE:
+	case CUPTI_ACTIVITY_MEMORY_KIND_ARRAY:
+		return "device";
+	case CUPTI_ACTIVITY_MEMORY_KIND_MANAGED:
+		return "managed";
+	default:
+		return "other";
+	}
+}
+
+static void read_memory(struct reader *reader, const cupti_memory *from)
+{
+	struct kt_wire_allocation allocation = {
+		.head.value = kt_thread_text(reader->thread, memory_name(from->memoryKind)),
+		.is_free =
+			from->memoryOperationType == CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_RELEASE,
+		.address = (int64_t)from->address,
+		.bytes = (int64_t)from->bytes,
+		.time_ns = from->timestamp ? (int64_t)from->timestamp : KT_WIRE_NULL,
+		.end_ns = KT_WIRE_NULL,
+		.device = kt_cuda_device_number(from->deviceId),
+		.tid = KT_WIRE_NULL,
+		.queue = from->isAsync ? from->streamId : KT_WIRE_NULL,
+		.correlation_id = correlation_of(from->correlationId),
+	};
+	kt_thread_write(reader->thread, KT_WIRE_ALLOCATION, &allocation, sizeof allocation);
+}
+
+static void read_call(struct reader *reader, const CUpti_ActivityAPI *from)
+{
+	bool runtime = from->kind == CUPTI_ACTIVITY_KIND_RUNTIME;
+	pid_t tid = (pid_t)from->threadId;
+	if (!runtime && from->cbid == CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion &&
+	    tid == kt_cuda_activity.canary_thread) {
+		kt_cuda_activity.canaries_seen++;
+		return;
+	}
+	const struct kt_cuda_api *api = kt_cuda_calls_find(runtime, from->cbid);
+	if (!api || tid == kt_cuda_activity.own_thread || !from->start)
+		return;
+	struct kt_wire_call call = { .head.value = kt_thread_text(reader->thread, api->name),
+				     .start_ns = (int64_t)from->start,
+				     .end_ns = from->end ? (int64_t)from->end : KT_WIRE_NULL,
+				     .tid = tid,
+				     .correlation_id = correlation_of(from->correlationId) };
+	call.domain =
+		kt_thread_text(reader->thread, runtime ? "CUDA_RUNTIME_API" : "CUDA_DRIVER_API");
+	if (api->waits_for_context && from->end && !from->returnValue &&
+	    kt_cuda_activity.context_count == 1)
+		call.role = KT_CALL_WAITS_FOR_ALL;
+	kt_thread_write(reader->thread, KT_WIRE_CALL, &call, sizeof call);
+}
+
+static void read_record(struct reader *reader, const CUpti_Activity *record)
+{
+	switch (record->kind) {
+	case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
+		read_kernel(reader, (const void *)record);
+		break;
+	case CUPTI_ACTIVITY_KIND_MEMCPY:
+		read_copy(reader, (const void *)record);
+		break;
+	case CUPTI_ACTIVITY_KIND_MEMCPY2:
+		read_peer_copy(reader, (const void *)record);
+		break;
+	case CUPTI_ACTIVITY_KIND_MEMSET:
+		read_memset(reader, (const void *)record);
+		break;
+	case CUPTI_ACTIVITY_KIND_MEMORY2:
+		read_memory(reader, (const void *)record);
+		break;
+	case CUPTI_ACTIVITY_KIND_RUNTIME:
+	case CUPTI_ACTIVITY_KIND_DRIVER:
+		read_call(reader, (const void *)record);
+		break;
+	default:
+		break;
+	}
+}
+
+void kt_cuda_activity_read(uint8_t *data, size_t bytes, int64_t seen_ns)
+{
+	struct reader reader = { kt_thread_enter(), seen_ns, 0 };
+	for (CUpti_Activity *record = NULL;
+	     reader.thread &&
+	     kt_cupti.cuptiActivityGetNextRecord(data, bytes, &record) == CUPTI_SUCCESS;)
+		read_record(&reader, record);
+	kt_thread_leave(&reader.thread);
+	if (reader.untimed)
+		kt_agent_loss(
+			"times", reader.untimed,
+			"GPU work had not finished when the process or the recording ended; synchronise before exiting");
+}

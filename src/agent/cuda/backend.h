@@ -1,0 +1,42 @@
+/*
+ * The CUDA back end. The driver loads it (CUDA_INJECTION64_PATH) inside cuInit.
+ *
+ * CUPTI fills buffers on the program's threads; a thread of the agent's fetches them, and does all
+ * the work of turning them into records. The functions here belong to that thread, or to whoever
+ * holds its lock, unless they say otherwise.
+ */
+#pragma once
+
+#include "agent/thread.h"
+#include "vendor/cuda_driver.h"
+#include "vendor/cupti_library.h"
+
+/* devices.c */
+void kt_cuda_devices_announce(
+	void); /* does nothing until cuInit has returned, or after its first success */
+int64_t kt_cuda_device_number(uint32_t ordinal);
+
+/* buffers.c */
+CUptiResult kt_cuda_buffers_register(void);
+/* Hands each buffer that CUPTI has returned to `read`, and reuses it. */
+void kt_cuda_buffers_drain(void (*read)(uint8_t *data, size_t bytes, int64_t seen_ns));
+/* Sizes the next buffers by how much was completed over the last interval between flushes. */
+void kt_cuda_buffers_adapt(void);
+
+/* calls.c */
+struct kt_cuda_api {
+	char *name; /* without its version; NULL if the call is not recorded */
+	bool waits_for_context;
+};
+bool kt_cuda_calls_choose(bool all);
+CUptiResult kt_cuda_calls_enable(bool on);
+const struct kt_cuda_api *kt_cuda_calls_find(bool runtime, uint32_t id);
+
+/* activity.c */
+extern struct kt_cuda_activity {
+	int64_t correlation_base;
+	pid_t own_thread, canary_thread; /* whose calls are the agent's, not the program's */
+	int64_t canaries_seen;
+	_Atomic int context_count;
+} kt_cuda_activity;
+void kt_cuda_activity_read(uint8_t *data, size_t bytes, int64_t seen_ns);

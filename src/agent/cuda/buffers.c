@@ -1,0 +1,117 @@
+/*
+ * Lends CUPTI its buffers.
+ *
+ * CUPTI withholds a buffer while one record in it is unfinished, and a kill loses what it
+ * withholds. So a buffer is sized to hold no more than completes between two flushes.
+ */
+#include <pthread.h>
+#include <string.h>
+
+#include "agent/cuda/backend.h"
+#include "base/clock.h"
+#include "base/scope.h"
+
+enum {
+	LEAST_BYTES = 1 << 10,
+	MOST_BYTES = 128 << 10,
+	MOST_SPARE = 64,
+	MOST_LENT_BYTES = 1 << 30, /* past this CUPTI is refused, and counts what it drops */
+};
+
+struct buffer {
+	struct buffer *next;
+	size_t bytes, used_bytes;
+	int64_t seen_ns;
+	uint8_t data[];
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct buffer *spare; /* zeroed, and of the largest size */
+static size_t spare_count;
+static struct buffer *returned, **returned_end = &returned;
+static _Atomic size_t next_bytes = LEAST_BYTES, lent_bytes;
+static size_t completed_bytes;
+
+/* On the program's threads. */
+static void lend(uint8_t **data, size_t *bytes, size_t *most_records)
+{
+	size_t wanted = next_bytes;
+	pthread_mutex_lock(&lock);
+	struct buffer *buffer = wanted == MOST_BYTES ? spare : NULL;
+	if (buffer) {
+		spare = buffer->next;
+		spare_count--;
+	}
+	pthread_mutex_unlock(&lock);
+	if (!buffer && lent_bytes < MOST_LENT_BYTES &&
+	    (buffer = calloc(1, sizeof *buffer + wanted)))
+		buffer->bytes = wanted;
+	*data = buffer ? buffer->data : NULL;
+	*bytes = buffer ? wanted : 0;
+	*most_records = 0;
+	lent_bytes += *bytes;
+}
+
+/* On any thread. */
+static void take_back(CUcontext context, uint32_t stream, uint8_t *data, size_t bytes,
+		      size_t used_bytes)
+{
+	(void)context, (void)stream, (void)bytes;
+	if (!data)
+		return;
+	struct buffer *buffer = (struct buffer *)(data - offsetof(struct buffer, data));
+	buffer->used_bytes = used_bytes;
+	buffer->seen_ns = kt_now_ns();
+	buffer->next = NULL;
+	pthread_mutex_lock(&lock);
+	*returned_end = buffer;
+	returned_end = &buffer->next;
+	pthread_mutex_unlock(&lock);
+}
+
+CUptiResult kt_cuda_buffers_register(void)
+{
+	/* Both only spare the program's threads work, so an older CUPTI may refuse them. */
+	uint8_t on = 1;
+	kt_cupti.cuptiActivitySetAttribute(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER,
+					   &(size_t){ sizeof on }, &on);
+	kt_cupti.cuptiActivitySetAttribute(CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER,
+					   &(size_t){ sizeof on }, &on);
+	return kt_cupti.cuptiActivityRegisterCallbacks(lend, take_back);
+}
+
+static void recycle(struct buffer *buffer)
+{
+	lent_bytes -= buffer->bytes;
+	if (buffer->bytes == MOST_BYTES) {
+		memset(buffer->data, 0, buffer->bytes);
+		pthread_mutex_lock(&lock);
+		if (spare_count < MOST_SPARE) {
+			buffer->next = spare;
+			spare = KT_TAKE(buffer);
+			spare_count++;
+		}
+		pthread_mutex_unlock(&lock);
+	}
+	free(buffer);
+}
+
+void kt_cuda_buffers_drain(void (*read)(uint8_t *data, size_t bytes, int64_t seen_ns))
+{
+	pthread_mutex_lock(&lock);
+	struct buffer *list = KT_TAKE(returned);
+	returned_end = &returned;
+	pthread_mutex_unlock(&lock);
+	for (struct buffer *next; list; list = next) {
+		next = list->next;
+		read(list->data, list->used_bytes, list->seen_ns);
+		completed_bytes += list->used_bytes;
+		recycle(list);
+	}
+}
+
+void kt_cuda_buffers_adapt(void)
+{
+	next_bytes = KT_CLAMP(completed_bytes & ~(size_t)7, LEAST_BYTES, MOST_BYTES);
+	completed_bytes = 0;
+}

@@ -1,0 +1,80 @@
+/* Chooses the API calls to record, by name, so that those of a newer CUDA are found too. */
+#include <string.h>
+
+#include "agent/cuda/backend.h"
+#include "base/scope.h"
+
+enum { MOST_IDS = 2048 };
+
+static struct kt_cuda_api apis[2][MOST_IDS]; /* the driver's, then the runtime's */
+static bool wants_all;
+
+/* Launches, copies, waits and allocations. */
+static bool is_usual(const char *name)
+{
+	static const char *const stems[] = {
+		"Launch",  "GraphLaunch",  "Memcpy",	      "Memset",	      "MemPrefetch",
+		"Malloc",  "Free",	   "HostAlloc",	      "HostRegister", "MemAlloc",
+		"MemFree", "MemHostAlloc", "MemHostRegister", "MemCreate",    "MemRelease"
+	};
+	const char *rest = strstr(name, "cuda") ? strstr(name, "cuda") + 4 : name + 2;
+	for (size_t i = 0; i < KT_COUNT(stems); i++)
+		if (strncmp(rest, stems[i], strlen(stems[i])) == 0)
+			return true;
+	return strstr(rest, "Synchronize") != NULL;
+}
+
+/* "cudaLaunchKernel_ptsz_v7000" and the compiler's "__cudaLaunchKernel" are cudaLaunchKernel. */
+static char *plain_name(const char *name)
+{
+	if (strncmp(name, "__cudaLaunchKernel", strlen("__cudaLaunchKernel")) == 0)
+		name += 2;
+	size_t lead = strspn(name, "_");
+	return strndup(name, lead + strcspn(name + lead, "_"));
+}
+
+bool kt_cuda_calls_choose(bool all)
+{
+	wants_all = all;
+	for (int runtime = 0; runtime < 2; runtime++) {
+		for (uint32_t id = 1; id < MOST_IDS; id++) {
+			const char *name = NULL;
+			kt_cupti.cuptiGetCallbackName(runtime ? CUPTI_CB_DOMAIN_RUNTIME_API
+							      : CUPTI_CB_DOMAIN_DRIVER_API,
+						      id, &name);
+			if (!name || strlen(name) < 3 || !(all || is_usual(name)))
+				continue;
+			struct kt_cuda_api *api = &apis[runtime][id];
+			if (!(api->name = plain_name(name)))
+				return false;
+			api->waits_for_context =
+				strcmp(api->name,
+				       runtime ? "cudaDeviceSynchronize" : "cuCtxSynchronize") == 0;
+		}
+	}
+	return true;
+}
+
+CUptiResult kt_cuda_calls_enable(bool on)
+{
+	/* Before CUDA 12.5 it is all calls or none; those not chosen are dropped when read. */
+	if (wants_all || !kt_cupti.cuptiActivityEnableRuntimeApi) {
+		CUptiResult (*change)(CUpti_ActivityKind) =
+			on ? kt_cupti.cuptiActivityEnable : kt_cupti.cuptiActivityDisable;
+		CUptiResult result = change(CUPTI_ACTIVITY_KIND_RUNTIME);
+		return result == CUPTI_SUCCESS ? change(CUPTI_ACTIVITY_KIND_DRIVER) : result;
+	}
+	for (uint32_t id = 1; id < MOST_IDS; id++) {
+		if (apis[0][id].name)
+			kt_cupti.cuptiActivityEnableDriverApi(id, on);
+		if (apis[1][id].name)
+			kt_cupti.cuptiActivityEnableRuntimeApi(id, on);
+	}
+	return kt_cupti.cuptiActivityEnableDriverApi(CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion,
+						     on);
+}
+
+const struct kt_cuda_api *kt_cuda_calls_find(bool runtime, uint32_t id)
+{
+	return id < MOST_IDS && apis[runtime][id].name ? &apis[runtime][id] : NULL;
+}

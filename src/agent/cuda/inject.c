@@ -1,0 +1,197 @@
+/* Attaches to CUPTI, follows pauses, and keeps fetching its buffers. */
+#include <pthread.h>
+
+#include "agent/cuda/backend.h"
+#include "base/clock.h"
+#include "base/scope.h"
+
+#define FLUSH_EVERY_NS (100 * KT_MS)
+
+enum { MOST_MISSED_CANARIES = 5 };
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pid_t attached_pid; /* CUDA does not survive a fork, so a child leaves CUPTI alone */
+static bool traces, tracing, detached;
+static int missed_canaries;
+
+static uint64_t timestamp(void)
+{
+	return (uint64_t)kt_now_ns();
+}
+
+static CUptiResult switch_tracing(bool on)
+{
+	static const CUpti_ActivityKind kinds[] = {
+		CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
+		CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET, CUPTI_ACTIVITY_KIND_MEMORY2
+	};
+	if (!traces || on == tracing)
+		return CUPTI_SUCCESS;
+	tracing = on;
+	kt_agent_page->buffering |= on;
+	/* Calls first, so that no kernel is recorded without its launch. */
+	CUptiResult result = on ? kt_cuda_calls_enable(true) : CUPTI_SUCCESS;
+	for (size_t i = 0; i < KT_COUNT(kinds) && result == CUPTI_SUCCESS; i++)
+		result = (on ? kt_cupti.cuptiActivityEnable
+			     : kt_cupti.cuptiActivityDisable)(kinds[i]);
+	return on || result != CUPTI_SUCCESS ? result : kt_cuda_calls_enable(false);
+}
+
+static void detach(void)
+{
+	detached = true;
+	kt_agent_page->buffering = 0;
+	kt_agent_page->applied = 0;
+}
+
+/*
+ * Another profiler in the process can take CUPTI's buffers at any time, and nobody is told. So each
+ * flush is preceded by a call of the agent's own, whose record must come back.
+ */
+static void flush(bool last)
+{
+	kt_cuda_devices_announce();
+	int version;
+	int64_t seen_before = kt_cuda_activity.canaries_seen;
+	kt_cuda_activity.canary_thread = gettid();
+	bool sent = tracing && kt_cuda.cuDriverGetVersion(&version) == CUDA_SUCCESS;
+
+	kt_cupti.cuptiActivityFlushAll(last ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
+	kt_cuda_buffers_drain(kt_cuda_activity_read);
+	kt_cuda_buffers_adapt();
+	size_t dropped = 0;
+	if (kt_cupti.cuptiActivityGetNumDroppedRecords(NULL, 0, &dropped) == CUPTI_SUCCESS &&
+	    dropped)
+		kt_agent_loss("records", (int64_t)dropped,
+			      "CUPTI dropped them for lack of buffers");
+
+	missed_canaries =
+		sent && kt_cuda_activity.canaries_seen == seen_before ? missed_canaries + 1 : 0;
+	if (missed_canaries >= (last ? 1 : MOST_MISSED_CANARIES)) {
+		kt_agent_loss(
+			"kernels", KT_WIRE_NULL,
+			"another profiler in the program (torch.profiler, JAX's or another) took over CUPTI, "
+			"so later GPU work is missing; turn that profiler off while recording");
+		detach();
+	}
+}
+
+static void follow(enum kt_state state)
+{
+	bool was_tracing = tracing;
+	CUptiResult result = switch_tracing(state == KT_STATE_RECORDING);
+	if (result != CUPTI_SUCCESS)
+		kt_agent_loss("kernels", KT_WIRE_NULL,
+			      "CUPTI would not start or stop tracing (%s); run 'kerntap doctor'",
+			      kt_cupti_message(result));
+	/* Work in flight at the last pause has had its time by now. */
+	if (was_tracing || !tracing)
+		flush(false);
+	if (detached)
+		return;
+	kt_agent_page->buffering = tracing;
+	if (atomic_exchange(&kt_agent_page->applied, state + 1) != state + 1)
+		kt_futex_wake(&kt_agent_page->applied);
+}
+
+static void *keep_flushing(void *unused)
+{
+	kt_cuda_activity.own_thread = gettid();
+	for (enum kt_state state = kt_agent_page->applied - 1; !detached;) {
+		kt_futex_wait(&kt_agent_page->state, state, FLUSH_EVERY_NS);
+		state = kt_agent_state();
+		pthread_mutex_lock(&lock);
+		if (!detached)
+			follow(state);
+		if (state == KT_STATE_STOPPED)
+			detach();
+		pthread_mutex_unlock(&lock);
+	}
+	return unused;
+}
+
+static void flush_at_exit(void)
+{
+	if (attached_pid != getpid())
+		return;
+	pthread_mutex_lock(&lock);
+	if (!detached)
+		flush(true);
+	detach();
+	pthread_mutex_unlock(&lock);
+}
+
+static void on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+			const void *data)
+{
+	(void)unused;
+	const CUpti_CallbackData *call = data;
+	if (domain == CUPTI_CB_DOMAIN_RESOURCE && id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED)
+		kt_cuda_activity.context_count++;
+	else if (domain == CUPTI_CB_DOMAIN_DRIVER_API &&
+		 (id == CUPTI_DRIVER_TRACE_CBID_cuProfilerStart ||
+		  id == CUPTI_DRIVER_TRACE_CBID_cuProfilerStop) &&
+		 call->callbackSite == CUPTI_API_EXIT)
+		kt_agent_steer(id == CUPTI_DRIVER_TRACE_CBID_cuProfilerStart);
+}
+
+static enum kt_status check(CUptiResult result, const char *what, struct kt_error *err)
+{
+	if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED)
+		return kt_fail_hint(
+			err, KT_UNAVAILABLE,
+			"run without the other one (Nsight, torch.profiler, a debugger)",
+			"another profiler holds CUPTI, which takes only one");
+	if (result != CUPTI_SUCCESS)
+		return kt_fail_hint(err, KT_DRIVER, "run 'kerntap doctor'", "%s could not %s: %s",
+				    kt_cupti.path, what, kt_cupti_message(result));
+	return KT_OK;
+}
+
+static enum kt_status attach(struct kt_error *err)
+{
+	KT_TRY(kt_cuda_load(err));
+	KT_TRY(kt_cupti_load(err));
+	CUpti_SubscriberHandle subscriber;
+	KT_TRY(check(kt_cupti.cuptiSubscribe(&subscriber, on_callback, NULL), "subscribe", err));
+	kt_cupti.cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE,
+				     CUPTI_CBID_RESOURCE_CONTEXT_CREATED);
+	kt_cupti.cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API,
+				     CUPTI_DRIVER_TRACE_CBID_cuProfilerStart);
+	kt_cupti.cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API,
+				     CUPTI_DRIVER_TRACE_CBID_cuProfilerStop);
+
+	KT_TRY(check(kt_cupti.cuptiActivityRegisterTimestampCallback(timestamp),
+		     "use the monotonic clock", err));
+	KT_TRY(check(kt_cupti.cuptiSetThreadIdType(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM),
+		     "use the system's thread ids", err));
+	KT_TRY(check(kt_cuda_buffers_register(), "take buffers", err));
+	if (!kt_cuda_calls_choose(kt_agent_option_int("all_calls", 0)))
+		return kt_fail_memory(err);
+	kt_cuda_activity.correlation_base = kt_agent_reserve_correlations(INT64_C(1) << 40);
+	traces = kt_agent_option_int("trace", 1);
+
+	enum kt_state state = kt_agent_state();
+	KT_TRY(check(switch_tracing(state == KT_STATE_RECORDING), "start tracing", err));
+	kt_agent_page->applied = state + 1;
+	attached_pid = getpid();
+	if (atexit(flush_at_exit) != 0 || !kt_agent_spawn(keep_flushing, "kerntap"))
+		return kt_fail_hint(err, KT_NOMEM, "raise the limit on threads (ulimit -u)",
+				    "no thread could be started");
+	return KT_OK;
+}
+
+KT_EXPORT int InitializeInjection(void)
+{
+	static atomic_flag called = ATOMIC_FLAG_INIT;
+	int saved_errno = errno;
+	struct kt_error err = { 0 };
+	if (!atomic_flag_test_and_set(&called) && kt_agent_start() && attach(&err) != KT_OK) {
+		switch_tracing(false);
+		detach();
+		kt_agent_loss("kernels", KT_WIRE_NULL, "CUDA is not recorded: %s; %s", err.what,
+			      err.hint);
+	}
+	errno = saved_errno;
+	return 1;
+}

@@ -1,0 +1,3 @@
+if(OpenCL_FOUND)
+  kerntap_agent_folder()
+endif()

@@ -1,0 +1,126 @@
+#include "agent/opencl/layer.h"
+
+#include <CL/cl_layer.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/scope.h"
+
+cl_icd_dispatch kt_cl;
+static cl_icd_dispatch hooks, outer;
+static __thread struct kt_cl_call *current_call;
+
+struct kt_cl_call *kt_cl_current_call(void)
+{
+	return current_call;
+}
+
+static void write_call(const char *name, const struct kt_cl_call *call)
+{
+	KT_AUTO(kt_thread_leave) struct kt_thread *thread = kt_thread_enter();
+	if (!thread)
+		return;
+	struct kt_wire_call record = { .head.value = kt_thread_text(thread, name),
+				       .start_ns = call->start_ns,
+				       .end_ns = call->end_ns,
+				       .tid = thread->tid,
+				       .correlation_id = call->correlation_id };
+	record.domain = kt_thread_text(thread, "OPENCL_API");
+	kt_thread_write(thread, KT_WIRE_CALL, &record, sizeof record);
+}
+
+/*
+ * Every OpenCL function takes at most 14 arguments, all integers or pointers, and returns one or
+ * nothing. On 64-bit Linux each fills one register or stack slot, so one signature serves for all.
+ */
+_Static_assert(sizeof(void *) == 8, "the wrappers assume a 64-bit calling convention");
+#define WORDS(type)                                                                             \
+	type a, type b, type c, type d, type e, type f, type g, type h, type i, type j, type k, \
+		type l, type m, type n
+typedef intptr_t any_function(WORDS(intptr_t));
+
+static intptr_t time_call(const char *name, any_function *function, WORDS(intptr_t))
+{
+	struct kt_cl_call call = { 0 }, *enclosing = current_call;
+	current_call = kt_agent_start() && kt_agent_recording() ? &call : NULL;
+	if (current_call) {
+		call.correlation_id = kt_agent_next_correlation();
+		call.start_ns = kt_now_ns();
+	}
+	intptr_t result = function(WORDS());
+	if (current_call) {
+		call.end_ns = call.end_ns ? call.end_ns : kt_now_ns();
+		write_call(name, &call);
+	}
+	current_call = enclosing;
+	return result;
+}
+
+#define USUAL(name)                                                                   \
+	static intptr_t timed_##name(WORDS(intptr_t))                                 \
+	{                                                                             \
+		return time_call(#name, (any_function *)(void *)hooks.name, WORDS()); \
+	}
+#define OTHER USUAL
+#include "agent/opencl/calls.def"
+#undef USUAL
+#undef OTHER
+
+static const struct {
+	size_t offset;
+	any_function *timed;
+	bool usual;
+} wrappers[] = {
+#define USUAL(name) { offsetof(cl_icd_dispatch, name), timed_##name, true },
+#define OTHER(name) { offsetof(cl_icd_dispatch, name), timed_##name, false },
+#include "agent/opencl/calls.def" /* NOLINT(readability-duplicate-include) */
+};
+
+static void install(void)
+{
+	hooks = kt_cl;
+	kt_cl_hook_devices(&hooks);
+	kt_cl_hook_queues(&hooks);
+	kt_cl_hook_commands(&hooks);
+	kt_cl_hook_memory(&hooks);
+
+	outer = hooks;
+	bool traced = kt_agent_option_int("trace", 1), all = kt_agent_option_int("all_calls", 0);
+	for (size_t i = 0; traced && i < KT_COUNT(wrappers); i++)
+		if (wrappers[i].usual || all)
+			memcpy((char *)&outer + wrappers[i].offset, &wrappers[i].timed,
+			       sizeof wrappers[i].timed);
+}
+
+KT_EXPORT cl_int clInitLayer(cl_uint num_entries, const cl_icd_dispatch *target_dispatch,
+			     cl_uint *num_entries_ret, const cl_icd_dispatch **layer_dispatch_ret)
+{
+	enum { ENTRIES = sizeof(cl_icd_dispatch) / sizeof(void *) };
+	if (!target_dispatch || !num_entries_ret || !layer_dispatch_ret || !kt_agent_start())
+		return CL_INVALID_VALUE;
+	if (kt_cl.clFinish) {
+		kt_agent_loss(
+			"commands", KT_WIRE_NULL,
+			"the program uses two copies of the OpenCL loader, and only the first is recorded");
+		return CL_INVALID_VALUE;
+	}
+	*num_entries_ret = KT_MIN(num_entries, ENTRIES);
+	memcpy(&kt_cl, target_dispatch, *num_entries_ret * sizeof(void *));
+	install();
+	*layer_dispatch_ret = &outer;
+	return CL_SUCCESS;
+}
+
+KT_EXPORT cl_int clGetLayerInfo(cl_layer_info param_name, size_t param_value_size,
+				void *param_value, size_t *param_value_size_ret)
+{
+	const cl_layer_api_version version = CL_LAYER_API_VERSION_100;
+	if (param_name != CL_LAYER_API_VERSION ||
+	    (param_value && param_value_size < sizeof version))
+		return CL_INVALID_VALUE;
+	if (param_value)
+		memcpy(param_value, &version, sizeof version);
+	if (param_value_size_ret)
+		*param_value_size_ret = sizeof version;
+	return CL_SUCCESS;
+}
