@@ -1,0 +1,91 @@
+#include "cli/record.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "cli/console.h"
+#include "cli/report.h"
+
+enum kt_status kt_record(const struct kt_arguments *arguments, struct kt_session *session,
+			 struct kt_error *err)
+{
+	session->path = kt_arguments_text(arguments, "output", KT_DEFAULT_CAPTURE);
+	session->command = arguments->operands;
+	session->listener = &kt_console;
+#define FEATURE(name) KT_TRY(kt_record_configure_##name(arguments, session, err));
+#include "cli/record_features.def"
+#undef FEATURE
+	return kt_session_run(session, err);
+}
+
+int kt_record_exit_status(const struct kt_session *session)
+{
+	if (!WIFSIGNALED(session->wait_status))
+		return WEXITSTATUS(session->wait_status);
+	/* A shell leaves its loop only if the command itself died of the interrupt. */
+	if (WTERMSIG(session->wait_status) == SIGINT && session->interrupted)
+		raise(SIGINT);
+	return 128 + WTERMSIG(session->wait_status);
+}
+
+static enum kt_status print_report(const char *path, struct kt_error *err)
+{
+	KT_AUTO(kt_capture_drop) struct kt_capture *capture = NULL;
+	KT_TRY(kt_capture_open(path, &capture, err));
+	/* In one piece, so that the reports of a job's ranks do not mingle. */
+	KT_AUTOFREE char *text = NULL;
+	size_t size = 0;
+	FILE *stream = open_memstream(&text, &size);
+	if (!stream)
+		return kt_fail_memory(err);
+	fputc('\n', stream);
+	enum kt_status status = kt_report_print(stream, capture, err);
+	if (fclose(stream) == 0)
+		fwrite(text, 1, size, stderr);
+	return status;
+}
+
+static enum kt_status run(struct kt_arguments *arguments, struct kt_error *err)
+{
+	KT_AUTO(kt_session_free) struct kt_session session = { 0 };
+	KT_TRY(kt_record(arguments, &session, err));
+	if (!kt_arguments_has(arguments, "quiet") && print_report(session.path, err) != KT_OK)
+		kt_console_error(err);
+	arguments->exit_status = kt_record_exit_status(&session);
+	return KT_OK;
+}
+
+static const struct kt_option_group general = {
+	"Options",
+	(const struct kt_option[]){
+		{ "output", 'o', "FILE",
+		  "the capture (default: " KT_DEFAULT_CAPTURE
+		  "); an earlier one is kept as FILE.old" },
+		{ "quiet", 'q', NULL, "print no report" },
+		{ 0 },
+	},
+};
+
+static const struct kt_option_group *const groups[] = {
+	&general,
+#define FEATURE(name) &kt_record_options_##name,
+#include "cli/record_features.def" /* NOLINT(readability-duplicate-include) */
+#undef FEATURE
+	NULL,
+};
+
+const struct kt_command kt_command_record = {
+	.name = "record",
+	.operands = "-- PROGRAM [ARGS...]",
+	.summary = "Run a program and record it into a capture",
+	.description =
+		"The program keeps its input, output and exit status; the report goes to standard error.\n"
+		"Its threads and child processes are recorded too.\n\n"
+		"  kerntap record -- python generate.py\n"
+		"  kerntap record -o steady.ktap --delay 30 --duration 5 -- ./train",
+	.groups = groups,
+	.parsing = KT_PARSE_PROGRAM,
+	.least_operands = 1,
+	.most_operands = -1,
+	.run = run,
+};

@@ -1,0 +1,171 @@
+#include "collect/launch.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "collect/probe.h"
+
+enum kt_status kt_launch_library(const char *file, char **path, struct kt_error *err)
+{
+	KT_AUTOFREE char *self = realpath("/proc/self/exe", NULL);
+	if (!self)
+		return kt_fail_errno(err, "cannot find kerntap's own file");
+	KT_AUTO(kt_buffer_free) struct kt_buffer wanted = { 0 };
+	kt_buffer_printf(&wanted, "%.*s/../lib/kerntap/%s", (int)(strrchr(self, '/') - self), self,
+			 file);
+	KT_TRY(kt_buffer_status(&wanted, err));
+	if (!(*path = realpath((const char *)wanted.data, NULL)))
+		return kt_fail_hint(
+			err, KT_UNAVAILABLE,
+			"keep kerntap's bin and lib folders together, or install it again",
+			"%s is missing", wanted.data);
+	return KT_OK;
+}
+
+static int why_not_runnable(const char *path)
+{
+	struct stat info;
+	if (stat(path, &info) != 0 || access(path, X_OK) != 0)
+		return errno;
+	return S_ISDIR(info.st_mode) ? EISDIR : 0;
+}
+
+enum kt_status kt_launch_find(const char *command, char **path, struct kt_error *err)
+{
+	const char *folders = strchr(command, '/') ? ""
+			      : getenv("PATH")	   ? getenv("PATH")
+						   : "/bin:/usr/bin";
+	int cause = ENOENT;
+	for (const char *at = folders;; at += strcspn(at, ":") + 1) {
+		int length = (int)strcspn(at, ":");
+		char *made;
+		if (asprintf(&made, "%.*s%s%s", length, at, length ? "/" : "", command) < 0)
+			return kt_fail_memory(err);
+		KT_AUTOFREE char *candidate = made;
+		int problem = why_not_runnable(candidate);
+		if (!problem) {
+			*path = KT_TAKE(candidate);
+			return KT_OK;
+		}
+		if (problem != ENOENT && problem != ENOTDIR &&
+		    (folders[0] == '\0' || !access(candidate, F_OK)))
+			cause = problem;
+		if (!at[length])
+			break;
+	}
+	errno = cause;
+	enum kt_status status = kt_fail_errno(err, "cannot run '%s'", command);
+	if (cause == EACCES)
+		kt_error_hint(err, "make it executable (chmod +x), or name its interpreter first");
+	else if (cause == ENOENT && access(command, F_OK) == 0)
+		kt_error_hint(err, "write ./%s, or name its interpreter first", command);
+	else if (cause == ENOENT)
+		kt_error_hint(err, "check the program's name and PATH");
+	return status;
+}
+
+enum kt_status kt_session_variable(struct kt_session *session, const char *name, const char *value,
+				   const char *separator, struct kt_error *err)
+{
+	size_t length = strlen(name), place = 0;
+	while (place < session->variables.count &&
+	       (strncmp(session->variables.items[place], name, length) != 0 ||
+		session->variables.items[place][length] != '='))
+		place++;
+	if (place == session->variables.count)
+		KT_TRY(kt_vec_resize(&session->variables, place + 1, err));
+	char **slot = &session->variables.items[place], *made;
+	const char *before = !separator ? NULL : *slot ? *slot + length + 1 : getenv(name);
+	bool joined = before && *before;
+	if (asprintf(&made, "%s=%s%s%s", name, value, joined ? separator : "",
+		     joined ? before : "") < 0)
+		return kt_fail_memory(err);
+	free(*slot);
+	*slot = made;
+	return KT_OK;
+}
+
+enum kt_status kt_launch_prepare(struct kt_session *session, const char *socket_name,
+				 struct kt_error *err)
+{
+	KT_AUTOFREE char *agent = NULL;
+	KT_TRY(kt_launch_library(KT_AGENT_FILE, &agent, err));
+	if (strchr(agent, ':'))
+		return kt_fail_hint(err, KT_UNAVAILABLE, "move kerntap to a folder without one",
+				    "runtimes cannot load %s, since its path has a colon", agent);
+	const char *other = getenv("CUDA_INJECTION64_PATH");
+	if (other && *other)
+		kt_warn(session->listener,
+			"another profiler (%s) is attached to CUDA, which takes only one; kerntap takes its place. "
+			"Run kerntap on its own to keep both whole",
+			other);
+
+	KT_TRY(kt_session_variable(session, KT_SOCKET_VARIABLE, socket_name, NULL, err));
+	KT_TRY(kt_session_variable(session, "KERNTAP_AGENT", agent, NULL, err));
+	KT_TRY(kt_session_variable(session, "CUDA_INJECTION64_PATH", agent, NULL, err));
+	KT_TRY(kt_session_variable(session, "NVTX_INJECTION64_PATH", agent, NULL, err));
+	const char *layers = getenv("OPENCL_LAYERS");
+	return layers && strstr(layers, agent)
+		       ? KT_OK
+		       : kt_session_variable(session, "OPENCL_LAYERS", agent, ":", err);
+}
+
+/* Waits for a byte on the gate, and sends errno back through it if the exec fails. */
+static _Noreturn void become_program(const struct kt_session *session,
+				     const struct kt_signals *signals, int gate)
+{
+	char go;
+	if (read(gate, &go, 1) != 1)
+		_exit(127);
+	kt_signals_restore(signals);
+	for (size_t i = 0; i < session->variables.count; i++)
+		putenv(session->variables.items[i]);
+	execvp(session->command[0], session->command);
+	int cause = errno;
+	send(gate, &cause, sizeof cause, MSG_NOSIGNAL);
+	_exit(127);
+}
+
+static enum kt_status open_gate(struct kt_session *session, int gate, struct kt_error *err)
+{
+	KT_EACH_PROBE(session, start, err);
+	int cause;
+	if (send(gate, "", 1, MSG_NOSIGNAL) != 1)
+		return kt_fail_errno(err, "cannot start '%s'", session->command[0]);
+	if (recv(gate, &cause, sizeof cause, 0) != sizeof cause)
+		return KT_OK;
+	errno = cause;
+	enum kt_status status = kt_fail_errno(err, "cannot run '%s'", session->command[0]);
+	if (cause == ENOENT)
+		kt_error_hint(err, "check the interpreter that its first line names");
+	return status;
+}
+
+enum kt_status kt_launch(struct kt_session *session, const struct kt_signals *signals,
+			 struct kt_error *err)
+{
+	int pair[2];
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) != 0)
+		return kt_fail_errno(err, "cannot start '%s'", session->command[0]);
+	KT_AUTOCLOSE int gate = pair[0];
+	fflush(NULL);
+	pid_t child = fork();
+	if (child == 0) {
+		close(gate);
+		become_program(session, signals, pair[1]);
+	}
+	close(pair[1]);
+	if (child < 0)
+		return kt_fail_errno(err, "cannot start '%s'", session->command[0]);
+
+	session->program = child;
+	enum kt_status status = open_gate(session, gate, err);
+	if (status != KT_OK) {
+		kill(child, SIGKILL);
+		waitpid(child, NULL, 0);
+	}
+	return status;
+}

@@ -1,0 +1,22 @@
+/* Starts the program with the agent in its environment. */
+#pragma once
+
+#include "collect/session.h"
+#include "collect/signals.h"
+
+#define KT_AGENT_FILE "libkerntap-agent.so"
+
+/* The path of one of kerntap's own libraries, in lib/kerntap beside its bin. The caller frees it.
+ */
+KT_MUST_CHECK enum kt_status kt_launch_library(const char *file, char **path, struct kt_error *err);
+
+/* The file that the command would run, found as a shell finds it. The caller frees it. */
+KT_MUST_CHECK enum kt_status kt_launch_find(const char *command, char **path, struct kt_error *err);
+
+/* Sets the variables through which each runtime loads the agent. */
+KT_MUST_CHECK enum kt_status kt_launch_prepare(struct kt_session *session, const char *socket_name,
+					       struct kt_error *err);
+
+/* Forks, lets the probes start, and execs. Sets session->program. */
+KT_MUST_CHECK enum kt_status kt_launch(struct kt_session *session, const struct kt_signals *signals,
+				       struct kt_error *err);

@@ -1,0 +1,309 @@
+#include "collect/peer.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "collect/drain.h"
+#include "collect/probe.h"
+#include "collect/timeline.h"
+
+static int64_t shifted(int64_t id, int64_t base, int64_t *last)
+{
+	if (id == KT_NULL)
+		return id;
+	*last = KT_MAX(*last, id + base);
+	return id + base;
+}
+
+int64_t kt_peer_dispatch_id(struct kt_peer *process, int64_t id)
+{
+	return shifted(id, process->dispatch_base, &process->last_dispatch);
+}
+
+int64_t kt_peer_correlation_id(struct kt_peer *process, int64_t id)
+{
+	return shifted(id, process->correlation_base, &process->last_correlation);
+}
+
+static void add_word(struct kt_buffer *out, const char *word)
+{
+	bool plain = *word && !strpbrk(word, " \t\n\"'\\$&|;<>()*?[]{}#~`!");
+	kt_buffer_printf(out, "%s%s", out->size ? " " : "", plain ? "" : "'");
+	for (; *word; word++)
+		kt_buffer_add(out, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
+	kt_buffer_printf(out, "%s", plain ? "" : "'");
+}
+
+void kt_command_line(struct kt_buffer *out, char *const *words)
+{
+	for (; *words; words++)
+		add_word(out, *words);
+}
+
+static bool read_proc(pid_t pid, const char *name, struct kt_buffer *out)
+{
+	char path[64];
+	snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+	out->size = 0;
+	return kt_file_read(path, out, NULL) == KT_OK && out->size;
+}
+
+/* The first of these is the most specific: torchrun's ranks may lie inside Slurm's. */
+static int64_t rank_in(const struct kt_buffer *environment)
+{
+	static const char *const names[] = {
+		"RANK=",     "OMPI_COMM_WORLD_RANK=", "PMIX_RANK=",
+		"PMI_RANK=", "MV2_COMM_WORLD_RANK=",  "SLURM_PROCID="
+	};
+	const char *all = (const char *)environment->data;
+	for (size_t i = 0; i < KT_COUNT(names); i++)
+		for (size_t at = 0; at < environment->size; at += strlen(all + at) + 1)
+			if (strncmp(all + at, names[i], strlen(names[i])) == 0)
+				return strtoll(all + at + strlen(names[i]), NULL, 10);
+	return KT_NULL;
+}
+
+static enum kt_status read_facts(struct kt_session *session, struct kt_peer *process,
+				 struct kt_error *err)
+{
+	KT_AUTO(kt_buffer_free) struct kt_buffer file = { 0 };
+	KT_AUTO(kt_buffer_free) struct kt_buffer command = { 0 };
+	if (read_proc(process->pid, "environ", &file))
+		process->facts.rank = rank_in(&file);
+	if (process->pid == session->program) {
+		kt_command_line(&command, session->command);
+	} else {
+		const char *parent = read_proc(process->pid, "status", &file)
+					     ? strstr((const char *)file.data, "\nPPid:")
+					     : NULL;
+		process->facts.parent_pid =
+			parent ? strtoll(parent + strlen("\nPPid:"), NULL, 10) : session->program;
+		if (read_proc(process->pid, "cmdline", &file))
+			for (size_t at = 0; at < file.size;
+			     at += strlen((const char *)file.data + at) + 1)
+				add_word(&command, (const char *)file.data + at);
+	}
+	KT_TRY(kt_buffer_status(&command, err));
+	return kt_writer_text(session->writer, (const char *)command.data, &process->facts.command,
+			      err);
+}
+
+struct kt_peer *kt_peer_find(const struct kt_session *session, pid_t pid)
+{
+	for (size_t i = 0; i < session->processes.count; i++)
+		if (session->processes.items[i]->pid == pid)
+			return session->processes.items[i];
+	return NULL;
+}
+
+enum kt_status kt_peer_get(struct kt_session *session, pid_t pid, struct kt_peer **out,
+			   struct kt_error *err)
+{
+	if ((*out = kt_peer_find(session, pid)))
+		return KT_OK;
+	KT_TRY(kt_vec_reserve(&session->processes, session->processes.count + 1, err));
+	struct kt_peer *process = calloc(1, sizeof *process);
+	if (!process)
+		return kt_fail_memory(err);
+	process->pid = pid;
+	process->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+	process->ordinal = session->process_count++;
+	process->facts = (struct kt_peer_facts){ KT_NULL, KT_NULL, KT_NULL, kt_now_ns() };
+	*out = session->processes.items[session->processes.count++] = process;
+	return read_facts(session, process, err);
+}
+
+bool kt_peer_has_ended(const struct kt_peer *process)
+{
+	if (process->status_known)
+		return true;
+	if (process->pidfd < 0)
+		return kill(process->pid, 0) != 0 && errno == ESRCH;
+	return poll(&(struct pollfd){ process->pidfd, POLLIN, 0 }, 1, 0) > 0;
+}
+
+static void *map_sealed(int fd, size_t *bytes)
+{
+	struct stat info;
+	int seals = fcntl(fd, F_GET_SEALS);
+	if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &info) != 0 ||
+	    info.st_size > 2 * KT_RING_MOST_BYTES)
+		return NULL;
+	*bytes = (size_t)info.st_size;
+	void *memory = mmap(NULL, *bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	return memory == MAP_FAILED ? NULL : memory;
+}
+
+enum kt_status kt_peer_add_ring(struct kt_peer *process, int fd, struct kt_error *err)
+{
+	if (!process->page)
+		return KT_OK;
+	KT_TRY(kt_vec_reserve(&process->sources, process->sources.count + 1, err));
+	KT_AUTOFREE struct kt_source *source = calloc(1, sizeof *source);
+	if (!source)
+		return kt_fail_memory(err);
+	size_t bytes;
+	struct kt_ring *ring = map_sealed(fd, &bytes);
+	if (!ring)
+		return kt_fail_errno(err, "cannot map a ring of process %d", process->pid);
+	size_t data_bytes = bytes - sizeof *ring;
+	if (bytes < sizeof *ring + KT_RING_LEAST_BYTES || data_bytes & (data_bytes - 1)) {
+		munmap(ring, bytes);
+		return KT_OK;
+	}
+	source->process = process;
+	source->reader = (struct kt_ring_reader){ ring, data_bytes, 0 };
+	source->thread.tid = KT_NULL;
+	process->sources.items[process->sources.count++] = KT_TAKE(source);
+	return KT_OK;
+}
+
+enum kt_status kt_peer_drain(struct kt_session *session, struct kt_peer *process,
+			     size_t *most_bytes, struct kt_error *err)
+{
+	for (size_t i = 0; i < process->sources.count; i++) {
+		process->page->heartbeat_ns = kt_now_ns();
+		KT_TRY(kt_drain(session, process->sources.items[i], most_bytes, err));
+	}
+	if (!process->page || !process->page->dropped)
+		return KT_OK;
+	return kt_writer_loss(
+		session->writer, process->pid, "records",
+		atomic_exchange(&process->page->dropped, 0),
+		"dropped in the program, because kerntap was stopped or too slow, or had no memory there",
+		err);
+}
+
+/* Lets go of what belongs to the executable that the process now runs. */
+static void detach(struct kt_peer *process)
+{
+	for (size_t i = 0; i < process->sources.count; i++) {
+		struct kt_source *source = process->sources.items[i];
+		munmap(source->reader.ring, sizeof(struct kt_ring) + source->reader.bytes);
+		kt_vec_free(&source->regions.open);
+		free(source);
+	}
+	kt_vec_free(&process->sources);
+	kt_open_ranges_free(&process->ranges);
+	kt_timeline_destroy(KT_TAKE(process->timeline));
+	if (process->page)
+		munmap(KT_TAKE(process->page), sizeof *process->page);
+}
+
+static enum kt_status finish_image(struct kt_session *session, struct kt_peer *process,
+				   struct kt_error *err)
+{
+	if (!process->page)
+		return KT_OK;
+	size_t drained_bytes = 0;
+	KT_TRY(kt_peer_drain(session, process, &drained_bytes, err));
+	int64_t now_ns = kt_now_ns();
+	for (size_t i = 0; i < process->sources.count; i++)
+		KT_TRY(kt_drain_end_thread(session, process->sources.items[i], now_ns, err));
+	KT_TRY(kt_regions_close_process(session, process, now_ns, err));
+	KT_TRY(kt_timeline_release(session, process, true, err));
+	KT_EACH_PROBE(session, process_ended, process, err);
+
+	int64_t in_flight = process->page->in_flight;
+	KT_TRY(kt_writer_loss(
+		session->writer, process->pid, "commands", KT_MAX(in_flight, 0),
+		"launched, but not seen to complete before the process or the recording ended",
+		err));
+	if (process->page->buffering)
+		KT_TRY(kt_writer_loss(
+			session->writer, process->pid, "kernels", KT_NULL,
+			"the process ended abruptly, so up to its last half second of GPU work is missing",
+			err));
+	return KT_OK;
+}
+
+enum kt_status kt_peer_greet(struct kt_session *session, struct kt_peer *process, int fd,
+			     int64_t inherited_state, struct kt_error *err)
+{
+	KT_TRY(finish_image(session, process, err));
+	detach(process);
+	process->dispatch_base = process->last_dispatch;
+	process->correlation_base = process->last_correlation;
+	KT_TRY(read_facts(session, process, err));
+	if (!(process->timeline = kt_timeline_create()))
+		return kt_fail_memory(err);
+
+	size_t bytes;
+	struct kt_wire_page *page = map_sealed(fd, &bytes);
+	if (!page)
+		return kt_fail_errno(err, "cannot map the page of process %d", process->pid);
+	if (bytes != sizeof *page) {
+		munmap(page, bytes);
+		return KT_OK;
+	}
+	/* A forked child goes on as its parent last steered itself. */
+	const struct kt_peer *parent = kt_peer_find(session, (pid_t)process->facts.parent_pid);
+	bool inherits = inherited_state != KT_NULL && parent && parent->page &&
+			session->state != KT_STATE_STOPPED;
+	page->state = inherits ? parent->page->state : session->state;
+	page->heartbeat_ns = kt_now_ns();
+	process->page = page;
+	return KT_OK;
+}
+
+static enum kt_status describe_ending(struct kt_session *session, const struct kt_peer *process,
+				      bool ended, struct kt_process *row, struct kt_error *err)
+{
+	char ending[64];
+	uint32_t announced = process->page ? process->page->exit_status : 0;
+	if (process->status_known && WIFSIGNALED(process->wait_status)) {
+		row->signal = WTERMSIG(process->wait_status);
+		const char *name = sigabbrev_np((int)row->signal);
+		if (name)
+			snprintf(ending, sizeof ending, "killed by SIG%s", name);
+		else
+			snprintf(ending, sizeof ending, "killed by signal %d", (int)row->signal);
+	} else if (process->status_known || announced) {
+		row->exit_status = process->status_known ? WEXITSTATUS(process->wait_status)
+							 : (announced - 1) & 0xff;
+		snprintf(ending, sizeof ending, "exit %d", (int)row->exit_status);
+	} else {
+		snprintf(ending, sizeof ending,
+			 ended ? "ended by a signal or _exit" : "still running");
+	}
+	return kt_writer_text(session->writer, ending, &row->ending, err);
+}
+
+enum kt_status kt_peer_finish(struct kt_session *session, struct kt_peer *process, bool ended,
+			      struct kt_error *err)
+{
+	KT_TRY(finish_image(session, process, err));
+	if (session->run)
+		return KT_OK;
+	char host[256] = "";
+	gethostname(host, sizeof host - 1);
+	struct kt_process row = kt_process_null;
+	row.pid = process->pid;
+	row.parent_pid = process->facts.parent_pid;
+	row.command = process->facts.command;
+	row.rank = process->facts.rank;
+	row.start_ns = process->facts.start_ns;
+	row.end_ns = kt_now_ns();
+	KT_TRY(kt_writer_text(session->writer, host, &row.host, err));
+	KT_TRY(describe_ending(session, process, ended, &row, err));
+	return kt_writer_add(session->writer, KT_TABLE_processes, &row, err);
+}
+
+void kt_peer_destroy(struct kt_peer *process)
+{
+	if (process->page) {
+		process->page->state = KT_STATE_STOPPED;
+		kt_futex_wake(&process->page->state);
+	}
+	detach(process);
+	kt_close_slot(&process->pidfd);
+	free(process);
+}

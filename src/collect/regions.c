@@ -1,0 +1,159 @@
+#include "collect/regions.h"
+
+#include <string.h>
+
+#include "collect/session.h"
+
+struct kt_half_range {
+	uint64_t id;
+	struct kt_region row;
+	bool recorded;
+};
+
+static struct kt_region row_of(const struct kt_source *source, const struct kt_open_region *region,
+			       int64_t end_ns)
+{
+	struct kt_region row = kt_region_null;
+	row.id = region->id;
+	row.name = region->name;
+	row.kind = region->kind;
+	row.object = region->object;
+	row.start_ns = region->start_ns;
+	row.end_ns = end_ns;
+	row.depth = region->depth;
+	row.pid = source->process->pid;
+	row.tid = source->thread.tid;
+	return row;
+}
+
+enum kt_status kt_region_begin(struct kt_session *session, struct kt_source *source,
+			       struct kt_open_region region, struct kt_error *err)
+{
+	region.id = ++session->last_region_id;
+	region.depth = (int64_t)source->regions.open.count;
+	return kt_vec_push(&source->regions.open, region, err);
+}
+
+static void remove_open(struct kt_region_stack *stack, size_t place)
+{
+	struct kt_open_region *region = &stack->open.items[place];
+	if (place < --stack->open.count)
+		memmove(region, region + 1, (stack->open.count - place) * sizeof *region);
+}
+
+enum kt_status kt_region_end(struct kt_session *session, struct kt_source *source, size_t place,
+			     int64_t end_ns, bool unfinished, struct kt_error *err)
+{
+	struct kt_region row = row_of(source, &source->regions.open.items[place], end_ns);
+	row.unfinished = unfinished ? 1 : KT_NULL;
+	remove_open(&source->regions, place);
+	return kt_writer_add(session->writer, KT_TABLE_regions, &row, err);
+}
+
+static enum kt_status count_stray(struct kt_session *session, const struct kt_peer *process,
+				  struct kt_error *err)
+{
+	return kt_writer_loss(session->writer, process->pid, "markers", 1,
+			      "the end of a marker that was never begun was ignored", err);
+}
+
+static enum kt_status pop_marker(struct kt_session *session, struct kt_source *source,
+				 const struct kt_wire_marker *marker, struct kt_error *err)
+{
+	int64_t domain = kt_source_text(source, marker->domain);
+	for (size_t place = source->regions.open.count; place--;) {
+		const struct kt_open_region *region = &source->regions.open.items[place];
+		if (region->kind != session->cells.marker || region->object != domain)
+			continue;
+		if (!region->paused || !marker->paused)
+			return kt_region_end(session, source, place, marker->time_ns, false, err);
+		remove_open(&source->regions, place);
+		return KT_OK;
+	}
+	return count_stray(session, source->process, err);
+}
+
+static enum kt_status add_range_half(struct kt_session *session, struct kt_open_ranges *ranges,
+				     struct kt_half_range half, struct kt_error *err)
+{
+	const uint64_t *found = kt_map_find(&ranges->places, half.id);
+	if (!found) {
+		KT_TRY(kt_vec_push(&ranges->halves, half, err));
+		return kt_map_put(&ranges->places, half.id, ranges->halves.count - 1, err);
+	}
+	size_t place = *found;
+	struct kt_half_range other = ranges->halves.items[place];
+	struct kt_half_range *moved = &ranges->halves.items[place];
+	*moved = ranges->halves.items[--ranges->halves.count];
+	KT_TRY(kt_map_put(&ranges->places, moved->id, place, err));
+	kt_map_remove(&ranges->places, half.id);
+
+	struct kt_region row = half.row.start_ns != KT_NULL ? half.row : other.row;
+	row.end_ns = KT_MAX(half.row.end_ns, other.row.end_ns);
+	if (row.start_ns == KT_NULL || (!half.recorded && !other.recorded))
+		return KT_OK;
+	return kt_writer_add(session->writer, KT_TABLE_regions, &row, err);
+}
+
+enum kt_status kt_regions_marker(struct kt_session *session, struct kt_source *source,
+				 const struct kt_wire_marker *marker, struct kt_error *err)
+{
+	struct kt_open_region region = { .name = kt_source_text(source, marker->head.value),
+					 .object = kt_source_text(source, marker->domain),
+					 .start_ns = marker->time_ns,
+					 .depth = (int64_t)source->regions.open.count,
+					 .paused = marker->paused };
+	struct kt_half_range half = { marker->id, kt_region_null, !marker->paused };
+	switch (marker->action) {
+	case KT_MARKER_PUSH:
+		region.kind = session->cells.marker;
+		return kt_region_begin(session, source, region, err);
+	case KT_MARKER_POP:
+		return pop_marker(session, source, marker, err);
+	case KT_MARKER_MARK:
+		region.kind = session->cells.mark;
+		region.id = ++session->last_region_id;
+		half.row = row_of(source, &region, marker->time_ns);
+		return marker->paused
+			       ? KT_OK
+			       : kt_writer_add(session->writer, KT_TABLE_regions, &half.row, err);
+	case KT_MARKER_START:
+		region.kind = session->cells.range;
+		region.id = ++session->last_region_id;
+		half.row = row_of(source, &region, KT_NULL);
+		return add_range_half(session, &source->process->ranges, half, err);
+	default:
+		half.row.end_ns = marker->time_ns;
+		return add_range_half(session, &source->process->ranges, half, err);
+	}
+}
+
+enum kt_status kt_regions_close_thread(struct kt_session *session, struct kt_source *source,
+				       int64_t end_ns, struct kt_error *err)
+{
+	while (source->regions.open.count)
+		KT_TRY(kt_region_end(session, source, source->regions.open.count - 1, end_ns, true,
+				     err));
+	return KT_OK;
+}
+
+enum kt_status kt_regions_close_process(struct kt_session *session, struct kt_peer *process,
+					int64_t end_ns, struct kt_error *err)
+{
+	for (size_t i = 0; i < process->ranges.halves.count; i++) {
+		struct kt_region row = process->ranges.halves.items[i].row;
+		row.end_ns = end_ns;
+		row.unfinished = 1;
+		KT_TRY(row.start_ns == KT_NULL
+			       ? count_stray(session, process, err)
+			       : kt_writer_add(session->writer, KT_TABLE_regions, &row, err));
+	}
+	kt_open_ranges_free(&process->ranges);
+	return KT_OK;
+}
+
+void kt_open_ranges_free(struct kt_open_ranges *ranges)
+{
+	kt_map_free(&ranges->places);
+	kt_vec_free(&ranges->halves);
+}

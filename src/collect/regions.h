@@ -1,0 +1,46 @@
+/* Pairs the beginnings and ends of regions, and writes each one when it ends. */
+#pragma once
+
+#include "base/map.h"
+#include "base/vec.h"
+#include "capture/schema.h"
+#include "wire/records.h"
+
+struct kt_session;
+struct kt_source;
+struct kt_peer;
+
+struct kt_open_region {
+	int64_t id, name, kind, object, start_ns, depth;
+	bool paused;
+};
+
+struct kt_region_stack { /* of one thread, outermost first */
+	KT_VEC(struct kt_open_region) open;
+};
+
+struct kt_open_ranges { /* of one process, by id; either end may arrive first */
+	struct kt_map places;
+	KT_VEC(struct kt_half_range) halves;
+};
+
+/* Fills in the id and the depth. */
+KT_MUST_CHECK enum kt_status kt_region_begin(struct kt_session *session, struct kt_source *source,
+					     struct kt_open_region region, struct kt_error *err);
+/* Ends the open region at `place` in the thread's stack. */
+KT_MUST_CHECK enum kt_status kt_region_end(struct kt_session *session, struct kt_source *source,
+					   size_t place, int64_t end_ns, bool unfinished,
+					   struct kt_error *err);
+
+KT_MUST_CHECK enum kt_status kt_regions_marker(struct kt_session *session, struct kt_source *source,
+					       const struct kt_wire_marker *marker,
+					       struct kt_error *err);
+
+/* These write what is still open as unfinished. */
+KT_MUST_CHECK enum kt_status kt_regions_close_thread(struct kt_session *session,
+						     struct kt_source *source, int64_t end_ns,
+						     struct kt_error *err);
+KT_MUST_CHECK enum kt_status kt_regions_close_process(struct kt_session *session,
+						      struct kt_peer *process, int64_t end_ns,
+						      struct kt_error *err);
+void kt_open_ranges_free(struct kt_open_ranges *ranges);

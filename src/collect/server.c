@@ -1,0 +1,183 @@
+#include "collect/server.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "base/clock.h"
+#include "collect/peer.h"
+#include "collect/probe.h"
+
+enum { WAKE, LISTENER, FIRST_CONNECTION };
+
+enum kt_status kt_server_open(struct kt_server *server, int wake, struct kt_error *err)
+{
+	unsigned long long token;
+	if (getrandom(&token, sizeof token, 0) != sizeof token)
+		return kt_fail_errno(err, "cannot name the collector's socket");
+	snprintf(server->name, sizeof server->name, "kerntap-%d-%016llx", getpid(), token);
+	KT_TRY(kt_vec_resize(&server->watched, FIRST_CONNECTION, err));
+
+	struct sockaddr_un address;
+	socklen_t length = kt_link_address(server->name, &address);
+	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	server->watched.items[WAKE] = (struct pollfd){ wake, POLLIN, 0 };
+	server->watched.items[LISTENER] = (struct pollfd){ fd, POLLIN, 0 };
+	if (fd < 0 || bind(fd, (struct sockaddr *)&address, length) != 0 ||
+	    listen(fd, SOMAXCONN) != 0)
+		return kt_fail_errno(err, "cannot open the collector's socket");
+	return KT_OK;
+}
+
+void kt_server_close(struct kt_server *server)
+{
+	for (size_t i = LISTENER; i < server->watched.count; i++)
+		kt_close_slot(&server->watched.items[i].fd);
+	kt_vec_free(&server->watched);
+}
+
+static enum kt_status add_device(struct kt_session *session, struct kt_exchange *exchange,
+				 struct kt_error *err)
+{
+	struct kt_wire_device device;
+	if (exchange->request.left != sizeof device)
+		return KT_OK;
+	memcpy(&device, exchange->request.at, sizeof device);
+
+	struct kt_device row = kt_device_null;
+#define TEXT(field)                                                                       \
+	(*device.field ? kt_writer_text_sized(session->writer, device.field,              \
+					      strnlen(device.field, sizeof device.field), \
+					      &row.field, err)                            \
+		       : KT_OK)
+	KT_TRY(TEXT(uuid));
+	KT_TRY(TEXT(name));
+	KT_TRY(TEXT(backend));
+	KT_TRY(TEXT(kind));
+	KT_TRY(TEXT(architecture));
+#undef TEXT
+	for (exchange->value = 0; exchange->value < (int64_t)session->devices.count;
+	     exchange->value++)
+		if (session->devices.items[exchange->value].uuid == row.uuid)
+			return KT_OK;
+	row.device = exchange->value;
+	row.compute_units = device.compute_units;
+	row.memory_bytes = device.memory_bytes;
+	row.clock_khz = device.clock_khz;
+	row.memory_bytes_per_second = device.memory_bytes_per_second;
+	row.warp_size = device.warp_size;
+	row.threads_per_unit = device.threads_per_unit;
+	row.blocks_per_unit = device.blocks_per_unit;
+	row.registers_per_unit = device.registers_per_unit;
+	row.shared_bytes_per_unit = device.shared_bytes_per_unit;
+	KT_TRY(kt_vec_push(&session->devices, row, err));
+	return kt_writer_add(session->writer, KT_TABLE_devices, &row, err);
+}
+
+static enum kt_status act(struct kt_session *session, pid_t pid, int64_t value, int passed,
+			  struct kt_exchange *exchange, struct kt_error *err)
+{
+	struct kt_peer *process = kt_peer_find(session, pid);
+	switch (exchange->kind) {
+	case KT_REQUEST_HELLO:
+		KT_TRY(kt_peer_get(session, pid, &process, err));
+		kt_buffer_printf(&exchange->answer, "run=%d%c", session->run, '\0');
+		kt_buffer_add(&exchange->answer, session->agent_options.data,
+			      session->agent_options.size);
+		return kt_peer_greet(session, process, passed, value, err);
+	case KT_REQUEST_RING:
+		return process ? kt_peer_add_ring(process, passed, err) : KT_OK;
+	case KT_REQUEST_DEVICE:
+		return add_device(session, exchange, err);
+	case KT_REQUEST_STEER:
+		if (value >= KT_STATE_RECORDING && value <= KT_STATE_STOPPED)
+			kt_session_steer(session, (enum kt_state)value);
+		return KT_OK;
+	default:
+		break;
+	}
+	const struct kt_probe *probe =
+		exchange->kind < KT_WIRE_KINDS ? session->probe_of_kind[exchange->kind] : NULL;
+	if (!process || !probe || !probe->ops->answer)
+		return KT_OK;
+	return probe->ops->answer(probe->self, session, process, exchange, err);
+}
+
+static void exchange_free(struct kt_exchange *exchange)
+{
+	kt_buffer_free(&exchange->answer);
+}
+
+/* A peer that misbehaves, or belongs to another user, merely gets no answer. */
+static enum kt_status serve_connection(struct kt_session *session, int socket, struct kt_error *err)
+{
+	struct ucred peer;
+	socklen_t peer_bytes = sizeof peer;
+	if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &peer_bytes) != 0)
+		return KT_OK;
+	if (peer.uid != geteuid())
+		return kt_writer_loss(
+			session->writer, KT_NULL, "processes", KT_NULL,
+			"a process of another user was not recorded; run kerntap as that user",
+			err);
+
+	struct kt_message request;
+	KT_AUTOCLOSE int passed = -1;
+	if (!kt_link_set_timeout(socket, KT_SECOND) ||
+	    !kt_link_receive(socket, &request, sizeof request, &passed) ||
+	    request.bytes > KT_REQUEST_MOST_BYTES)
+		return KT_OK;
+	KT_AUTOFREE uint8_t *data = calloc(1, request.bytes + (size_t)1);
+	if (!data)
+		return kt_fail_memory(err);
+	if (!kt_link_receive(socket, data, request.bytes, NULL))
+		return KT_OK;
+
+	KT_AUTO(exchange_free)
+	struct kt_exchange exchange = { request.kind, { data, request.bytes, false }, KT_NULL };
+	KT_TRY(act(session, peer.pid, request.value, passed, &exchange, err));
+	KT_TRY(kt_buffer_status(&exchange.answer, err));
+	if (request.kind != KT_REQUEST_RING)
+		kt_link_send(socket,
+			     (struct kt_message){ request.kind, (uint32_t)exchange.answer.size,
+						  exchange.value },
+			     exchange.answer.data, -1);
+	return KT_OK;
+}
+
+static enum kt_status serve_if_ready(struct kt_session *session, int *socket, struct kt_error *err)
+{
+	if (poll(&(struct pollfd){ *socket, POLLIN, 0 }, 1, 0) <= 0)
+		return KT_OK;
+	KT_AUTOCLOSE int ready = *socket;
+	*socket = -1;
+	return serve_connection(session, ready, err);
+}
+
+enum kt_status kt_server_serve(struct kt_server *server, struct kt_session *session,
+			       int64_t timeout_ns, struct kt_error *err)
+{
+	struct timespec timeout = kt_timespec(KT_MAX(timeout_ns, 0));
+	if (ppoll(server->watched.items, server->watched.count, &timeout, NULL) <= 0)
+		return KT_OK;
+
+	for (size_t i = FIRST_CONNECTION; i < server->watched.count;) {
+		KT_TRY(serve_if_ready(session, &server->watched.items[i].fd, err));
+		if (server->watched.items[i].fd < 0)
+			server->watched.items[i] = server->watched.items[--server->watched.count];
+		else
+			i++;
+	}
+	for (;;) {
+		KT_TRY(kt_vec_reserve(&server->watched, server->watched.count + 1, err));
+		int socket = accept4(server->watched.items[LISTENER].fd, NULL, NULL, SOCK_CLOEXEC);
+		if (socket < 0)
+			return errno == EAGAIN || errno == ECONNABORTED
+				       ? KT_OK
+				       : kt_fail_errno(err, "cannot accept a process");
+		KT_TRY(serve_if_ready(session, &socket, err));
+		if (socket >= 0)
+			server->watched.items[server->watched.count++] =
+				(struct pollfd){ socket, POLLIN, 0 };
+	}
+}

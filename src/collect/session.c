@@ -1,0 +1,362 @@
+#include "collect/session.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "collect/drain.h"
+#include "collect/launch.h"
+#include "collect/peer.h"
+#include "collect/probe.h"
+#include "collect/server.h"
+#include "collect/timeline.h"
+
+#define FLUSH_EVERY_NS (125 * KT_MS)
+#define IDLE_WAIT_NS (20 * KT_MS)
+/* How long after the program's end its leftover processes have to show that they use a device. */
+#define STRAGGLER_GRACE_NS KT_SECOND
+
+enum { BUSY_RING_BYTES = 64 << 10 };
+
+/* One run of the program. */
+struct run {
+	struct kt_session *session;
+	struct kt_signals *signals;
+	struct kt_server *server;
+	int64_t ended_ns; /* 0 while the program lives */
+	bool has_children, told_of_waiting;
+	int64_t resume_ns, stop_ns, flush_ns;
+};
+
+enum kt_status kt_session_add_probe(struct kt_session *session, const struct kt_probe_ops *ops,
+				    void *self, struct kt_error *err)
+{
+	enum kt_status status =
+		kt_vec_push(&session->probes, ((struct kt_probe){ ops, self, 0 }), err);
+	if (status != KT_OK && ops->destroy)
+		ops->destroy(self);
+	return status;
+}
+
+void kt_session_option(struct kt_session *session, const char *name, const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	char *value;
+	bool made = vasprintf(&value, format, arguments) >= 0;
+	va_end(arguments);
+	session->agent_options.failed |= !made;
+	if (made) {
+		kt_buffer_printf(&session->agent_options, "%s=%s%c", name, value, '\0');
+		free(value);
+	}
+}
+
+static void drop_processes(struct kt_session *session)
+{
+	while (session->processes.count)
+		kt_peer_destroy(session->processes.items[--session->processes.count]);
+}
+
+void kt_session_free(struct kt_session *session)
+{
+	for (size_t i = 0; i < session->probes.count; i++)
+		if (session->probes.items[i].ops->destroy)
+			session->probes.items[i].ops->destroy(session->probes.items[i].self);
+	for (size_t i = 0; i < session->variables.count; i++)
+		free(session->variables.items[i]);
+	drop_processes(session);
+	kt_vec_free(&session->processes);
+	kt_vec_free(&session->probes);
+	kt_vec_free(&session->variables);
+	kt_vec_free(&session->devices);
+	kt_map_free(&session->demangled);
+	kt_buffer_free(&session->agent_options);
+	kt_writer_destroy(session->writer);
+}
+
+static bool all_applied(const struct kt_session *session, enum kt_state state)
+{
+	for (size_t i = 0; i < session->processes.count; i++) {
+		const struct kt_peer *process = session->processes.items[i];
+		uint32_t applied = process->page ? process->page->applied : 0;
+		if (applied && applied != state + 1U && !kt_peer_has_ended(process))
+			return false;
+	}
+	return true;
+}
+
+/* Stopping begins as a pause, in which the back ends hand over what they hold. */
+void kt_session_steer(struct kt_session *session, enum kt_state state)
+{
+	if (session->state == KT_STATE_STOPPED)
+		return;
+	session->state = state;
+	for (size_t i = 0; i < session->processes.count; i++) {
+		struct kt_wire_page *page = session->processes.items[i]->page;
+		if (page) {
+			page->state = state == KT_STATE_STOPPED ? KT_STATE_PAUSED : state;
+			kt_futex_wake(&page->state);
+		}
+	}
+	for (int tries = 0;
+	     tries < 200 && state != KT_STATE_STOPPED && !all_applied(session, state); tries++)
+		usleep(1000);
+}
+
+static void reap(struct run *run)
+{
+	kt_signals_relay(run->signals, run->ended_ns ? 0 : run->session->program);
+	int status;
+	pid_t pid;
+	while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
+		struct kt_peer *process = kt_peer_find(run->session, pid);
+		if (process) {
+			process->status_known = true;
+			process->wait_status = status;
+		}
+		if (pid == run->session->program) {
+			run->session->wait_status = status;
+			run->ended_ns = kt_now_ns();
+		}
+	}
+	run->has_children = pid == 0;
+}
+
+/* A process is retired only after the requests that it sent before its end have been served. */
+static enum kt_status retire_ended(struct run *run, struct kt_error *err)
+{
+	struct kt_session *session = run->session;
+	for (size_t i = session->processes.count; i--;) {
+		struct kt_peer *process = session->processes.items[i];
+		if (!kt_peer_has_ended(process))
+			continue;
+		reap(run);
+		if (process->pid == session->program && !process->status_known)
+			continue;
+		KT_TRY(kt_server_serve(run->server, session, 0, err));
+		KT_TRY(kt_peer_finish(session, process, true, err));
+		session->processes.items[i] = session->processes.items[--session->processes.count];
+		kt_peer_destroy(process);
+	}
+	return KT_OK;
+}
+
+static enum kt_status flush(struct run *run, struct kt_error *err)
+{
+	struct kt_session *session = run->session;
+	for (size_t i = 0; i < session->processes.count; i++)
+		if (session->processes.items[i]->page)
+			KT_TRY(kt_timeline_release(session, session->processes.items[i], false,
+						   err));
+	return kt_writer_flush(session->writer, err);
+}
+
+/* Does whatever has come due, and lowers *next_ns to when something next will. */
+static enum kt_status keep_schedule(struct run *run, int64_t *next_ns, struct kt_error *err)
+{
+	struct kt_session *session = run->session;
+	int64_t now_ns = kt_now_ns();
+	if (now_ns >= run->resume_ns) {
+		run->resume_ns = INT64_MAX;
+		kt_session_steer(session, KT_STATE_RECORDING);
+	}
+	if (session->duration_ns && run->stop_ns == INT64_MAX &&
+	    session->state == KT_STATE_RECORDING)
+		run->stop_ns = now_ns + session->duration_ns;
+	if (now_ns >= run->stop_ns)
+		kt_session_steer(session, KT_STATE_STOPPED);
+
+	for (size_t i = 0; i < session->probes.count; i++) {
+		struct kt_probe *probe = &session->probes.items[i];
+		if (!probe->ops->tick)
+			continue;
+		if (now_ns >= probe->due_ns)
+			KT_TRY(probe->ops->tick(probe->self, session, now_ns, &probe->due_ns, err));
+		*next_ns = KT_MIN(*next_ns, probe->due_ns);
+	}
+	if (now_ns >= run->flush_ns || run->ended_ns)
+		KT_TRY(retire_ended(run, err));
+	if (now_ns >= run->flush_ns) {
+		run->flush_ns = now_ns + FLUSH_EVERY_NS;
+		KT_TRY(flush(run, err));
+	}
+	*next_ns = KT_MIN(*next_ns, KT_MIN(run->flush_ns, KT_MIN(run->resume_ns, run->stop_ns)));
+	return KT_OK;
+}
+
+static enum kt_status drain_all(struct kt_session *session, int64_t *next_ns, struct kt_error *err)
+{
+	size_t most_bytes = 0, rings = 0;
+	for (size_t i = 0; i < session->processes.count; i++) {
+		KT_TRY(kt_peer_drain(session, session->processes.items[i], &most_bytes, err));
+		rings += session->processes.items[i]->sources.count;
+	}
+	int64_t wait_ns = most_bytes > 4 * BUSY_RING_BYTES ? 0
+			  : most_bytes > BUSY_RING_BYTES   ? KT_MS
+			  : most_bytes			   ? 4 * KT_MS
+							   : IDLE_WAIT_NS;
+	*next_ns = rings ? kt_now_ns() + wait_ns : INT64_MAX;
+	return KT_OK;
+}
+
+/* After the program's end, processes that it left are followed while they use the agent. */
+static bool goes_on(struct run *run)
+{
+	struct kt_session *session = run->session;
+	if (session->state == KT_STATE_STOPPED)
+		return false;
+	if (!run->ended_ns)
+		return true;
+	if (kt_now_ns() - run->ended_ns < STRAGGLER_GRACE_NS)
+		return run->has_children || session->processes.count;
+	if (!session->processes.count || run->signals->asked_to_end)
+		return false;
+	if (!run->told_of_waiting)
+		kt_warn(session->listener,
+			"the program has ended, but left %zu process(es) that are still being recorded; "
+			"Ctrl-C or 'kerntap control %s stop' ends the recording",
+			session->processes.count, session->path);
+	run->told_of_waiting = true;
+	return true;
+}
+
+static bool still_handing_over(const struct kt_session *session, int64_t waited_ns)
+{
+	for (size_t i = 0; i < session->processes.count && waited_ns < 250 * KT_MS; i++)
+		if (session->processes.items[i]->page &&
+		    session->processes.items[i]->page->in_flight > 0)
+			return true;
+	return waited_ns < 2 * KT_SECOND && !all_applied(session, KT_STATE_PAUSED);
+}
+
+static enum kt_status finish_processes(struct run *run, struct kt_error *err)
+{
+	struct kt_session *session = run->session;
+	bool stopped = session->state == KT_STATE_STOPPED;
+	kt_session_steer(session, KT_STATE_STOPPED);
+	for (int64_t next_ns, began_ns = kt_now_ns();
+	     still_handing_over(session, kt_now_ns() - began_ns);) {
+		KT_TRY(kt_server_serve(run->server, session, KT_MS, err));
+		KT_TRY(drain_all(session, &next_ns, err));
+		reap(run);
+	}
+	KT_TRY(retire_ended(run, err));
+	KT_TRY(kt_server_serve(run->server, session, 0, err));
+	for (size_t i = 0; i < session->processes.count; i++)
+		KT_TRY(kt_peer_finish(session, session->processes.items[i], false, err));
+	if (run->ended_ns && run->has_children && !session->processes.count && !stopped)
+		KT_TRY(kt_writer_loss(
+			session->writer, KT_NULL, "processes", KT_NULL,
+			"the program left processes running, which are not followed; make it wait for them",
+			err));
+	drop_processes(session);
+	if (!stopped)
+		session->state = KT_STATE_PAUSED;
+	return KT_OK;
+}
+
+static enum kt_status collect(struct run *run, struct kt_error *err)
+{
+	struct kt_session *session = run->session;
+	struct kt_peer *program;
+	KT_TRY(kt_peer_get(session, session->program, &program, err));
+	for (int64_t next_ns = 0; goes_on(run);) {
+		KT_TRY(kt_server_serve(run->server, session, next_ns - kt_now_ns(), err));
+		reap(run);
+		KT_TRY(drain_all(session, &next_ns, err));
+		KT_TRY(keep_schedule(run, &next_ns, err));
+	}
+	KT_TRY(finish_processes(run, err));
+
+	if (session->run + 1 < session->run_count && session->state != KT_STATE_STOPPED &&
+	    !run->signals->asked_to_end)
+		return KT_OK;
+	session->run_count = session->run + 1;
+	KT_EACH_PROBE(session, finish, err);
+	KT_TRY(kt_writer_meta_int(session->writer, "end_ns", kt_now_ns(), err));
+	return kt_writer_finish(session->writer, err);
+}
+
+static enum kt_status run_once(struct kt_session *session, struct kt_signals *signals,
+			       struct kt_server *server, struct kt_error *err)
+{
+	session->state =
+		session->start_paused || session->delay_ns ? KT_STATE_PAUSED : KT_STATE_RECORDING;
+	session->process_count = 0;
+	KT_TRY(kt_launch(session, signals, err));
+	struct run run = { session, signals, server,
+			   .resume_ns =
+				   session->delay_ns ? kt_now_ns() + session->delay_ns : INT64_MAX,
+			   .stop_ns = INT64_MAX };
+	struct kt_error failure = { 0 };
+	if (collect(&run, &failure) != KT_OK) {
+		session->failed = true;
+		session->run_count = 0;
+		kt_warn(session->listener, "%s; the capture ends here, and the program runs on%s%s",
+			failure.what, *failure.hint ? ". Next time, " : "", failure.hint);
+	}
+	drop_processes(session);
+	if (session->run + 1 >= session->run_count) {
+		kt_server_close(server);
+		kt_writer_destroy(KT_TAKE(session->writer));
+	}
+	for (reap(&run); !run.ended_ns; reap(&run))
+		poll(&(struct pollfd){ signals->fd, POLLIN, 0 }, 1, -1);
+	return KT_OK;
+}
+
+static enum kt_status open_capture(struct kt_session *session, const char *socket_name,
+				   struct kt_error *err)
+{
+	KT_AUTO(kt_buffer_free) struct kt_buffer command = { 0 };
+	kt_command_line(&command, session->command);
+	KT_TRY(kt_buffer_status(&command, err));
+	char host[256] = "";
+	gethostname(host, sizeof host - 1);
+
+	KT_TRY(kt_writer_open(session->path, KT_WRITE_LIVE, &session->writer, err));
+	session->start_ns = kt_now_ns();
+	KT_TRY(kt_writer_meta_int(session->writer, "wall_offset_ns",
+				  kt_clock_ns(CLOCK_REALTIME) - session->start_ns, err));
+	KT_TRY(kt_writer_meta_int(session->writer, "start_ns", session->start_ns, err));
+	KT_TRY(kt_writer_meta(session->writer, "command", (const char *)command.data, err));
+	KT_TRY(kt_writer_meta(session->writer, "host", host, err));
+	KT_TRY(kt_writer_meta(session->writer, "control", socket_name, err));
+	KT_TRY(kt_drain_prepare(session, err));
+	return kt_writer_flush(session->writer, err);
+}
+
+static enum kt_status prepare(struct kt_session *session, const char *socket_name,
+			      struct kt_error *err)
+{
+	session->run_count = 1;
+	KT_AUTOFREE char *program = NULL;
+	KT_TRY(kt_launch_find(session->command[0], &program, err));
+	KT_TRY(kt_launch_prepare(session, socket_name, err));
+	KT_EACH_PROBE(session, prepare, err);
+	for (size_t i = 0; i < session->probes.count; i++) {
+		const struct kt_probe *probe = &session->probes.items[i];
+		for (unsigned kind = 0; kind < probe->ops->kind_count; kind++)
+			session->probe_of_kind[probe->ops->first_kind + kind] = probe;
+	}
+	return kt_buffer_status(&session->agent_options, err);
+}
+
+enum kt_status kt_session_run(struct kt_session *session, struct kt_error *err)
+{
+	KT_AUTO(kt_signals_close) struct kt_signals signals = { 0 };
+	KT_AUTO(kt_server_close) struct kt_server server = { 0 };
+	KT_TRY(kt_signals_open(&signals, err));
+	KT_TRY(kt_server_open(&server, signals.fd, err));
+	KT_TRY(prepare(session, server.name, err));
+	KT_TRY(open_capture(session, server.name, err));
+	/* Orphans of the program come to kerntap, which so learns of them and of how they end. */
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
+	for (session->run = 0; session->run < session->run_count; session->run++)
+		KT_TRY(run_once(session, &signals, &server, err));
+	session->interrupted = signals.from_terminal;
+	return KT_OK;
+}

@@ -1,0 +1,135 @@
+/*
+ * One recording: the program, its processes and their rings, and the capture they fill.
+ *
+ *	KT_AUTO(kt_session_free) struct kt_session session = { .path = ..., .command = ... };
+ *	KT_TRY(kt_session_add_probe(&session, &ops, self, err));
+ *	KT_TRY(kt_session_run(&session, err));
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/buffer.h"
+#include "base/listener.h"
+#include "base/map.h"
+#include "base/pool.h"
+#include "capture/writer.h"
+#include "collect/regions.h"
+#include "wire/link.h"
+#include "wire/records.h"
+
+/* The collector's side of one ring. */
+struct kt_source {
+	struct kt_peer *process;
+	struct kt_ring_reader reader;
+	struct kt_thread_row {
+		int64_t tid, start_ns, name; /* tid is KT_NULL between threads */
+	} thread;
+	struct kt_region_stack regions;
+	void *host;			      /* for the probe of the CPU side, which frees it */
+	uint32_t texts[KT_WIRE_TEXT_NUMBERS]; /* cells, plus 1 */
+};
+
+/* A process of the program, while it lives. */
+struct kt_peer {
+	pid_t pid;
+	int pidfd;
+	size_t ordinal; /* how many processes of this run connected before it */
+	struct kt_peer_facts {
+		int64_t parent_pid, command, rank, start_ns;
+	} facts;
+	bool status_known;
+	int wait_status;
+	struct kt_wire_page *page; /* NULL until it connects */
+	KT_VEC(struct kt_source *) sources;
+	/* Added to the agent's ids, which start again after an exec. */
+	int64_t dispatch_base, correlation_base, last_dispatch, last_correlation;
+	struct kt_timeline *timeline;
+	struct kt_open_ranges ranges;
+};
+
+/* A request, and its answer. */
+struct kt_exchange {
+	uint32_t kind;
+	struct kt_cursor request; /* followed by a NUL */
+	int64_t value;
+	struct kt_buffer answer;
+};
+
+struct kt_probe {
+	const struct kt_probe_ops *ops;
+	void *self;
+	int64_t due_ns;
+};
+
+struct kt_session {
+	/* Set by the caller. */
+	const char *path;
+	char *const *command; /* ends in NULL */
+	const struct kt_listener *listener;
+	int64_t delay_ns, duration_ns; /* 0 for none */
+	bool start_paused;
+
+	/* A probe's `prepare` may raise this. Only the first run's rows are written by the core. */
+	int run_count, run;
+
+	/* Results. */
+	int wait_status;  /* of the program's last run */
+	bool interrupted; /* by Ctrl-C at the terminal */
+	bool failed;	  /* the capture could not be written to its end; the listener was told */
+
+	/* For probes. */
+	struct kt_writer *writer;
+	pid_t program;
+	enum kt_state state;
+	int64_t start_ns;
+	KT_VEC(struct kt_peer *) processes; /* those that have not ended */
+	KT_VEC(struct kt_device) devices;   /* by number */
+	int64_t last_region_id;
+
+	/* The collector's own. */
+	KT_VEC(struct kt_probe) probes;
+	const struct kt_probe *probe_of_kind[KT_WIRE_KINDS];
+	struct kt_buffer agent_options;
+	KT_VEC(char *) variables; /* "NAME=value" */
+	size_t process_count;
+	struct kt_map demangled; /* text cell -> text cell */
+	struct kt_known_cells {
+		int64_t copy_kinds[KT_COPY_KINDS], allocate, free, marker, range, mark;
+	} cells;
+};
+
+/* Takes `self` over, even if it fails. */
+KT_MUST_CHECK enum kt_status kt_session_add_probe(struct kt_session *session,
+						  const struct kt_probe_ops *ops, void *self,
+						  struct kt_error *err);
+/* Sets what kt_agent_option returns in the program. The first setting of a name counts. */
+KT_PRINTF(3)
+void kt_session_option(struct kt_session *session, const char *name, const char *format, ...);
+/* Sets a variable in the program's environment. With a separator, what it held follows the value.
+ */
+KT_MUST_CHECK enum kt_status kt_session_variable(struct kt_session *session, const char *name,
+						 const char *value, const char *separator,
+						 struct kt_error *err);
+
+/* Fails only if the program could not be started. */
+KT_MUST_CHECK enum kt_status kt_session_run(struct kt_session *session, struct kt_error *err);
+void kt_session_free(struct kt_session *session);
+
+/* Pauses, resumes or stops every process. */
+void kt_session_steer(struct kt_session *session, enum kt_state state);
+
+/* The text cell for a number of this ring. */
+static inline int64_t kt_source_text(const struct kt_source *source, uint32_t number)
+{
+	return number < KT_WIRE_TEXT_NUMBERS && source->texts[number] ? source->texts[number] - 1
+								      : KT_NULL;
+}
+
+/* The cell of the demangled name, which is the same cell if it is not mangled. */
+KT_MUST_CHECK enum kt_status kt_session_demangle(struct kt_session *session, int64_t symbol,
+						 int64_t *name, struct kt_error *err);
+
+/* An agent's ids as the capture has them. */
+int64_t kt_peer_dispatch_id(struct kt_peer *process, int64_t id);
+int64_t kt_peer_correlation_id(struct kt_peer *process, int64_t id);
