@@ -1,0 +1,191 @@
+#include "export/export.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "cli/command.h"
+#include "cli/console.h"
+#include "import/import.h"
+
+static const struct kt_option options[] = {
+	{ "format", 0, "FORMAT",
+	  "csv, rocpd, parquet, feather, rocksdb, perfetto, chrome or otf2 (default: by OUT's extension)" },
+	{ "output", 'o', "OUT", "the file or folder to write; - is standard output" },
+	{ "table", 0, "NAME,...", "only these SQL tables" },
+	{ "layout", 0, "instances|long|wide",
+	  "counters as a row per hardware instance, per dispatch and counter, or per dispatch" },
+	{ "from", 0, "TIME", "leave out what ends before this: 2.5s into the capture, or @NS" },
+	{ "to", 0, "TIME", "leave out what starts at or after this" },
+	{ "pid", 0, "PID", "only this process" },
+	{ "sql-columns", 0, NULL, "CSV: the SQL tables' names and columns instead of rocprofv3's" },
+	{ 0 },
+};
+
+static enum kt_status choose_format(const struct kt_arguments *arguments, const char *path,
+				    const struct kt_export_format **format, struct kt_error *err)
+{
+	KT_AUTO(kt_vec_free) KT_VEC(const char *) names = { 0 };
+	int chosen = -1;
+	for (int i = 0; kt_export_formats[i]; i++) {
+		KT_TRY(kt_vec_push(&names, kt_export_formats[i]->name, err));
+		if (kt_export_names_file(kt_export_formats[i], path))
+			chosen = i;
+	}
+	KT_TRY(kt_vec_push(&names, NULL, err));
+	KT_TRY(kt_arguments_choice(arguments, "format", names.items, &chosen, err));
+	if (chosen < 0)
+		return kt_fail(err, KT_USAGE, "export needs --format, since '%s' does not tell",
+			       path);
+	*format = kt_export_formats[chosen];
+	return KT_OK;
+}
+
+static enum kt_status parse_tables(const char *list, uint64_t *tables, struct kt_error *err)
+{
+	KT_AUTOFREE char *names = strdup(list);
+	if (!names)
+		return kt_fail_memory(err);
+	for (char *rest = names; rest;) {
+		const char *name = strsep(&rest, ",");
+		int table = kt_feed_find(name);
+		if (table < 0) {
+			KT_AUTO(kt_buffer_free) struct kt_buffer known = { 0 };
+			for (int i = 0; i < KT_FEED_COUNT; i++)
+				kt_buffer_printf(&known, " %s", kt_feed_name(i));
+			KT_TRY(kt_buffer_status(&known, err));
+			return kt_fail(err, KT_USAGE, "no table '%s' among%s", name, known.data);
+		}
+		*tables |= KT_TABLE_BIT(table);
+	}
+	return KT_OK;
+}
+
+static enum kt_status choose_tables(const struct kt_arguments *arguments,
+				    const struct kt_export_format *format, struct kt_export *job,
+				    struct kt_error *err)
+{
+	static const char *const layouts[] = { "long", "instances", "wide", NULL };
+	const uint64_t counters = KT_TABLE_BIT(KT_FEED_COUNT) - KT_TABLE_BIT(KT_FEED_LONG);
+	int layout = -1;
+	KT_TRY(kt_arguments_choice(arguments, "layout", layouts, &layout, err));
+	for (size_t i = 0; i < arguments->given.count; i++)
+		if (strcmp(arguments->given.items[i].option->name, "table") == 0)
+			KT_TRY(parse_tables(arguments->given.items[i].value, &job->tables, err));
+	if (layout >= 0 && job->tables && !(job->tables & counters))
+		return kt_fail(err, KT_USAGE, "--layout is for the table counters");
+
+	struct stat existing;
+	bool exists = stat(job->path, &existing) == 0;
+	bool is_folder =
+		exists ? S_ISDIR(existing.st_mode) : job->path[strlen(job->path) - 1] == '/';
+	bool names_file = !is_folder &&
+			  (strcmp(job->path, "-") == 0 || (exists && !S_ISREG(existing.st_mode)) ||
+			   kt_export_names_file(format, job->path));
+	if (format->file_per_table && !job->tables && names_file)
+		job->tables = layout >= 0 ? counters : KT_TABLE_BIT(KT_TABLE_kernels);
+	if (layout >= 0)
+		job->tables = ((job->tables ?: KT_TABLE_BIT(KT_TABLE_COUNT) - 1) & ~counters) |
+			      KT_TABLE_BIT(KT_FEED_LONG + layout);
+	job->single =
+		format->file_per_table && !is_folder && __builtin_popcountll(job->tables) == 1;
+	if (format->file_per_table && names_file && !job->single)
+		return kt_fail(err, KT_USAGE, "%s can hold one table; name a folder for several",
+			       job->path);
+	if (job->tables & KT_TABLE_BIT(KT_FEED_WIDE) && format == &kt_export_rocpd)
+		return kt_fail(err, KT_USAGE, "rocpd has no wide layout");
+	return KT_OK;
+}
+
+struct moment {
+	int64_t ns;
+	bool is_absolute;
+};
+
+static enum kt_status parse_moment(const struct kt_arguments *arguments, const char *name,
+				   struct moment *moment, struct kt_error *err)
+{
+	const char *text = kt_arguments_text(arguments, name, NULL);
+	moment->is_absolute = !text || *text == '@';
+	if (!text || *text != '@')
+		return kt_arguments_duration(arguments, name, KT_SECOND, &moment->ns, err);
+	char *end;
+	errno = 0;
+	moment->ns = strtoll(text + 1, &end, 10);
+	if (errno || end == text + 1 || *end)
+		return kt_fail(err, KT_USAGE, "--%s takes whole nanoseconds after @, not '%s'",
+			       name, text);
+	return KT_OK;
+}
+
+static int64_t time_of(struct moment moment, const struct kt_capture *capture)
+{
+	if (moment.is_absolute)
+		return moment.ns;
+	int64_t start_ns = kt_capture_meta_int(capture, "start_ns");
+	return moment.ns + (start_ns != KT_NULL ? start_ns : kt_export_first_ns(capture));
+}
+
+static enum kt_status protect_inputs(const struct kt_arguments *arguments, const char *path,
+				     struct kt_error *err)
+{
+	struct stat output, input;
+	for (int i = 0; i < arguments->operand_count && stat(path, &output) == 0; i++)
+		if (stat(arguments->operands[i], &input) == 0 && input.st_dev == output.st_dev &&
+		    input.st_ino == output.st_ino)
+			return kt_fail(err, KT_USAGE, "%s is an input, so it cannot be the output",
+				       path);
+	return KT_OK;
+}
+
+static enum kt_status run(struct kt_arguments *arguments, struct kt_error *err)
+{
+	struct kt_export job = {
+		.path = kt_arguments_text(arguments, "output", ""),
+		.sql_columns = kt_arguments_has(arguments, "sql-columns"),
+		.selection.timed =
+			kt_arguments_has(arguments, "from") || kt_arguments_has(arguments, "to"),
+		.selection.one_process = kt_arguments_has(arguments, "pid"),
+		.listener = &kt_console,
+	};
+	if (!*job.path)
+		return kt_fail(err, KT_USAGE, "export needs -o OUT");
+	const struct kt_export_format *format = NULL;
+	struct moment from = { INT64_MIN }, to = { INT64_MAX };
+	KT_TRY(choose_format(arguments, job.path, &format, err));
+	KT_TRY(choose_tables(arguments, format, &job, err));
+	KT_TRY(parse_moment(arguments, "from", &from, err));
+	KT_TRY(parse_moment(arguments, "to", &to, err));
+	KT_TRY(kt_arguments_int(arguments, "pid", 0, INT64_MAX, &job.selection.pid, err));
+	KT_TRY(protect_inputs(arguments, job.path, err));
+
+	KT_AUTO(kt_capture_drop) struct kt_capture *capture = NULL;
+	KT_TRY(kt_open_any((const char *const *)arguments->operands,
+			   (size_t)arguments->operand_count, &kt_console, &capture, err));
+	job.capture = capture;
+	job.selection.from_ns = time_of(from, capture);
+	job.selection.to_ns = time_of(to, capture);
+	if (job.selection.from_ns >= job.selection.to_ns)
+		return kt_fail(err, KT_USAGE, "--to must come after --from");
+	enum kt_status status = kt_export_write(format, &job, err);
+	kt_console_clear();
+	return status;
+}
+
+const struct kt_command kt_command_export = {
+	.name = "export",
+	.operands = "FILE...",
+	.summary = "Write a capture, or another profiler's files, in another format",
+	.description =
+		"csv, parquet and feather write a folder with a file for each table. They write one file\n"
+		"if --table names one table, or if OUT has the format's extension: that file gets the\n"
+		"counters if --layout is given, and the kernels otherwise.\n"
+		"\n"
+		"  kerntap export kerntap.ktap -o run.pftrace\n"
+		"  kerntap export kerntap.ktap --format csv -o results\n"
+		"  kerntap export kerntap.ktap --layout wide --from 2s --to 3s -o counters.parquet",
+	.groups = KT_OPTIONS(options),
+	.least_operands = 1,
+	.most_operands = -1,
+	.run = run,
+};

@@ -1,0 +1,161 @@
+#include "export/export.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#include "export/folder.h"
+#include "export/lookup.h"
+
+const struct kt_export_format *const kt_export_formats[] = {
+	&kt_export_csv,
+	&kt_export_rocpd,
+	&kt_export_perfetto,
+	NULL,
+};
+
+bool kt_export_names_file(const struct kt_export_format *format, const char *path)
+{
+	return fnmatch(format->extensions, path, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
+}
+
+enum kt_status kt_export_write(const struct kt_export_format *format, const struct kt_export *job,
+			       struct kt_error *err)
+{
+	if (format->needs)
+		return kt_fail_hint(err, KT_UNAVAILABLE,
+				    "install that library and build kerntap again",
+				    "this kerntap was built without %s, which %s output needs",
+				    format->needs, format->name);
+	if (job->single && __builtin_popcountll(job->tables) != 1)
+		return kt_fail(err, KT_INVALID, "%s: a single file holds one table", job->path);
+	return format->write(job, err);
+}
+
+int64_t kt_export_first_ns(const struct kt_capture *capture)
+{
+	int64_t first_ns = INT64_MAX, last_ns = INT64_MIN;
+	for (int table = 0; table < KT_TABLE_COUNT; table++)
+		kt_capture_time_range(capture, table, &first_ns, &last_ns);
+	return first_ns <= last_ns ? first_ns : 0;
+}
+
+bool kt_export_wants(const struct kt_export *job, int table)
+{
+	return job->tables ? job->tables >> table & 1 : table != KT_FEED_WIDE;
+}
+
+bool kt_export_wants_counters(const struct kt_export *job)
+{
+	return !job->tables || job->tables >> KT_TABLE_COUNT;
+}
+
+enum kt_status kt_export_includes(const struct kt_export *job, int table, bool *included,
+				  struct kt_error *err)
+{
+	enum kt_table stored = table < KT_TABLE_COUNT ? (enum kt_table)table : KT_TABLE_counted;
+	*included = kt_export_wants(job, table) &&
+		    (job->single || kt_capture_rows(job->capture, stored));
+	if (*included && table == KT_FEED_INSTANCES && !job->tables)
+		return kt_feed_has_instances(job->capture, included, err);
+	return KT_OK;
+}
+
+struct kt_feed_options kt_export_feed(const struct kt_export *job, int table)
+{
+	return (struct kt_feed_options){ table, job->selection, .listener = job->listener };
+}
+
+const char *kt_export_kernel_name(const struct kt_export *job, const struct kt_kernel *kernel)
+{
+	return job->kernel_name ? job->kernel_name(job->self, kernel)
+				: kt_capture_text(job->capture, kernel->name);
+}
+
+enum kt_status kt_export_open_args(const struct kt_export *job, struct kt_lookup **out,
+				   struct kt_error *err)
+{
+	return kt_lookup_open(job->capture, KT_TABLE_args, KT_COLUMN(arg, region_id), false,
+			      KT_BIT(arg, name) | KT_BIT(arg, value), out, err);
+}
+
+enum kt_status kt_export_open_dispatches(const struct kt_export *job, struct kt_lookup **out,
+					 struct kt_error *err)
+{
+	return kt_lookup_open(job->capture, KT_TABLE_kernels, KT_COLUMN(kernel, dispatch_id), true,
+			      KT_ALL_COLUMNS, out, err);
+}
+
+enum kt_status kt_export_dispatch(struct kt_lookup *dispatches, const struct kt_counted *counted,
+				  struct kt_kernel *out, struct kt_error *err)
+{
+	struct kt_found found;
+	KT_TRY(kt_lookup_find(dispatches, counted->pid, counted->dispatch_id, 1, &found, err));
+	if (found.count) {
+		*out = *(const struct kt_kernel *)found.rows;
+		return KT_OK;
+	}
+	*out = kt_kernel_null;
+	out->pid = counted->pid;
+	out->dispatch_id = counted->dispatch_id;
+	out->name = counted->kernel;
+	out->device = counted->device;
+	out->global_x = counted->global_size;
+	out->block_x = counted->block_size;
+	return KT_OK;
+}
+
+enum kt_status kt_export_drain(struct kt_buffer *buffer, size_t least_bytes,
+			       struct kt_output *output, struct kt_error *err)
+{
+	KT_TRY(kt_buffer_status(buffer, err));
+	if (!buffer->size || buffer->size < least_bytes)
+		return KT_OK;
+	if (fwrite(buffer->data, 1, buffer->size, output->stream) != buffer->size)
+		return kt_fail_errno(err, "cannot write %s", output->path);
+	buffer->size = 0;
+	return KT_OK;
+}
+
+static enum kt_status write_table(const struct kt_export *job, struct kt_feed_options options,
+				  kt_table_writer *write, struct kt_output *output,
+				  struct kt_error *err)
+{
+	KT_AUTO(kt_feed_drop) struct kt_feed *feed = NULL;
+	KT_TRY(kt_feed_open(job->capture, &options, &feed, err));
+	KT_TRY(write(feed, output, err));
+	return kt_output_commit(output, err);
+}
+
+enum kt_status kt_export_tables(const struct kt_export *job, const char *extension,
+				enum kt_feed_order order, kt_table_writer *write,
+				struct kt_error *err)
+{
+	KT_AUTO(kt_folder_discard) struct kt_folder folder = { 0 };
+	if (!job->single)
+		KT_TRY(kt_folder_open(&folder, job->path, err));
+	for (int table = 0; table < KT_FEED_COUNT; table++) {
+		KT_AUTO(kt_buffer_free) struct kt_buffer name = { 0 };
+		kt_buffer_printf(&name, "%s%s.%s", job->prefix ?: "", kt_feed_name(table),
+				 extension);
+		KT_TRY(kt_buffer_status(&name, err));
+		bool included;
+		KT_TRY(kt_export_includes(job, table, &included, err));
+		if (!included)
+			continue;
+
+		KT_AUTO(kt_output_discard) struct kt_output output = { 0 };
+		KT_TRY(job->single ? kt_output_open(&output, job->path, err)
+				   : kt_folder_file(&folder, (char *)name.data, &output, err));
+		struct kt_feed_options options = kt_export_feed(job, table);
+		options.order = order;
+		KT_TRY(write_table(job, options, write, &output, err));
+	}
+	if (job->single)
+		return KT_OK;
+	KT_AUTO(kt_buffer_free) struct kt_buffer pattern = { 0 };
+	kt_buffer_printf(&pattern, "*.%s", extension);
+	KT_TRY(kt_buffer_status(&pattern, err));
+	if (!job->prefix)
+		kt_folder_warn_of_others(&folder, (char *)pattern.data, job->listener);
+	return kt_folder_commit(&folder, NULL, err);
+}

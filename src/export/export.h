@@ -1,0 +1,90 @@
+/*
+ * Writes a capture in another program's format. The output appears whole or not at all.
+ *
+ *	struct kt_export job = { .capture = capture, .path = "run.pftrace" };
+ *	KT_TRY(kt_export_write(&kt_export_perfetto, &job, err));
+ *
+ * To add a format, define a struct kt_export_format in a file of its own and list it in export.c.
+ */
+#pragma once
+
+#include "base/file.h"
+#include "export/feed.h"
+
+struct kt_export { /* all but the first two may be zero */
+	const struct kt_capture *capture;
+	const char *path;
+	/* KT_TABLE_BITs, of the tables of feed.h. 0 is all of them but `counters_wide`. */
+	uint64_t tables;
+	/* A table format writes the one table of `tables` to `path`, rather than a folder. */
+	bool single;
+	struct kt_selection selection;
+	/* Starts the name of each file in a folder: "42_" gives 42_kernel_trace.csv. It has no "/".
+	 */
+	const char *prefix;
+	/* CSV: every table under its SQL name and columns, rather than rocprofv3's. */
+	bool sql_columns;
+	/* CSV: only the files that rocprofv3 has. */
+	bool rocprofv3_only;
+	/*
+	 * What to call a kernel in rocprofv3's CSV files, rocpd and the timelines. Writers remember
+	 * the result by its address, so it must stay unchanged until the export ends.
+	 */
+	const char *(*kernel_name)(void *self, const struct kt_kernel *kernel);
+	void *self;
+	const struct kt_listener *listener;
+};
+
+struct kt_export_format {
+	const char *name;
+	const char *extensions; /* an extended glob (see fnmatch) for its files: "*.@(db|rocpd)" */
+	const char *needs;	/* the library that this build lacks for it; NULL if it works */
+	bool file_per_table;
+	enum kt_status (*write)(const struct kt_export *job, struct kt_error *err);
+};
+
+extern const struct kt_export_format kt_export_csv, kt_export_rocpd, kt_export_parquet,
+	kt_export_feather, kt_export_rocksdb, kt_export_perfetto, kt_export_chrome, kt_export_otf2;
+extern const struct kt_export_format *const kt_export_formats[]; /* ends in NULL */
+
+bool kt_export_names_file(const struct kt_export_format *format, const char *path);
+KT_MUST_CHECK enum kt_status kt_export_write(const struct kt_export_format *format,
+					     const struct kt_export *job, struct kt_error *err);
+
+/* The earliest time in the capture; 0 if it has none. */
+int64_t kt_export_first_ns(const struct kt_capture *capture);
+
+/* The rest is for the formats. */
+
+bool kt_export_wants(const struct kt_export *job, int table);
+bool kt_export_wants_counters(const struct kt_export *job); /* in any layout */
+/* Whether a folder or a database gets the table: it is wanted, and adds something. */
+KT_MUST_CHECK enum kt_status kt_export_includes(const struct kt_export *job, int table,
+						bool *included, struct kt_error *err);
+struct kt_feed_options kt_export_feed(const struct kt_export *job, int table);
+/* NULL if the kernel has no name. */
+const char *kt_export_kernel_name(const struct kt_export *job, const struct kt_kernel *kernel);
+
+/* Opens a lookup of args by region. */
+KT_MUST_CHECK enum kt_status kt_export_open_args(const struct kt_export *job,
+						 struct kt_lookup **out, struct kt_error *err);
+/* Opens a lookup of whole kernels by dispatch, for kt_export_dispatch. */
+KT_MUST_CHECK enum kt_status kt_export_open_dispatches(const struct kt_export *job,
+						       struct kt_lookup **out,
+						       struct kt_error *err);
+/* The kernel of a counted dispatch, or as much of one as `counted` tells. */
+KT_MUST_CHECK enum kt_status kt_export_dispatch(struct kt_lookup *dispatches,
+						const struct kt_counted *counted,
+						struct kt_kernel *out, struct kt_error *err);
+
+/* Writes out the buffer and empties it, if it holds `least_bytes`. Finds its failures too. */
+KT_MUST_CHECK enum kt_status kt_export_drain(struct kt_buffer *buffer, size_t least_bytes,
+					     struct kt_output *output, struct kt_error *err);
+enum { KT_DRAIN_BYTES = 256 << 10 };
+
+typedef enum kt_status kt_table_writer(struct kt_feed *feed, struct kt_output *output,
+				       struct kt_error *err);
+/* Writes one table to a file, or a folder of files called TABLE.EXTENSION. */
+KT_MUST_CHECK enum kt_status kt_export_tables(const struct kt_export *job, const char *extension,
+					      enum kt_feed_order order, kt_table_writer *write,
+					      struct kt_error *err);

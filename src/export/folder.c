@@ -1,0 +1,223 @@
+#include "export/folder.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <ftw.h>
+#include <libgen.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/scope.h"
+
+enum { OPEN_FOLDERS = 8 };
+
+char *kt_path_join(const char *folder, const char *name)
+{
+	char *path;
+	return asprintf(&path, "%s/%s", folder, name) < 0 ? NULL : path;
+}
+
+enum kt_status kt_folder_open(struct kt_folder *folder, const char *path, struct kt_error *err)
+{
+	struct stat old;
+	*folder = (struct kt_folder){ .path = strdup(path), .existed = stat(path, &old) == 0 };
+	if (strcmp(path, "-") == 0 || (folder->existed && !S_ISDIR(old.st_mode)))
+		return kt_fail_hint(err, KT_INVALID,
+				    "name a folder, or choose one table with --table",
+				    "%s is not a folder, and this export has several files", path);
+
+	/* Renames stay within one file system, also where the destination is a mount point. */
+	KT_AUTOFREE char *copy = strdup(path);
+	KT_AUTOFREE char *work =
+		copy ? kt_path_join(folder->existed ? copy : dirname(copy), ".kerntap-XXXXXX")
+		     : NULL;
+	if (!folder->path || !work)
+		return kt_fail_memory(err);
+	if (!mkdtemp(work))
+		return kt_fail_errno(err, "cannot write %s", path);
+	folder->work = KT_TAKE(work);
+	if (!(folder->staging = kt_path_join(folder->work, "new")))
+		return kt_fail_memory(err);
+	return mkdir(folder->staging, 0777) == 0 ? KT_OK
+						 : kt_fail_errno(err, "cannot write %s", path);
+}
+
+enum kt_status kt_folder_open_parent(struct kt_folder *folder, const char *path, char **name,
+				     struct kt_error *err)
+{
+	KT_AUTOFREE char *parent = realpath(path, NULL) ?: strdup(path);
+	KT_AUTOFREE char *last = parent ? strdup(parent) : NULL;
+	if (!last || !(*name = strdup(basename(last))))
+		return kt_fail_memory(err);
+	return kt_folder_open(folder, strcmp(path, "-") == 0 ? path : dirname(parent), err);
+}
+
+enum kt_status kt_folder_explain(const struct kt_folder *folder, enum kt_status status,
+				 struct kt_error *err)
+{
+	const char *at =
+		status && err && folder->staging ? strstr(err->what, folder->staging) : NULL;
+	if (at) {
+		struct kt_error was = *err;
+		int before = (int)(at - err->what);
+		snprintf(err->what, sizeof err->what, "%.*s%s%s", before, was.what, folder->path,
+			 was.what + before + strlen(folder->staging));
+	}
+	return status;
+}
+
+enum kt_status kt_folder_file(const struct kt_folder *folder, const char *name,
+			      struct kt_output *output, struct kt_error *err)
+{
+	KT_AUTOFREE char *path = kt_path_join(folder->staging, name);
+	*output = (struct kt_output){ .path = kt_path_join(folder->path, name) };
+	if (!path || !output->path)
+		return kt_fail_memory(err);
+	output->stream = fopen(path, "wxe");
+	return output->stream ? KT_OK : kt_fail_errno(err, "cannot write %s", output->path);
+}
+
+static int sync_file(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+	(void)status, (void)walk;
+	if (type != FTW_F)
+		return 0;
+	KT_AUTOCLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	return fd < 0 ? -1 : fdatasync(fd);
+}
+
+struct listing {
+	struct dirent **entries;
+	int count;
+};
+
+static void listing_free(struct listing *listing)
+{
+	for (int i = 0; i < listing->count; i++)
+		free(listing->entries[i]);
+	free(listing->entries);
+}
+
+static int is_not_dots(const struct dirent *entry)
+{
+	return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
+}
+
+static enum kt_status list(const char *path, struct listing *listing, struct kt_error *err)
+{
+	listing->count = scandir(path, &listing->entries, is_not_dots, alphasort);
+	return listing->count < 0 ? kt_fail_errno(err, "cannot read %s", path) : KT_OK;
+}
+
+void kt_folder_warn_of_others(const struct kt_folder *folder, const char *glob,
+			      const struct kt_listener *listener)
+{
+	KT_AUTO(listing_free) struct listing held = { 0 };
+	KT_AUTOCLOSE int staging = open(folder->staging, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (!folder->existed || staging < 0 || list(folder->path, &held, NULL) != KT_OK)
+		return;
+	for (int i = 0; i < held.count; i++) {
+		const char *name = held.entries[i]->d_name;
+		if (fnmatch(glob, name, 0) == 0 && faccessat(staging, name, F_OK, 0) != 0) {
+			kt_warn(listener,
+				"%s also holds files that are not of this export, such as %s",
+				folder->path, name);
+			return;
+		}
+	}
+}
+
+static enum kt_status check_replaceable(const struct kt_folder *folder, const char *name,
+					const char *disposable, struct kt_error *err)
+{
+	static const char hint[] = "choose another output, or move that out of the way";
+	KT_AUTOFREE char *old_path = kt_path_join(folder->path, name);
+	KT_AUTOFREE char *new_path = kt_path_join(folder->staging, name);
+	if (!old_path || !new_path)
+		return kt_fail_memory(err);
+	struct stat old, new;
+	if (lstat(old_path, &old) != 0)
+		return errno == ENOENT ? KT_OK : kt_fail_errno(err, "cannot write %s", old_path);
+	if (lstat(new_path, &new) != 0 || (!S_ISLNK(old.st_mode) && access(old_path, W_OK) != 0))
+		return kt_fail_errno(err, "cannot write %s", old_path);
+	if (S_ISDIR(old.st_mode) != S_ISDIR(new.st_mode))
+		return kt_fail_hint(err, KT_INVALID, hint, "%s is in the way: it is %s folder",
+				    old_path, S_ISDIR(old.st_mode) ? "a" : "not a");
+	if (!S_ISDIR(old.st_mode))
+		return KT_OK;
+
+	KT_AUTO(listing_free) struct listing held = { 0 };
+	KT_TRY(list(old_path, &held, err));
+	for (int i = 0; i < held.count; i++)
+		if (!disposable || held.entries[i]->d_type == DT_DIR ||
+		    fnmatch(disposable, held.entries[i]->d_name, FNM_EXTMATCH) != 0)
+			return kt_fail_hint(err, KT_INVALID, hint,
+					    "%s holds %s, which is no part of an earlier export",
+					    old_path, held.entries[i]->d_name);
+	return KT_OK;
+}
+
+/* Puts each old entry aside and the new one in its place; after a failure, puts everything back. */
+static enum kt_status move_entries(const struct kt_folder *folder, const struct listing *made,
+				   struct kt_error *err)
+{
+	const int flags = O_PATH | O_DIRECTORY | O_CLOEXEC;
+	KT_AUTOFREE char *aside_path = kt_path_join(folder->work, "old");
+	if (!aside_path)
+		return kt_fail_memory(err);
+	KT_AUTOCLOSE int aside = mkdir(aside_path, 0700) == 0 ? open(aside_path, flags) : -1;
+	KT_AUTOCLOSE int from = aside < 0 ? -1 : open(folder->staging, flags);
+	KT_AUTOCLOSE int to = from < 0 ? -1 : open(folder->path, flags);
+	if (to < 0)
+		return kt_fail_errno(err, "cannot write %s", folder->path);
+
+	for (int i = 0; i < made->count; i++) {
+		const char *name = made->entries[i]->d_name;
+		if ((renameat(to, name, aside, name) == 0 || errno == ENOENT) &&
+		    renameat(from, name, to, name) == 0)
+			continue;
+		enum kt_status status =
+			kt_fail_errno(err, "cannot write %s/%s", folder->path, name);
+		for (int undone = i; undone >= 0; undone--) {
+			name = made->entries[undone]->d_name;
+			if (undone < i)
+				renameat(to, name, from, name);
+			renameat(aside, name, to, name);
+		}
+		return status;
+	}
+	return KT_OK;
+}
+
+enum kt_status kt_folder_commit(struct kt_folder *folder, const char *disposable,
+				struct kt_error *err)
+{
+	if (nftw(folder->staging, sync_file, OPEN_FOLDERS, FTW_PHYS) != 0 ||
+	    (!folder->existed && rename(folder->staging, folder->path) != 0))
+		return kt_fail_errno(err, "cannot write %s", folder->path);
+	if (!folder->existed)
+		return KT_OK;
+	KT_AUTO(listing_free) struct listing made = { 0 };
+	KT_TRY(list(folder->staging, &made, err));
+	for (int i = 0; i < made.count; i++)
+		KT_TRY(check_replaceable(folder, made.entries[i]->d_name, disposable, err));
+	return move_entries(folder, &made, err);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+	(void)status, (void)type, (void)walk;
+	remove(path);
+	return 0;
+}
+
+void kt_folder_discard(struct kt_folder *folder)
+{
+	if (folder->work)
+		nftw(folder->work, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
+	free(folder->path);
+	free(folder->work);
+	free(folder->staging);
+	*folder = (struct kt_folder){ 0 };
+}

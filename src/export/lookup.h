@@ -1,0 +1,33 @@
+/*
+ * Finds a table's rows by an id: a dispatch's kernel, a region's args, a launch's work.
+ *
+ * Memory is flat. Only the ranges of ids in each chunk are kept, and a few decoded chunks, so it is
+ * fast when ids are asked for roughly in the order they were written.
+ */
+#pragma once
+
+#include "capture/scan.h"
+
+struct kt_lookup;
+
+/* Rows are keyed by `id_column`, and by `pid` too if `per_process`. Those with no id are left out.
+ */
+KT_MUST_CHECK enum kt_status kt_lookup_open(const struct kt_capture *capture, enum kt_table table,
+					    size_t id_column, bool per_process, uint64_t columns,
+					    struct kt_lookup **out, struct kt_error *err);
+void kt_lookup_close(struct kt_lookup *lookup);
+KT_DEFINE_DROP(kt_lookup_drop, struct kt_lookup, kt_lookup_close)
+
+struct kt_place {
+	uint32_t chunk, row;
+};
+
+struct kt_found { /* in the table's order; borrowed until the lookup's next call */
+	size_t count;
+	const struct kt_place *places;
+	const void *rows; /* the table's struct; integers not asked for are KT_NULL */
+};
+
+KT_MUST_CHECK enum kt_status kt_lookup_find(struct kt_lookup *lookup, int64_t pid, int64_t id,
+					    size_t most, struct kt_found *out,
+					    struct kt_error *err);

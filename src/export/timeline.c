@@ -1,0 +1,475 @@
+/* Merges the tables of spans by time, and turns the rest into counter tracks. */
+#include "export/timeline.h"
+
+#include <string.h>
+
+#include "base/hash.h"
+#include "base/map.h"
+#include "base/text.h"
+#include "export/lookup.h"
+#include "export/tracks.h"
+#include "export/vocabulary.h"
+
+enum {
+	MOST_TIED = 4096,     /* spans with one start that are sorted by length at once */
+	MOST_FLOWS = 1 << 16, /* from one call */
+};
+
+/* In the order that spans with the same times nest, and that arrows run. */
+static const enum kt_table span_tables[] = { KT_TABLE_regions, KT_TABLE_calls, KT_TABLE_samples,
+					     KT_TABLE_kernels, KT_TABLE_copies };
+
+struct stream {
+	struct kt_feed *feed;
+	const union kt_cell *row; /* NULL at the end */
+	int start_column, end_column;
+};
+
+struct tied {
+	enum kt_table table;
+	int64_t end_ns, depth;
+	size_t arrival;
+	union {
+		struct kt_region region;
+		struct kt_call call;
+		struct kt_sample sample;
+		struct kt_kernel kernel;
+		struct kt_copy copy;
+	};
+};
+
+struct timeline {
+	const struct kt_export *job;
+	struct kt_tracks tracks;
+	struct stream streams[KT_COUNT(span_tables)];
+	KT_VEC(struct tied) tied;
+	KT_VEC(struct kt_span_arg) args;
+	struct kt_lookup *region_args, *launched_kernels, *launched_copies, *dispatches;
+	struct kt_map flows; /* work that was launched and has not begun -> its arrow */
+	uint64_t flow_count, unended, untimed;
+
+	struct kt_map allocations; /* live ones -> bytes */
+	struct kt_map allocated;   /* a process and device -> bytes */
+	struct kt_counted dispatch;
+	struct kt_kernel kernel; /* of that dispatch */
+	struct kt_map drops;	 /* a counter's track -> when it falls back to 0 */
+};
+
+static void timeline_free(struct timeline *timeline)
+{
+	for (size_t i = 0; i < KT_COUNT(timeline->streams); i++)
+		kt_feed_close(timeline->streams[i].feed);
+	kt_tracks_free(&timeline->tracks);
+	kt_vec_free(&timeline->tied);
+	kt_vec_free(&timeline->args);
+	kt_lookup_close(timeline->region_args);
+	kt_lookup_close(timeline->launched_kernels);
+	kt_lookup_close(timeline->launched_copies);
+	kt_lookup_close(timeline->dispatches);
+	kt_map_free(&timeline->flows);
+	kt_map_free(&timeline->allocations);
+	kt_map_free(&timeline->allocated);
+	kt_map_free(&timeline->drops);
+}
+
+static const char *text_of(const struct timeline *timeline, int64_t cell)
+{
+	return kt_capture_text(timeline->job->capture, cell);
+}
+
+#define HASH_OF(...) \
+	kt_hash((const int64_t[]){ __VA_ARGS__ }, sizeof((const int64_t[]){ __VA_ARGS__ }))
+
+/* What a call and the work it launched both know of that work. */
+struct work {
+	uint64_t key;
+	int64_t start_ns, end_ns;
+};
+
+#define WORK_COLUMNS(singular)                                                                \
+	(KT_BIT(singular, pid) | KT_BIT(singular, correlation_id) | KT_BIT(singular, queue) | \
+	 KT_BIT(singular, start_ns) | KT_BIT(singular, end_ns))
+#define WORK_OF(row)                                                                              \
+	((struct work){ HASH_OF((row)->pid, (row)->correlation_id, (row)->queue, (row)->start_ns, \
+				(row)->end_ns),                                                   \
+			(row)->start_ns, (row)->end_ns })
+
+/* Gives the work an arrow, unless it is not shown, or an enclosing call already points at it. */
+static enum kt_status point_at(struct timeline *timeline, struct work work, struct kt_span *call,
+			       struct kt_error *err)
+{
+	if (work.start_ns < call->start_ns || kt_map_find(&timeline->flows, work.key) ||
+	    !kt_selection_overlaps(&timeline->job->selection, work.start_ns, work.end_ns))
+		return KT_OK;
+	call->flows_out++;
+	return kt_map_put(&timeline->flows, work.key, ++timeline->flow_count, err);
+}
+
+static enum kt_status find_work(struct kt_lookup *launched, const struct kt_call *call,
+				struct kt_found *found, struct kt_error *err)
+{
+	*found = (struct kt_found){ 0 };
+	if (!launched)
+		return KT_OK;
+	KT_TRY(kt_lookup_find(launched, call->pid, call->correlation_id, MOST_FLOWS, found, err));
+	if (found->count)
+		return KT_OK;
+	/* rocprofv3's kernel and copy traces name no process. */
+	return kt_lookup_find(launched, KT_NULL, call->correlation_id, MOST_FLOWS, found, err);
+}
+
+static enum kt_status start_flows(struct timeline *timeline, const struct kt_call *call,
+				  struct kt_span *span, struct kt_error *err)
+{
+	span->first_flow_out = timeline->flow_count + 1;
+	if (call->correlation_id <= 0) /* 0 is how some tools say "none" */
+		return KT_OK;
+	struct kt_found kernels, copies;
+	KT_TRY(find_work(timeline->launched_kernels, call, &kernels, err));
+	KT_TRY(find_work(timeline->launched_copies, call, &copies, err));
+	for (size_t i = 0; i < kernels.count; i++)
+		KT_TRY(point_at(timeline, WORK_OF((const struct kt_kernel *)kernels.rows + i), span,
+				err));
+	for (size_t i = 0; i < copies.count; i++)
+		KT_TRY(point_at(timeline, WORK_OF((const struct kt_copy *)copies.rows + i), span,
+				err));
+	return KT_OK;
+}
+
+static uint64_t take_flow(struct timeline *timeline, struct work work)
+{
+	const uint64_t *found = kt_map_find(&timeline->flows, work.key);
+	uint64_t flow = found ? *found : 0;
+	if (found)
+		kt_map_remove(&timeline->flows, work.key);
+	return flow;
+}
+
+/* The given columns of the span's row become its args, under their SQL names. */
+static enum kt_status add_args(struct timeline *timeline, const struct kt_span *span,
+			       uint64_t columns, struct kt_error *err)
+{
+	const struct kt_table_schema *schema = &kt_schema[span->table];
+	const union kt_cell *cells = span->row;
+	for (size_t i = 0; i < schema->column_count; i++) {
+		if (!(columns >> i & 1) || cells[i].integer == KT_NULL)
+			continue;
+		struct kt_span_arg arg = { schema->columns[i].name, NULL, cells[i].integer };
+		if (schema->columns[i].type == KT_TYPE_TEXT)
+			arg.text = text_of(timeline, arg.number);
+		KT_TRY(kt_vec_push(&timeline->args, arg, err));
+	}
+	return KT_OK;
+}
+
+static enum kt_status describe_region(struct timeline *timeline, const struct kt_region *region,
+				      struct kt_span *span, struct kt_strand_key *key,
+				      struct kt_error *err)
+{
+	span->name = text_of(timeline, region->name);
+	span->category = text_of(timeline, region->kind) ?: "marker";
+	span->is_instant = strcmp(span->category, "mark") == 0 && span->end_ns <= span->start_ns;
+	bool is_range = strcmp(span->category, "range") == 0;
+	*key = (struct kt_strand_key){ is_range ? KT_STRAND_RANGES : KT_STRAND_THREAD, region->pid,
+				       KT_NULL, region->tid };
+	struct kt_found found;
+	KT_TRY(kt_lookup_find(timeline->region_args, KT_NULL, region->id, SIZE_MAX, &found, err));
+	const struct kt_arg *args = found.rows;
+	for (size_t i = 0; i < found.count; i++) {
+		struct kt_span_arg arg = { text_of(timeline, args[i].name) ?: "",
+					   text_of(timeline, args[i].value) ?: "" };
+		KT_TRY(kt_vec_push(&timeline->args, arg, err));
+	}
+	return add_args(timeline, span,
+			KT_BIT(region, object) |
+				(region->unfinished > 0 ? KT_BIT(region, unfinished) : 0),
+			err);
+}
+
+#define SHOWN_BY_TRACK(singular)                                                         \
+	(KT_BIT(singular, start_ns) | KT_BIT(singular, end_ns) | KT_BIT(singular, pid) | \
+	 KT_BIT(singular, device) | KT_BIT(singular, queue))
+
+static enum kt_status describe(struct timeline *timeline, const struct tied *row,
+			       struct kt_span *span, struct kt_strand_key *key,
+			       struct kt_error *err)
+{
+	switch (row->table) {
+	case KT_TABLE_regions:
+		return describe_region(timeline, &row->region, span, key, err);
+	case KT_TABLE_calls:
+		span->name = text_of(timeline, row->call.name);
+		span->category = text_of(timeline, row->call.domain) ?: "API";
+		*key = (struct kt_strand_key){ KT_STRAND_THREAD, row->call.pid, KT_NULL,
+					       row->call.tid };
+		KT_TRY(start_flows(timeline, &row->call, span, err));
+		return add_args(timeline, span, KT_BIT(call, correlation_id), err);
+	case KT_TABLE_samples:
+		span->name = text_of(timeline, row->sample.function);
+		span->category = "sample";
+		span->is_instant = true;
+		*key = (struct kt_strand_key){ KT_STRAND_SAMPLES, row->sample.pid, KT_NULL,
+					       row->sample.tid };
+		return add_args(timeline, span, KT_BIT(sample, stack), err);
+	case KT_TABLE_kernels:
+		span->name = kt_export_kernel_name(timeline->job, &row->kernel);
+		span->category = "kernel";
+		span->flow_in = take_flow(timeline, WORK_OF(&row->kernel));
+		*key = (struct kt_strand_key){ KT_STRAND_QUEUE, row->kernel.pid, row->kernel.device,
+					       row->kernel.queue };
+		return add_args(
+			timeline, span,
+			~(SHOWN_BY_TRACK(kernel) | KT_BIT(kernel, name) | KT_BIT(kernel, symbol)),
+			err);
+	default:
+		span->name = text_of(timeline, row->copy.kind);
+		span->category = "copy";
+		span->flow_in = take_flow(timeline, WORK_OF(&row->copy));
+		*key = (struct kt_strand_key){ KT_STRAND_QUEUE, row->copy.pid, row->copy.device,
+					       row->copy.queue };
+		return add_args(timeline, span, ~(SHOWN_BY_TRACK(copy) | KT_BIT(copy, kind)), err);
+	}
+}
+
+static enum kt_status place(struct timeline *timeline, const struct tied *row, int64_t start_ns,
+			    struct kt_error *err)
+{
+	struct kt_span span = { .table = row->table,
+				.row = &row->kernel,
+				.start_ns = start_ns,
+				.end_ns = row->end_ns };
+	struct kt_strand_key key;
+	timeline->args.count = 0;
+	KT_TRY(describe(timeline, row, &span, &key, err));
+	timeline->unended += !span.is_instant && span.end_ns < start_ns;
+	span.is_instant |= span.end_ns < start_ns;
+	span.end_ns = KT_MAX(span.end_ns, start_ns);
+	span.name = span.name ?: "unnamed";
+	span.args = timeline->args.items;
+	span.arg_count = timeline->args.count;
+	return kt_tracks_place(&timeline->tracks, key, &span, err);
+}
+
+static int compare_tied(const void *left, const void *right)
+{
+	const struct tied *a = left, *b = right;
+	bool a_on_device = a->table == KT_TABLE_kernels || a->table == KT_TABLE_copies;
+	bool b_on_device = b->table == KT_TABLE_kernels || b->table == KT_TABLE_copies;
+	if (a_on_device != b_on_device)
+		return KT_ORDER(a_on_device, b_on_device);
+	if (a->end_ns != b->end_ns)
+		return KT_ORDER(b->end_ns, a->end_ns);
+	return a->depth != b->depth ? KT_ORDER(a->depth, b->depth)
+				    : KT_ORDER(a->arrival, b->arrival);
+}
+
+static enum kt_status advance(struct stream *stream, struct kt_error *err)
+{
+	const void *row;
+	KT_TRY(kt_feed_next_row(stream->feed, &row, err));
+	stream->row = row;
+	return KT_OK;
+}
+
+/* Moves the rows that begin at `start_ns` from the streams to `tied`. */
+static enum kt_status take_tied(struct timeline *timeline, int64_t start_ns, struct kt_error *err)
+{
+	timeline->tied.count = 0;
+	for (size_t i = 0; i < KT_COUNT(span_tables); i++) {
+		struct stream *stream = &timeline->streams[i];
+		while (stream->row && stream->row[stream->start_column].integer == start_ns &&
+		       timeline->tied.count < MOST_TIED) {
+			struct tied *tied = &timeline->tied.items[timeline->tied.count];
+			memcpy(&tied->kernel, stream->row,
+			       kt_schema[span_tables[i]].column_count * sizeof *stream->row);
+			tied->table = span_tables[i];
+			tied->arrival = timeline->tied.count++;
+			tied->depth =
+				tied->table == KT_TABLE_regions ? tied->region.depth : INT64_MAX;
+			tied->end_ns = stream->end_column < 0
+					       ? start_ns
+					       : stream->row[stream->end_column].integer;
+			KT_TRY(advance(stream, err));
+		}
+	}
+	if (timeline->tied.count > 1)
+		kt_vec_sort(&timeline->tied, compare_tied);
+	return KT_OK;
+}
+
+static enum kt_status open_streams(struct timeline *timeline, struct kt_error *err)
+{
+	const struct kt_export *job = timeline->job;
+	for (size_t i = 0; i < KT_COUNT(span_tables); i++) {
+		if (!kt_export_wants(job, span_tables[i]))
+			continue;
+		struct stream *stream = &timeline->streams[i];
+		struct kt_feed_options options = kt_export_feed(job, span_tables[i]);
+		options.order = KT_ORDER_TIME;
+		stream->start_column = kt_schema_find_role(span_tables[i], KT_ROLE_START);
+		stream->end_column = kt_schema_find_role(span_tables[i], KT_ROLE_END);
+		KT_TRY(kt_feed_open(job->capture, &options, &stream->feed, err));
+		KT_TRY(advance(stream, err));
+	}
+	if (kt_export_wants(job, KT_TABLE_regions))
+		KT_TRY(kt_export_open_args(job, &timeline->region_args, err));
+	bool has_calls = kt_export_wants(job, KT_TABLE_calls) &&
+			 kt_capture_rows(job->capture, KT_TABLE_calls);
+	if (has_calls && kt_export_wants(job, KT_TABLE_kernels))
+		KT_TRY(kt_lookup_open(job->capture, KT_TABLE_kernels,
+				      KT_COLUMN(kernel, correlation_id), true, WORK_COLUMNS(kernel),
+				      &timeline->launched_kernels, err));
+	if (has_calls && kt_export_wants(job, KT_TABLE_copies))
+		KT_TRY(kt_lookup_open(job->capture, KT_TABLE_copies,
+				      KT_COLUMN(copy, correlation_id), true, WORK_COLUMNS(copy),
+				      &timeline->launched_copies, err));
+	return kt_vec_reserve(&timeline->tied, MOST_TIED, err);
+}
+
+static enum kt_status write_spans(struct timeline *timeline, struct kt_error *err)
+{
+	KT_TRY(open_streams(timeline, err));
+	do {
+		int64_t start_ns = INT64_MAX;
+		for (size_t i = 0; i < KT_COUNT(span_tables); i++) {
+			const struct stream *stream = &timeline->streams[i];
+			if (stream->row)
+				start_ns =
+					KT_MIN(start_ns, stream->row[stream->start_column].integer);
+		}
+		KT_TRY(take_tied(timeline, start_ns, err));
+		for (size_t i = 0; i < timeline->tied.count; i++)
+			KT_TRY(place(timeline, &timeline->tied.items[i], start_ns, err));
+	} while (timeline->tied.count);
+	return kt_tracks_finish(&timeline->tracks, err);
+}
+
+static enum kt_status put_value(struct timeline *timeline, struct kt_counter_key key,
+				int64_t time_ns, double value, struct kt_error *err)
+{
+	const struct kt_timeline_sink *sink = timeline->tracks.sink;
+	uint32_t track;
+	KT_TRY(kt_tracks_counter(&timeline->tracks, key, &track, err));
+	return sink->value(sink->self, track, time_ns, value, err);
+}
+
+/* A track holds a value until the next one, so a rate goes at the start of its interval. */
+static enum kt_status put_metric(void *self, const void *row, struct kt_error *err)
+{
+	const struct kt_metric *metric = row;
+	struct kt_counter_key key = { KT_NULL, metric->device, text_of(self, metric->source),
+				      text_of(self, metric->name), text_of(self, metric->unit) };
+	if (isnan(metric->value))
+		return KT_OK;
+	return put_value(self, key, metric->time_ns - KT_MAX(metric->interval_ns, 0), metric->value,
+			 err);
+}
+
+static enum kt_status put_allocation(void *self, const void *row, struct kt_error *err)
+{
+	struct timeline *timeline = self;
+	struct kt_allocation allocation = *(const struct kt_allocation *)row;
+	uint64_t address = HASH_OF(allocation.pid, allocation.address);
+	uint64_t owner = HASH_OF(allocation.pid, allocation.device, allocation.memory);
+	const uint64_t *live = kt_map_find(&timeline->allocations, address);
+	const uint64_t *before = kt_map_find(&timeline->allocated, owner);
+	int64_t total = before ? (int64_t)*before : 0;
+	if (!kt_text_equals(text_of(self, allocation.kind), "free")) {
+		total += KT_MAX(allocation.bytes, 0);
+		KT_TRY(kt_map_put(&timeline->allocations, address,
+				  (uint64_t)KT_MAX(allocation.bytes, 0), err));
+	} else if (live) {
+		total -= (int64_t)*live;
+		kt_map_remove(&timeline->allocations, address);
+	}
+	KT_TRY(kt_map_put(&timeline->allocated, owner, (uint64_t)total, err));
+	if (!kt_selection_overlaps(&timeline->job->selection, allocation.time_ns, KT_NULL))
+		return KT_OK;
+	struct kt_counter_key key = { allocation.pid, allocation.device,
+				      text_of(self, allocation.memory), "allocated", "bytes" };
+	return put_value(timeline, key, allocation.time_ns, (double)total, err);
+}
+
+/* A counter stands at its value while the kernel runs, and at 0 between kernels. */
+static enum kt_status put_counter(void *self, const void *row, struct kt_error *err)
+{
+	struct timeline *timeline = self;
+	const struct kt_timeline_sink *sink = timeline->tracks.sink;
+	const struct kt_counter_value *counter = row;
+	const struct kt_kernel *kernel = &timeline->kernel;
+	if (memcmp(&counter->dispatch, &timeline->dispatch, sizeof timeline->dispatch) != 0)
+		KT_TRY(kt_export_dispatch(timeline->dispatches, &counter->dispatch,
+					  &timeline->kernel, err));
+	timeline->dispatch = counter->dispatch;
+	if (kernel->start_ns == KT_NULL) {
+		timeline->untimed++;
+		return KT_OK;
+	}
+	struct kt_counter_key key = { kernel->pid, kernel->device, NULL,
+				      text_of(self, counter->name) };
+	uint32_t track;
+	KT_TRY(kt_tracks_counter(&timeline->tracks, key, &track, err));
+	const uint64_t *drop_ns = kt_map_find(&timeline->drops, track);
+	if (drop_ns && (int64_t)*drop_ns < kernel->start_ns)
+		KT_TRY(sink->value(sink->self, track, (int64_t)*drop_ns, 0, err));
+	int64_t end_ns = KT_MAX(kernel->end_ns, drop_ns ? (int64_t)*drop_ns : kernel->start_ns);
+	KT_TRY(kt_map_put(&timeline->drops, track, (uint64_t)KT_MAX(end_ns, kernel->start_ns),
+			  err));
+	return sink->value(sink->self, track, kernel->start_ns, counter->value, err);
+}
+
+static enum kt_status write_counters(struct timeline *timeline, struct kt_error *err)
+{
+	const struct kt_export *job = timeline->job;
+	const struct kt_timeline_sink *sink = timeline->tracks.sink;
+	struct kt_feed_options options = kt_export_feed(job, KT_FEED_LONG);
+	options.described = true;
+	timeline->dispatch = kt_counted_null;
+	timeline->kernel = kt_kernel_null;
+	KT_TRY(kt_export_open_dispatches(job, &timeline->dispatches, err));
+	KT_TRY(kt_feed_each(job->capture, &options, put_counter, timeline, err));
+	for (uint32_t track = 1; track <= timeline->tracks.track_count; track++) {
+		const uint64_t *drop_ns = kt_map_find(&timeline->drops, track);
+		if (drop_ns)
+			KT_TRY(sink->value(sink->self, track, (int64_t)*drop_ns, 0, err));
+	}
+	return KT_OK;
+}
+
+enum kt_status kt_timeline_write(const struct kt_export *job, const struct kt_timeline_sink *sink,
+				 struct kt_error *err)
+{
+	KT_AUTO(timeline_free) struct timeline timeline = { job, { job->capture, sink } };
+	KT_TRY(kt_tracks_open(&timeline.tracks, err));
+	KT_TRY(write_spans(&timeline, err));
+
+	struct kt_feed_options options = kt_export_feed(job, KT_TABLE_metrics);
+	options.order = KT_ORDER_TIME;
+	if (kt_export_wants(job, KT_TABLE_metrics))
+		KT_TRY(kt_feed_each(job->capture, &options, put_metric, &timeline, err));
+	options.table = KT_TABLE_allocations;
+	options.selection.timed = false; /* the total counts what came before the range */
+	if (kt_export_wants(job, KT_TABLE_allocations))
+		KT_TRY(kt_feed_each(job->capture, &options, put_allocation, &timeline, err));
+	if (kt_export_wants_counters(job) && kt_capture_rows(job->capture, KT_TABLE_counted))
+		KT_TRY(write_counters(&timeline, err));
+
+	if (timeline.unended)
+		kt_warn(job->listener,
+			"%s span(s) have no end after their start, and show as instants",
+			kt_text_count((int64_t)timeline.unended).text);
+	if (timeline.untimed)
+		kt_warn(job->listener, "left out %s counter value(s), whose kernels have no time",
+			kt_text_count((int64_t)timeline.untimed).text);
+	return KT_OK;
+}
+
+int64_t kt_timeline_shift_ns(const struct kt_export *job)
+{
+	int64_t first_ns = kt_export_first_ns(job->capture);
+	if (first_ns >= 0)
+		return 0;
+	kt_warn(job->listener, "this format has no negative times, so %s ns were added to all",
+		kt_text_count(-first_ns).text);
+	return -first_ns;
+}

@@ -1,0 +1,21 @@
+/* What rocprofv3 calls the things in a capture. Arguments may be NULL; results are static. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* "MARKER_CORE_RANGE_API" or "MARKER_CORE_API" for markers; "FUNCTION" and so on for the rest. */
+const char *kt_region_domain(const char *kind);
+bool kt_region_is_marker(const char *kind);
+/* "MEMORY_COPY_HOST_TO_DEVICE" and its kin. */
+const char *kt_copy_direction(const char *kind);
+
+struct kt_copy_sides {
+	bool from_host, to_host;
+};
+
+struct kt_copy_sides kt_copy_sides(const char *kind);
+
+/* x * y * z, or KT_NULL if x is; an unknown y or z counts as 1. */
+int64_t kt_volume(int64_t x, int64_t y, int64_t z);
+bool kt_text_equals(const char *text, const char *wanted);
