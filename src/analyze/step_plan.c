@@ -104,9 +104,8 @@ static void come_round(struct candidate *candidate, int64_t place)
 	if (!candidate->votes)
 		candidate->period = gap;
 	candidate->votes += alike(gap, candidate->period) ? 1 : -1;
-	if (alike(gap, candidate->last_gap)) {
+	if (alike(gap, candidate->last_gap))
 		candidate->covered += candidate->regular++ ? gap : 2 * gap;
-	}
 	candidate->last_gap = gap;
 	candidate->last = place;
 	candidate->count++;
@@ -120,12 +119,38 @@ static bool qualifies(const struct candidate *candidate, int64_t dispatches)
 	       2 * KT_MIN(candidate->covered, turns * candidate->period) + 2 * candidate->period >= dispatches;
 }
 
-/* The outermost cycle wins, and within it the kernel that is seen most and first. */
+static int by_period(const void *left, const void *right)
+{
+	const struct candidate *a = left, *b = right;
+	return KT_ORDER(a->period, b->period) ?: KT_ORDER(a->first, b->first);
+}
+
+/* Of kernels with one period, the anchor is the most regular, the most often seen, the earliest. */
 static bool outranks(const struct candidate *a, const struct candidate *b)
 {
-	if (!alike(a->period, b->period))
-		return a->period > b->period;
-	return a->count != b->count ? a->count > b->count : a->first < b->first;
+	return (KT_ORDER(b->count - b->regular, a->count - a->regular)
+			?: KT_ORDER(a->count, b->count) ?: KT_ORDER(b->first, a->first)) > 0;
+}
+
+/*
+ * A model's layers repeat within a step, and a library may swap a kernel every few steps. The step
+ * is long, and many kernels come once in each, so a period scores for both.
+ */
+static const struct candidate *choose_anchor(const struct candidate *sorted, size_t count)
+{
+	const struct candidate *best = NULL;
+	double best_score = 0;
+	for (size_t from = 0, to; from < count; from = to) {
+		const struct candidate *anchor = &sorted[from];
+		for (to = from; to < count && alike(sorted[from].period, sorted[to].period); to++)
+			anchor = outranks(&sorted[to], anchor) ? &sorted[to] : anchor;
+		double score = (double)(to - from) * pow(log1p((double)anchor->period), 2);
+		if (score > best_score) {
+			best = anchor;
+			best_score = score;
+		}
+	}
+	return best;
 }
 
 static enum kt_status try_mask(struct kt_step_plan *plan, const dispatch_list *window, uint64_t mask,
@@ -147,12 +172,14 @@ static enum kt_status try_mask(struct kt_step_plan *plan, const dispatch_list *w
 		}
 		history = kt_step_history(history, name);
 	}
-	const struct candidate *best = NULL;
+	size_t count = 0;
 	for (size_t i = 0; i < candidates.count; i++)
-		if (qualifies(&candidates.items[i], (int64_t)window->count) &&
-		    (!best || outranks(&candidates.items[i], best)))
-			best = &candidates.items[i];
-	if (best && best->period > plan->period && !alike(best->period, plan->period)) {
+		if (qualifies(&candidates.items[i], (int64_t)window->count))
+			candidates.items[count++] = candidates.items[i];
+	candidates.count = count;
+	kt_vec_sort(&candidates, by_period);
+	const struct candidate *best = choose_anchor(candidates.items, count);
+	if (best) {
 		plan->period = best->period;
 		plan->anchor_name = best->name;
 		plan->anchor = best->history;
