@@ -1,0 +1,119 @@
+import csv
+import io
+import json
+import random
+
+import pytest
+from harness import kerntap, shared
+from made_up import MS, US, Program
+
+USUAL = {"embed": 300 * US, "attend": 200 * US, "mix": 100 * US, "tiny": 2 * US}
+
+
+def noisy_run(path, seed, steps=60, layers=3, wait_ns=0, **scales):
+    """Each kernel jitters by 3%, and one in thirty is disturbed and takes three times as long."""
+    made, chance = Program(), random.Random(seed)
+    for _ in range(steps):
+        for name in ["embed", *["attend", "mix"] * layers, "tiny"]:
+            noise = chance.gauss(1, 0.03) * (3 if chance.random() < 1 / 30 else 1)
+            made.launch(name, int(USUAL[name] * scales.get(name, 1) * noise))
+        made.sync()
+        made.host(wait_ns)
+    return made.save(path)
+
+
+def diff(old, new, *options, status=0):
+    return json.loads(kerntap("diff", old, new, "--format", "json", *options, status=status).stdout)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_two_runs_of_one_program_pass(seed):
+    old, new = noisy_run("a", seed), noisy_run("b", 100 + seed, steps=45)
+    result = diff(old, new, "--fail-over", "10")
+    assert {change["verdict"] for change in result["changes"]} == {"same"}
+    assert result["step"]["verdict"] == "same"
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("steps", [1, 60])
+def test_a_kernel_made_slower_is_named_first(seed, steps):
+    layers = 3 if steps > 1 else 40
+    old = noisy_run("a", seed, steps, layers)
+    new = noisy_run("b", 100 + seed, steps, layers, mix=1.3)
+    first = diff(old, new, "--fail-over", "10", status=3)["changes"][0]
+    assert (first["name"], first["per"], first["regression"]) == ("mix", "step", True)
+    assert first["change_percent"] == pytest.approx(30, abs=4)
+    assert diff(old, new, "--fail-over", "40")["regressions"] == 0
+    assert diff(new, old, "--fail-over", "10")["changes"][0]["verdict"] == "faster"
+
+
+def test_text_and_csv_name_it_first_too():
+    old, new = noisy_run("a", 1), noisy_run("b", 2, mix=1.3)
+    lines = kerntap("diff", old, new, "--fail-over", "10", status=3).stdout.splitlines()
+    assert next(line for line in lines if line.startswith("slower")).endswith(" mix")
+    assert lines[-1].startswith("Failed")
+    table = csv.DictReader(io.StringIO(kerntap("diff", old, new, "--format", "csv").stdout))
+    assert next(table)["name"] == "mix"
+
+
+def test_a_kernel_under_one_percent_does_not_fail():
+    result = diff(noisy_run("a", 1), noisy_run("b", 2, tiny=2), "--fail-over", "10")
+    assert (result["changes"][0]["name"], result["changes"][0]["verdict"]) == ("tiny", "slower")
+
+
+def test_a_slower_step_fails_though_no_kernel_changed():
+    result = diff(noisy_run("a", 1), noisy_run("b", 2, wait_ns=MS), "--fail-over", "10", status=3)
+    assert result["step"]["regression"]
+    assert result["regressions"] == 1
+
+
+def test_more_launches_per_step_are_a_change():
+    result = diff(noisy_run("a", 1, layers=4), noisy_run("b", 2, layers=6))
+    assert result["changes"][0]["name"] == "attend"
+    assert result["changes"][0]["change_percent"] == pytest.approx(50, abs=5)
+
+
+def test_single_calls_regions_and_names_that_come_and_go():
+    for path, scale, extra in (("a", 1, "before"), ("b", 2, "after")):
+        made = Program()
+        made.launch("solve", 50 * MS * scale)
+        made.launch(extra, MS)
+        made.call("cudaMalloc", MS * scale)
+        made.host(4 * MS // scale, "parse")
+        made.save(path)
+    changes = diff("a", "b")["changes"]
+    assert [(c["kind"], c["name"], c["verdict"], c["per"]) for c in changes[:5]] == [
+        ("kernel", "solve", "slower", "call"),
+        ("call", "cudaMalloc", "slower", "call"),
+        ("region", "parse", "faster", "call"),
+        ("kernel", "after", "added", "call"),
+        ("kernel", "before", "removed", "call"),
+    ]
+
+
+def test_counters():
+    for path, scale in (("a", 1), ("b", 2)):
+        made = Program()
+        for number in range(10):
+            made.launch("scale", MS * scale, counted=1, dispatch_id=number)
+            values = {"bytes_read": 1000 * scale, "instructions": 500 + scale}
+            made.add("counted", pid=7, dispatch_id=number, kernel="scale", device=0, **values)
+        made.save(path)
+    changes = [c for c in diff("a", "b")["changes"] if c["kind"] in {"kernel", "counter"}]
+    assert [(c["counter"], c["verdict"], c["old"], c["new"]) for c in changes] == [
+        ("bytes_read", "higher", 1000, 2000),
+        ("instructions", "same", 501, 502),
+    ]
+    assert "no timed kernel" in kerntap("diff", "a", "b", "--fail-over", "10", status=1).stderr
+
+
+def test_unrelated_programs_are_said_to_be_so():
+    old, new = (shared(f"rocprofv3/{name}_kernel_trace.csv") for name in ("rope", "old18"))
+    assert "unrelated programs" in kerntap("diff", old, new).stdout
+    assert not diff(old, new)["related"]
+    assert "unrelated programs" in kerntap("diff", old, new, "--fail-over", "5", status=1).stderr
+    assert diff(old, old, "--fail-over", "0")["related"]
+
+
+def test_a_bad_limit_is_wrong_usage():
+    assert "fail-over" in kerntap("diff", "a", "b", "--fail-over", "much", status=2).stderr
