@@ -108,7 +108,7 @@ def test_counters():
 
 
 def test_unrelated_programs_are_said_to_be_so():
-    old, new = (shared(f"rocprofv3/{name}_kernel_trace.csv") for name in ("rope", "old18"))
+    old, new = (shared(f"data/rocprofv3/{name}_kernel_trace.csv") for name in ("rope", "old18"))
     assert "unrelated programs" in kerntap("diff", old, new).stdout
     assert not diff(old, new)["related"]
     assert "unrelated programs" in kerntap("diff", old, new, "--fail-over", "5", status=1).stderr

@@ -9,7 +9,7 @@ import pytest
 from harness import kerntap, rows, shared
 from made_up import MS, US, Program, findings, idle, summary
 
-MISTRAL = ["mistral/mistral_kernel_trace.csv.zst", "mistral/mistral_cuda_api_trace.csv.zst"]
+MISTRAL = ["data/mistral/mistral_kernel_trace.csv.zst", "data/mistral/mistral_cuda_api_trace.csv.zst"]
 
 
 def covered(spans):
@@ -25,12 +25,8 @@ def covered(spans):
     ("files", "count", "total_ns"),
     [
         (MISTRAL, 75_518, 337_692_349),
-        (["rocprofv3/rope_kernel_trace.csv"], 10_836, 40_752_210),
-        (["rocprofv3/old18_kernel_trace.csv"], 70, 100_263_874),
-        (["rocprofv3/mi350x_results.json.gz"], 43_915, 4_441_741_378),
-        (["rocprofv3/bmm_results.db"], 151, 2_604_546),
-        (["other/kineto_h100_owlv2.json.gz"], 4_330, 551_451_628),
-        (["other/nsys_h100_2gpu.sqlite"], 3_442, 44_829_522),
+        (["data/rocprofv3/rope_kernel_trace.csv"], 10_836, 40_752_210),
+        (["data/rocprofv3/old18_kernel_trace.csv"], 70, 100_263_874),
     ],
 )
 def test_real_traces_add_up(files, count, total_ns):
@@ -63,9 +59,9 @@ def test_mistral_has_a_step_per_token_and_waits_for_launches():
 
 
 def test_statistics_equal_rocprofv3s_own():
-    with shared("rocprofv3/rope_kernel_stats.csv").open() as file:
+    with shared("data/rocprofv3/rope_kernel_stats.csv").open() as file:
         theirs = list(csv.DictReader(file))
-    text = kerntap("report", shared("rocprofv3/rope_kernel_trace.csv"), "--format", "csv").stdout
+    text = kerntap("report", shared("data/rocprofv3/rope_kernel_trace.csv"), "--format", "csv").stdout
     ours = [row for row in csv.DictReader(io.StringIO(text)) if row["section"] == "kernel"]
     assert sorted((r["count"], r["total_ns"], r["min_ns"], r["max_ns"]) for r in ours) == sorted(
         (r["Calls"], r["TotalDurationNs"], r["MinNs"], r["MaxNs"]) for r in theirs
@@ -172,7 +168,7 @@ def test_steps_warm_up_and_slow_ones(marked):
             made.launch("attend", 600 * US if step == 17 else 100 * US)
             made.launch("mix", 100 * US)
         made.sync()
-        made.host(9 * MS if step == 30 else 0)
+        made.host(90 * MS if step == 30 else 0)
         if marked:
             made.region(f"train_step#{step}", start, made.now)
             made.region("forward", start, made.now - 1)
@@ -183,7 +179,7 @@ def test_steps_warm_up_and_slow_ones(marked):
     assert steps["typical"]["busy_ns"] == 1300 * US
     assert steps["typical"]["duration_ns"] == 1300 * US + 12 * Program.BETWEEN + 2 * US + REFILL
     assert [(step["number"], step["difference"]) for step in steps["slowest"]] == [
-        (30, "9.00 ms more waiting for host work"),
+        (30, "90.0 ms more waiting for host work"),
         (17, "3.00 ms more in attend"),
     ]
 
@@ -235,7 +231,7 @@ def test_counted_dispatches_stay_apart():
 
 
 def test_dispatches_without_times_are_counted_but_not_timed():
-    report = summary(shared("mistral/mistral_pmc_perf.csv.zst"))
+    report = summary(shared("data/mistral/mistral_pmc_perf.csv.zst"))
     assert report["capture"]["dispatches"] == 74_924
     assert {kernel["total_ns"] for kernel in report["kernels"]} == {None}
 

@@ -229,7 +229,7 @@ static int by_rank(const void *left, const void *right)
 		       ?: strcmp(a->counter ?: "", b->counter ?: "");
 }
 
-enum kt_status kt_diff_make(struct kt_diff *diff, struct kt_summary *old, struct kt_summary *new,
+enum kt_status kt_diff_make(struct kt_diff *diff, const struct kt_summary *old, const struct kt_summary *new,
 			    struct kt_error *err)
 {
 	const struct {
@@ -254,6 +254,7 @@ enum kt_status kt_diff_make(struct kt_diff *diff, struct kt_summary *old, struct
 		if (isnan(diff->shared_percent))
 			diff->shared_percent = shared_percent;
 	}
+	KT_TRY(kt_diff_add_counters(diff, old, new, err));
 	diff->related = !(diff->shared_percent < RELATED_PERCENT);
 	diff->has_step = stepped && diff->related;
 	if (diff->has_step) {

@@ -39,8 +39,7 @@ struct kt_diff {
 };
 
 /* Fills a zeroed diff, which must be freed after a failure too. */
-KT_MUST_CHECK enum kt_status kt_diff_make(struct kt_diff *diff, struct kt_summary *old,
-					  struct kt_summary *new, struct kt_error *err);
+KT_MUST_CHECK enum kt_status kt_diff_make(struct kt_diff *diff, const struct kt_summary *old, const struct kt_summary *new, struct kt_error *err);
 void kt_diff_free(struct kt_diff *diff);
 
 /* "slower", "higher", "added", "same", ... */
@@ -54,3 +53,4 @@ struct kt_estimate {
 };
 /* Sets the values, the percentages and the outcome. */
 void kt_change_judge(struct kt_change *change, struct kt_estimate old, struct kt_estimate new);
+KT_MUST_CHECK enum kt_status kt_diff_add_counters(struct kt_diff *diff, const struct kt_summary *old, const struct kt_summary *new, struct kt_error *err);

@@ -111,12 +111,22 @@ static void come_round(struct candidate *candidate, int64_t place)
 	candidate->count++;
 }
 
-static bool qualifies(const struct candidate *candidate, int64_t dispatches)
+/* A few like gaps can be chance, so the end of the last turn must resemble the one before it. */
+static bool turns_resemble(const struct candidate *candidate, const dispatch_list *window)
 {
-	int64_t turns = candidate->count - 1;
+	int64_t lag = candidate->last_gap, from = KT_MAX(candidate->last - KT_MIN(lag, 256), lag), same = 0;
+	for (int64_t place = from; place < candidate->last; place++)
+		same += window->items[place].name == window->items[place - lag].name;
+	return 2 * same > candidate->last - from;
+}
+
+static bool qualifies(const struct candidate *candidate, const dispatch_list *window)
+{
+	int64_t turns = candidate->count - 1, dispatches = (int64_t)window->count;
 	return candidate->count >= LEAST_STEPS && candidate->votes &&
 	       3 * candidate->regular >= 2 * (turns - 1) &&
-	       2 * KT_MIN(candidate->covered, turns * candidate->period) + 2 * candidate->period >= dispatches;
+	       2 * KT_MIN(candidate->covered, turns * candidate->period) + 2 * candidate->period >= dispatches &&
+	       (candidate->regular >= 8 || turns_resemble(candidate, window));
 }
 
 static int by_period(const void *left, const void *right)
@@ -174,7 +184,7 @@ static enum kt_status try_mask(struct kt_step_plan *plan, const dispatch_list *w
 	}
 	size_t count = 0;
 	for (size_t i = 0; i < candidates.count; i++)
-		if (qualifies(&candidates.items[i], (int64_t)window->count))
+		if (qualifies(&candidates.items[i], window))
 			candidates.items[count++] = candidates.items[i];
 	candidates.count = count;
 	kt_vec_sort(&candidates, by_period);
