@@ -33,6 +33,9 @@ KT_MUST_CHECK enum kt_status kt_codec_encode(struct kt_codec *codec,
 					     const struct kt_codec_block *block,
 					     struct kt_buffer *out, struct kt_error *err);
 
+/* Over the starts and ends of the block last encoded; min > max if it had no times. */
+void kt_codec_time_range(const struct kt_codec *codec, int64_t *min_ns, int64_t *max_ns);
+
 /* Reads the list of columns. The list and the payload stay in use until the next call. */
 KT_MUST_CHECK enum kt_status kt_codec_begin(struct kt_codec *codec, struct kt_cursor payload,
 					    size_t rows, const struct kt_codec_column **columns,

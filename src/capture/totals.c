@@ -1,12 +1,21 @@
 #include "capture/totals.h"
 
+#include <pthread.h>
+
 #include "base/pool.h"
 #include "capture/scan.h"
 
+/* Two threads take every other chunk. The split is fixed, so rounding is the same on every run. */
+enum { HALVES = 2 };
+
 struct summing {
+	const struct kt_capture *capture;
+	size_t first_chunk;
+	enum kt_status status;
+	struct kt_error error;
 	struct kt_scan *scan;
 	struct kt_pool total_keys;
-	kt_totals *totals;
+	kt_totals totals;
 
 	/* Of the current chunk */
 	struct kt_pool kernel_keys;
@@ -19,6 +28,7 @@ static void free_summing(struct summing *summing)
 {
 	kt_scan_close(summing->scan);
 	kt_pool_free(&summing->total_keys);
+	kt_vec_free(&summing->totals);
 	kt_pool_free(&summing->kernel_keys);
 	kt_vec_free(&summing->kernel_of_row);
 	kt_vec_free(&summing->by_kernel);
@@ -67,6 +77,19 @@ static enum kt_status sum_instances(struct summing *summing, const struct kt_bat
 	return KT_OK;
 }
 
+static enum kt_status add_part(struct summing *summing, const struct kt_total *part,
+			       struct kt_error *err)
+{
+	uint32_t number;
+	KT_TRY(kt_pool_add(&summing->total_keys, part, offsetof(struct kt_total, sum), &number,
+			   err));
+	if (number == summing->totals.count)
+		return kt_vec_push(&summing->totals, *part, err);
+	summing->totals.items[number].sum += part->sum;
+	summing->totals.items[number].dispatches += part->dispatches;
+	return KT_OK;
+}
+
 static enum kt_status add_counter(struct summing *summing, int64_t name, const double *values,
 				  size_t rows, struct kt_error *err)
 {
@@ -80,38 +103,63 @@ static enum kt_status add_counter(struct summing *summing, int64_t name, const d
 	}
 	for (struct kt_total *part = by_kernel; part < by_kernel + summing->by_kernel.count;
 	     part++) {
-		if (!part->dispatches)
-			continue;
-		uint32_t number;
-		struct kt_total key = { part->kernel, part->device, name };
-		KT_TRY(kt_pool_add(&summing->total_keys, &key, offsetof(struct kt_total, sum),
-				   &number, err));
-		if (number == summing->totals->count)
-			KT_TRY(kt_vec_push(summing->totals, key, err));
-		summing->totals->items[number].sum += part->sum;
-		summing->totals->items[number].dispatches += part->dispatches;
-		*part = key;
+		part->name = name;
+		if (part->dispatches)
+			KT_TRY(add_part(summing, part, err));
+		*part = (struct kt_total){ part->kernel, part->device };
 	}
 	return KT_OK;
+}
+
+static enum kt_status sum_chunks(struct summing *summing, struct kt_error *err)
+{
+	KT_TRY(kt_scan_open(summing->capture, KT_TABLE_counted,
+			    KT_BIT(counted, kernel) | KT_BIT(counted, device), &summing->scan,
+			    err));
+	for (size_t chunk = summing->first_chunk;; chunk += HALVES) {
+		struct kt_batch batch;
+		KT_TRY(kt_scan_chunk(summing->scan, chunk, &batch, err));
+		if (!batch.rows)
+			return KT_OK;
+		KT_TRY(number_kernels(summing, &batch, err));
+		for (size_t slot = 0; slot < batch.slot_count;) {
+			int64_t name = batch.slots[slot].name;
+			const double *values;
+			KT_TRY(sum_instances(summing, &batch, &slot, &values, err));
+			KT_TRY(add_counter(summing, name, values, batch.rows, err));
+		}
+	}
+}
+
+static void *sum_half(void *self)
+{
+	struct summing *summing = self;
+	summing->status = sum_chunks(summing, &summing->error);
+	return NULL;
 }
 
 enum kt_status kt_totals_read(const struct kt_capture *capture, kt_totals *totals,
 			      struct kt_error *err)
 {
-	KT_AUTO(free_summing) struct summing summing = { .totals = totals };
-	totals->count = 0;
-	KT_TRY(kt_scan_open(capture, KT_TABLE_counted,
-			    KT_BIT(counted, kernel) | KT_BIT(counted, device), &summing.scan, err));
-	for (struct kt_batch batch;;) {
-		KT_TRY(kt_scan_next(summing.scan, &batch, err));
-		if (!batch.rows)
-			return KT_OK;
-		KT_TRY(number_kernels(&summing, &batch, err));
-		for (size_t slot = 0; slot < batch.slot_count;) {
-			int64_t name = batch.slots[slot].name;
-			const double *values;
-			KT_TRY(sum_instances(&summing, &batch, &slot, &values, err));
-			KT_TRY(add_counter(&summing, name, values, batch.rows, err));
-		}
-	}
+	KT_AUTO(free_summing) struct summing even = { capture, 0 }, odd = { capture, 1 };
+	size_t chunks;
+	pthread_t thread;
+	kt_capture_chunks(capture, KT_TABLE_counted, &chunks);
+	bool has_thread = chunks > 1 && pthread_create(&thread, NULL, sum_half, &odd) == 0;
+	enum kt_status status = sum_chunks(&even, err);
+	if (has_thread)
+		pthread_join(thread, NULL);
+	else
+		sum_half(&odd);
+	KT_TRY(status);
+	if (odd.status != KT_OK && err)
+		*err = odd.error;
+	KT_TRY(odd.status);
+
+	for (size_t i = 0; i < odd.totals.count; i++)
+		KT_TRY(add_part(&even, &odd.totals.items[i], err));
+	kt_vec_free(totals);
+	*totals = even.totals;
+	even.totals = (kt_totals){ 0 };
+	return KT_OK;
 }

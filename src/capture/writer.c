@@ -173,8 +173,9 @@ static enum kt_status settle(struct kt_writer *writer, size_t most_busy, struct 
 static enum kt_status store_rows(struct kt_writer *writer, struct series *series, bool provisional,
 				 struct kt_error *err)
 {
-	/* Counters' chunks are the largest, so only the first worker ever holds memory for them. */
-	KT_TRY(settle(writer, series->number ? 0 : WORKERS - 1, err));
+	/* Many sets of counters take much memory as they wait, so they share the first worker's. */
+	bool alone = series->number && writer->sets.list.count > 1;
+	KT_TRY(settle(writer, alone ? 0 : WORKERS - 1, err));
 	if (series->rows == (provisional ? series->flushed_rows : 0))
 		return KT_OK;
 	KT_TRY(store_texts(writer, err));

@@ -139,8 +139,7 @@ static enum kt_status take_numbers(struct kt_codec *codec, struct kt_stored_colu
 					    about->type == KT_TYPE_REAL };
 	int64_t *sorted = codec->groups.count > 1 ? codec->sorted.items : column->cells;
 	int64_t *numbers = sorted;
-	struct kt_peers peers = { NULL, NULL, codec->stride,
-				  KT_MIN(column->peer, KT_MOST_PEERS_BACK) };
+	struct kt_peers peers = { NULL, codec->stride, column->peer };
 	if (kt_is_peer(about, column)) {
 		peers.values = numbers = codec->peer_numbers.items + column->peer * codec->stride;
 		layout.peers = &peers;

@@ -8,68 +8,82 @@ static bool varies(const struct kt_stored_column *column)
 	return column && column->form > KT_FORM_CONSTANT;
 }
 
-/* Gives each column the form NULL, CONSTANT or PLAIN. Returns how many are PLAIN. */
-static enum kt_status find_constants(struct kt_codec *codec, const struct kt_codec_block *block,
-				     size_t *varying, struct kt_error *err)
+/* Copies some rows of a column out of the block, unless it has not varied yet. */
+static void take_tile(struct kt_stored_column *column, const union kt_cell *from, size_t width,
+		      size_t first, size_t end)
 {
-	/* Each cell meets the one a row later, several rows at a time for longer vector loops. */
-	size_t width = block->column_count, span = width * (256 / width + 1);
-	size_t total = (block->rows - 1) * width;
-	codec->sorted.count = 0;
-	KT_TRY(kt_vec_resize(&codec->sorted, span, err));
-	int64_t *restrict changes = codec->sorted.items;
-	const int64_t *cells = &block->cells->integer;
-	for (size_t first = 0; first < total; first += span)
-		for (size_t i = 0, count = KT_MIN(span, total - first); i < count; i++)
-			changes[i] |= cells[first + i] ^ cells[first + i + width];
-	for (size_t i = span; i-- > width;)
-		changes[i - width] |= changes[i];
-
-	*varying = 0;
-	for (size_t i = 0; i < width; i++) {
-		int64_t null = kt_null_of(block->columns[i].type);
-		codec->stored.items[i] = (struct kt_stored_column){
-			.form = changes[i]	   ? KT_FORM_PLAIN
-				: cells[i] == null ? KT_FORM_NULL
-						   : KT_FORM_CONSTANT,
-			.value = changes[i] ? null : cells[i],
-		};
-		*varying += changes[i] != 0;
+	int64_t *restrict to = column->cells;
+	if (column->form != KT_FORM_PLAIN) {
+		int64_t constant = from->integer, changes = 0;
+#pragma GCC unroll 8
+		for (size_t row = first; row < end; row++)
+			changes |= from[row * width].integer ^ constant;
+		if (!changes)
+			return;
+		column->form = KT_FORM_PLAIN;
+		for (size_t row = 0; row < first; row++)
+			to[row] = constant;
 	}
-	return KT_OK;
+#pragma GCC unroll 8
+	for (size_t row = first; row < end; row++)
+		to[row] = from[row * width].integer;
 }
 
-/* Copies out the columns that vary, the peers last and in order. */
+/* Reads the block once, and gives each column the form NULL, CONSTANT or PLAIN. */
 static enum kt_status transpose(struct kt_codec *codec, const struct kt_codec_block *block,
-				size_t varying, struct kt_error *err)
+				struct kt_error *err)
 {
-	size_t width = block->column_count, rows = block->rows, peers = 0, others = 0;
+	enum { TILE_ROWS = 32, LINE_CELLS = 8 };
+	size_t width = block->column_count, rows = block->rows;
+	struct kt_stored_column *stored = codec->stored.items;
+	KT_TRY(kt_vec_reserve(&codec->cells, width * codec->stride, err));
 	for (size_t i = 0; i < width; i++)
-		if (kt_is_peer(&block->columns[i], &codec->stored.items[i]))
-			codec->stored.items[i].peer = peers++;
-	KT_TRY(kt_vec_reserve(&codec->cells, varying * codec->stride, err));
-	KT_TRY(kt_vec_reserve(&codec->shapes, peers * codec->stride, err));
-	for (size_t i = 0; i < width; i++) {
-		struct kt_stored_column *column = &codec->stored.items[i];
-		if (!varies(column))
-			continue;
-		size_t place = kt_is_peer(&block->columns[i], column)
-				       ? varying - peers + column->peer
-				       : others++;
-		column->cells = codec->cells.items + place * codec->stride;
-	}
-
-	enum { TILE_ROWS = 64 };
+		stored[i] = (struct kt_stored_column){ .cells = codec->cells.items +
+								i * codec->stride };
 	for (size_t first = 0; first < rows; first += TILE_ROWS) {
 		size_t end = KT_MIN(first + TILE_ROWS, rows);
+		const union kt_cell *next =
+			block->cells + (end + TILE_ROWS <= rows ? end * width : 0);
 		for (size_t i = 0; i < width; i++) {
-			int64_t *restrict to = codec->stored.items[i].cells;
-			const union kt_cell *from = block->cells + i;
-			for (size_t row = first; to && row < end; row++)
-				to[row] = from[row * width].integer;
+			for (size_t at = 0; at < TILE_ROWS; at += LINE_CELLS)
+				__builtin_prefetch(next + i * TILE_ROWS + at);
+			take_tile(&stored[i], block->cells + i, width, first, end);
 		}
 	}
-	return KT_OK;
+
+	codec->peer_columns.count = 0;
+	for (size_t i = 0; i < width; i++) {
+		stored[i].value = kt_null_of(block->columns[i].type);
+		if (stored[i].form != KT_FORM_PLAIN && block->cells[i].integer != stored[i].value) {
+			stored[i].form = KT_FORM_CONSTANT;
+			stored[i].value = block->cells[i].integer;
+		}
+		stored[i].peer = codec->peer_columns.count;
+		if (kt_is_peer(&block->columns[i], &stored[i]))
+			KT_TRY(kt_vec_push(&codec->peer_columns, i, err));
+	}
+	return kt_vec_reserve(&codec->shapes, codec->peer_columns.count * codec->stride, err);
+}
+
+static void widen_time_range(struct kt_codec *codec, const struct kt_stored_column *column)
+{
+	if (!column)
+		return;
+	/* Less 1, KT_NULL wraps round to the greatest number, so it is never the least. */
+	const int64_t *cells = varies(column) ? column->cells : &column->value;
+	int64_t below_min = codec->min_ns - 1, max_ns = codec->max_ns;
+	for (size_t row = 0, rows = varies(column) ? codec->rows : 1; row < rows; row++) {
+		below_min = KT_MIN(below_min, cells[row] - 1);
+		max_ns = KT_MAX(max_ns, cells[row]);
+	}
+	codec->min_ns = below_min + 1;
+	codec->max_ns = max_ns;
+}
+
+void kt_codec_time_range(const struct kt_codec *codec, int64_t *min_ns, int64_t *max_ns)
+{
+	*min_ns = codec->min_ns;
+	*max_ns = codec->max_ns;
 }
 
 /* Whether the rows are spans that were written as they ended, children before their parents. */
@@ -166,6 +180,31 @@ static int64_t *sort_cells(struct kt_codec *codec, const int64_t *cells)
 	return sorted;
 }
 
+/* The first cell has no row before it, so it would be an outlier and spoil a common factor. */
+static void set_first_aside(const struct kt_codec *codec, struct kt_stored_column *column)
+{
+	size_t place = codec->groups.count > 1 ? codec->groups.places.items[0] : 0;
+	column->first = column->cells[0];
+	column->cells[0] =
+		column->cells[codec->order.items[place + 1 < codec->rows ? place + 1 : place - 1]];
+}
+
+/* A counter may follow any recent one; an instance, its neighbours or its twins in other counters.
+ */
+static void list_candidates(const struct kt_codec *codec, const struct kt_codec_block *block,
+			    struct kt_peers *peers)
+{
+	enum { NEIGHBOURS = 3, TWINS = 4, MOST_BACK = 512 };
+	const size_t *own = &codec->peer_columns.items[peers->count];
+	int64_t instance = block->columns[*own].id.instance;
+	size_t most = instance == KT_NULL ? KT_MOST_CANDIDATES : NEIGHBOURS + TWINS;
+	for (size_t back = 1;
+	     back <= KT_MIN(peers->count, MOST_BACK) && peers->candidate_count < most; back++)
+		if (back <= NEIGHBOURS || instance == KT_NULL ||
+		    block->columns[*(own - back)].id.instance == instance)
+			peers->candidates[peers->candidate_count++] = (uint16_t)back;
+}
+
 /* Writes the body of a column that has had its steps in row order. */
 static enum kt_status put_numbers(struct kt_codec *codec, const struct kt_codec_block *block,
 				  struct kt_stored_column *column, const struct kt_buffer *nulls,
@@ -174,15 +213,8 @@ static enum kt_status put_numbers(struct kt_codec *codec, const struct kt_codec_
 	const struct kt_codec_column *about = &block->columns[column - codec->stored.items];
 	struct kt_buffer *out = &codec->bodies;
 	kt_blob_put(codec->compressor, out, nulls, KT_BLOB_PATTERNS);
-	if (kt_has_first(column->form)) { /* it would be an outlier, and spoil a common factor */
-		column->first = column->cells[0];
-		column->cells[0] = column->cells[codec->order.items[codec->rows - 1]];
-		for (size_t at = 0; at + 1 < codec->rows; at++)
-			if (!codec->order.items[at]) {
-				column->cells[0] = column->cells[codec->order.items[at + 1]];
-				break;
-			}
-	}
+	if (kt_has_first(column->form))
+		set_first_aside(codec, column);
 	bool is_time = !holds_nulls && (column == codec->start || column == codec->end);
 	int64_t tick =
 		is_time && !block->provisional ? kt_ticks_find(column->cells, codec->rows) : 0;
@@ -200,16 +232,19 @@ static enum kt_status put_numbers(struct kt_codec *codec, const struct kt_codec_
 	for (size_t i = 0, first = 0; holds_nulls && i < layout.segment_count;
 	     first = layout.segment_ends[i++])
 		kt_nulls_fill(sorted + first, layout.segment_ends[i] - first, column->value);
-	struct kt_peers peers = { column->cells, NULL, codec->stride,
-				  KT_MIN(column->peer, KT_MOST_PEERS_BACK) };
+	int64_t *numbers = layout.real ? column->cells : sorted;
+	struct kt_peers peers;
 	if (kt_is_peer(about, column)) {
-		peers.shapes = codec->shapes.items + column->peer * codec->stride;
+		/* Peers' numbers lie side by side, over the cells of columns that are done. */
+		numbers = codec->cells.items +
+			  (codec->peer_columns.items[0] + column->peer) * codec->stride;
+		peers = (struct kt_peers){ numbers, codec->stride, column->peer,
+					   codec->shapes.items + column->peer * codec->stride };
+		list_candidates(codec, block, &peers);
 		layout.peers = &peers;
 	}
-	/* A REAL column's numbers take the place of its cells, where later peers find them. */
 	KT_TRY(kt_numbers_pack(&codec->numbers, codec->compressor, &layout, block->provisional,
-			       (const double *)sorted, layout.real ? column->cells : sorted, out,
-			       err));
+			       (const double *)sorted, numbers, out, err));
 	return KT_OK;
 }
 
@@ -287,14 +322,17 @@ enum kt_status kt_codec_encode(struct kt_codec *codec, const struct kt_codec_blo
 {
 	if (!codec->compressor && !(codec->compressor = ZSTD_createCCtx()))
 		return kt_fail_memory(err);
-	size_t varying;
 	codec->rows = block->rows;
 	codec->stride = kt_stride_for(block->rows);
 	KT_TRY(kt_vec_resize(&codec->stored, block->column_count, err));
-	KT_TRY(find_constants(codec, block, &varying, err));
+
 	KT_TRY(kt_vec_reserve(&codec->sorted, block->rows, err));
-	KT_TRY(transpose(codec, block, varying, err));
+	KT_TRY(transpose(codec, block, err));
 	kt_codec_find_roles(codec, block->columns);
+	codec->min_ns = INT64_MAX;
+	codec->max_ns = INT64_MIN;
+	widen_time_range(codec, codec->start);
+	widen_time_range(codec, codec->end);
 	KT_TRY(group_rows(codec, block, err));
 	KT_TRY(put_bodies(codec, block, err));
 

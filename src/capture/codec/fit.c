@@ -7,6 +7,7 @@
 
 enum {
 	MOST_SAMPLES = 243,
+	FEW_SAMPLES = 81,
 	TOKEN_BITS = 4,	  /* of a typical residual; the rest are shifted out */
 	LAG_WINDOW = 256, /* rows compared for each lag */
 	MOST_LAG = 4096,
@@ -18,12 +19,23 @@ struct sample {
 	uint32_t rows[MOST_SAMPLES];
 };
 
+static size_t sample_size(size_t count, size_t most)
+{
+	size_t size = KT_MIN(count, 27);
+	while (size * 12 <= count && size < most)
+		size *= 3;
+	return size;
+}
+
+size_t kt_shape_size(size_t count)
+{
+	return sample_size(count, FEW_SAMPLES);
+}
+
 static void choose_sample(struct sample *sample, size_t count, size_t most)
 {
 	sample->of = count;
-	sample->count = KT_MIN(count, 27);
-	while (sample->count * 12 <= count && sample->count < most)
-		sample->count *= 3;
+	sample->count = sample_size(count, most);
 	/* An even stride could fall in step with the data's own period. */
 	uint64_t stride = (count << 16) / sample->count, whole = stride >> 16;
 	for (uint32_t i = 0; i < sample->count; i++)
@@ -133,8 +145,9 @@ static double centre(const int64_t *taken, size_t count, double *centred)
 	double sum = 0, squares = 0;
 	for (size_t i = 0; i < count; i++)
 		sum += centred[i] = (double)(taken[i] - taken[0]);
+	double mean = sum / (double)count;
 	for (size_t i = 0; i < count; i++) {
-		centred[i] -= sum / (double)count;
+		centred[i] -= mean;
 		squares += centred[i] * centred[i];
 	}
 	return squares;
@@ -143,24 +156,25 @@ static double centre(const int64_t *taken, size_t count, double *centred)
 /* The peer that explains most of a column, and the one that explains most of the rest; or 0. */
 static void choose_peers(const struct kt_peers *peers, size_t count, size_t backs[KT_MOST_TERMS])
 {
-	float with_own[KT_MOST_PEERS_BACK + 1] = { 0 }, best = 0;
+	float with_own[KT_MOST_CANDIDATES], first = 0, best = 0;
+	/* Candidates come nearest first, and a far one, which is out of the cache, must earn it. */
+	float margin = peers->candidate_count < KT_MOST_CANDIDATES / 4 ? 0.6F : 0.8F;
 	backs[0] = backs[1] = 0;
-	for (size_t back = 1; back <= peers->count; back++) {
-		with_own[back] =
+	for (size_t i = 0; i < peers->candidate_count; i++) {
+		size_t back = peers->candidates[i];
+		with_own[i] =
 			correlation(peers->shapes, peers->shapes - back * peers->stride, count);
-		if (fabsf(with_own[back]) > fabsf(with_own[backs[0]]))
+		if (1 - with_own[i] * with_own[i] < margin * (1 - first * first)) {
+			first = with_own[i];
 			backs[0] = back;
+		}
 	}
-	float first = with_own[backs[0]];
-	if (first * first < 0.3F) {
-		backs[0] = 0;
-		return;
-	}
-	for (size_t back = 1; back <= peers->count; back++) {
+	for (size_t i = 0; backs[0] && i < peers->candidate_count; i++) {
+		size_t back = peers->candidates[i];
 		float shared = correlation(peers->shapes - backs[0] * peers->stride,
 					   peers->shapes - back * peers->stride, count);
-		float rest = with_own[back] - first * shared, apart = 1 - shared * shared;
-		if (apart > 1e-5F && rest * rest > best * apart) {
+		float rest = with_own[i] - first * shared, apart = 1 - shared * shared;
+		if (apart > 1e-5F && margin * rest * rest > best * apart) {
 			best = rest * rest / apart;
 			backs[1] = back;
 		}
@@ -230,7 +244,7 @@ static void fit_trend(struct kt_model *model, const int64_t *levels, const struc
 
 	/* Least squares chase outliers, so the real cost decides. */
 	uint64_t best = cost_around_middle(sums.taken[KT_MOST_TERMS], count);
-	struct kt_peers sampled = { sums.taken[KT_MOST_TERMS], NULL, MOST_SAMPLES, KT_MOST_TERMS };
+	struct kt_peers sampled = { sums.taken[KT_MOST_TERMS], MOST_SAMPLES, KT_MOST_TERMS };
 	struct kt_model trial = *model;
 	for (trial.term_count = 1; trial.term_count <= terms; trial.term_count++) {
 		trial.terms[0].back = 2;
@@ -239,7 +253,7 @@ static void fit_trend(struct kt_model *model, const int64_t *levels, const struc
 			continue;
 		int64_t rest[MOST_SAMPLES];
 		memcpy(rest, sums.taken[KT_MOST_TERMS], count * sizeof *rest);
-		kt_model_add_trend(&trial, &sampled, -1, rest, count);
+		kt_model_subtract_trend(&trial, &sampled, rest, count);
 		uint64_t cost =
 			cost_around_middle(rest, count) + price_of(sample, 2) * trial.term_count;
 		if (cost < best) {
@@ -287,7 +301,7 @@ static size_t find_period(const int64_t *levels, size_t count, uint64_t typical_
 static void try_lag(struct kt_model *model, const int64_t *levels, const struct sample *sample,
 		    size_t lag, uint64_t *best)
 {
-	uint64_t last = price_of(sample, 1), median = last + 16 * sample->count;
+	uint64_t last = price_of(sample, 1), median = last + 32 * sample->count;
 	for (size_t i = 0; i < sample->count; i++) {
 		size_t row = sample->rows[i];
 		int64_t prediction = row < lag ? 0 : levels[row - lag];
@@ -348,7 +362,7 @@ void kt_model_fit(struct kt_model *model, const int64_t *values, size_t count,
 {
 	*model = (struct kt_model){ .factor = 1, .stream = KT_STREAM_NONE };
 	struct sample sample;
-	choose_sample(&sample, count, peers || quick ? 81 : MOST_SAMPLES);
+	choose_sample(&sample, count, peers || quick ? FEW_SAMPLES : MOST_SAMPLES);
 	if (!divide(model, values, count, residuals)) {
 		if (peers)
 			memset(peers->shapes, 0, sample.count * sizeof *peers->shapes);
@@ -356,7 +370,7 @@ void kt_model_fit(struct kt_model *model, const int64_t *values, size_t count,
 	}
 	if (peers && !quick && count >= 12) {
 		fit_trend(model, residuals, &sample, peers);
-		kt_model_add_trend(model, peers, -1, residuals, count);
+		kt_model_subtract_trend(model, peers, residuals, count);
 	}
 
 	int64_t taken[MOST_SAMPLES];

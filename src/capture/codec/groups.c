@@ -144,32 +144,54 @@ enum kt_status kt_groups_read(struct kt_groups *groups, ZSTD_DCtx *zstd, struct 
 	return greatest < groups->count ? KT_OK : kt_fail_payload(err);
 }
 
+enum { PARTS = 4 };
+
+/* Parts of the chunk are counted side by side, since each count waits for the one before it. */
+static inline __attribute__((always_inline)) void count_rows(const uint16_t *of_row, size_t rows,
+							     uint32_t *counts, uint16_t *places)
+{
+	size_t part_rows = rows / PARTS;
+	for (size_t first = 0; first < part_rows; first++) {
+#pragma GCC unroll 4
+		for (size_t part = 0; part < PARTS; part++) {
+			size_t row = part * part_rows + first;
+			uint32_t place = counts[(size_t)of_row[row] * PARTS + part]++;
+			if (places)
+				places[row] = (uint16_t)place;
+		}
+	}
+	for (size_t row = PARTS * part_rows; row < rows; row++) {
+		uint32_t place = counts[(size_t)of_row[row] * PARTS + PARTS - 1]++;
+		if (places)
+			places[row] = (uint16_t)place;
+	}
+}
+
 enum kt_status kt_groups_sort(struct kt_groups *groups, struct kt_error *err)
 {
 	size_t rows = groups->rows;
 	groups->segment_ends.count = groups->table.count = 0;
 	if (groups->count == 1)
 		return kt_vec_push(&groups->segment_ends, (uint32_t)rows, err);
-	KT_TRY(kt_vec_resize(&groups->table, groups->count, err));
+	KT_TRY(kt_vec_resize(&groups->table, groups->count * PARTS, err));
 	KT_TRY(kt_vec_reserve(&groups->places, rows, err));
 	KT_TRY(kt_vec_reserve(&groups->segment_ends, groups->count, err));
 
-	const uint16_t *of_row = groups->of_row.items;
-	uint16_t *places = groups->places.items;
-	uint32_t *sizes = groups->table.items, end = 0;
-	for (size_t row = 0; row < rows; row++)
-		places[row] = (uint16_t)sizes[of_row[row]]++;
+	uint32_t *counts = groups->table.items, end = 0;
+	count_rows(groups->of_row.items, rows, counts, NULL);
 	bool after_small = false;
 	for (size_t group = 0; group < groups->count; group++) {
-		uint32_t size = sizes[group];
-		if (!size)
+		uint32_t first = end;
+		for (size_t i = group * PARTS; i < (group + 1) * PARTS; i++) {
+			end += counts[i];
+			counts[i] = end - counts[i];
+		}
+		if (end == first)
 			return kt_fail_payload(err);
-		groups->segment_ends.count += !(after_small && size < SMALL_GROUP_ROWS);
-		after_small = size < SMALL_GROUP_ROWS;
-		sizes[group] = end;
-		groups->segment_ends.items[groups->segment_ends.count - 1] = end += size;
+		groups->segment_ends.count += !(after_small && end - first < SMALL_GROUP_ROWS);
+		groups->segment_ends.items[groups->segment_ends.count - 1] = end;
+		after_small = end - first < SMALL_GROUP_ROWS;
 	}
-	for (size_t row = 0; row < rows; row++)
-		places[row] += (uint16_t)sizes[of_row[row]];
+	count_rows(groups->of_row.items, rows, counts, groups->places.items);
 	return KT_OK;
 }

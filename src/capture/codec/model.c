@@ -61,19 +61,37 @@ void kt_model_read(struct kt_model *model, int64_t previous_origin, bool real, s
 	model->origin = previous_origin + kt_unzigzag(kt_cursor_varint(in));
 }
 
-void kt_model_add_trend(const struct kt_model *model, const struct kt_peers *peers, int64_t sign,
-			int64_t *numbers, size_t count)
+struct trend {
+	const int64_t *a, *b;
+	int64_t weight_a, weight_b, offset;
+	unsigned shift;
+};
+
+static struct trend trend_of(const struct kt_model *model, const struct kt_peers *peers)
+{
+	const struct kt_term *last = &model->terms[model->term_count - 1];
+	struct trend trend = { kt_peer(peers, model->terms[0].back), kt_peer(peers, last->back),
+			       model->terms[0].weight, model->term_count > 1 ? last->weight : 0,
+			       .shift = model->term_shift };
+	trend.offset = (INT64_C(1) << trend.shift >> 1) - trend.weight_a * trend.a[0] -
+		       trend.weight_b * trend.b[0];
+	return trend;
+}
+
+static inline int64_t trend_at(const struct trend *trend, size_t i)
+{
+	return (trend->weight_a * trend->a[i] + trend->weight_b * trend->b[i] + trend->offset) >>
+	       trend->shift;
+}
+
+void kt_model_subtract_trend(const struct kt_model *model, const struct kt_peers *peers,
+			     int64_t *numbers, size_t count)
 {
 	if (!model->term_count)
 		return;
-	const struct kt_term *last = &model->terms[model->term_count - 1];
-	const int64_t *a = kt_peer(peers, model->terms[0].back), *b = kt_peer(peers, last->back);
-	int64_t weight_a = model->terms[0].weight,
-		weight_b = model->term_count > 1 ? last->weight : 0;
-	unsigned shift = model->term_shift;
-	int64_t offset = (INT64_C(1) << shift >> 1) - weight_a * a[0] - weight_b * b[0];
+	const struct trend trend = trend_of(model, peers);
 	for (size_t i = 0; i < count; i++)
-		numbers[i] += sign * ((weight_a * a[i] + weight_b * b[i] + offset) >> shift);
+		numbers[i] -= trend_at(&trend, i);
 }
 
 /* From here on there are three lags to take the median of. */
@@ -105,14 +123,19 @@ void kt_model_restore(const struct kt_model *model, const struct kt_peers *peers
 			numbers[i] += kt_median_of_three(numbers[i - lag], numbers[i - 2 * lag],
 							 numbers[i - 3 * lag]);
 	}
-	kt_model_add_trend(model, peers, 1, numbers, count);
+
 	int64_t origin = model->origin, factor = (int64_t)model->factor;
-	if (factor == 1)
+	if (model->term_count) {
+		const struct trend trend = trend_of(model, peers);
 		for (size_t i = 0; i < count; i++)
-			numbers[i] += origin;
-	else
+			numbers[i] = origin + factor * (numbers[i] + trend_at(&trend, i));
+	} else if (factor != 1) {
 		for (size_t i = 0; i < count; i++)
 			numbers[i] = origin + factor * numbers[i];
+	} else if (origin) {
+		for (size_t i = 0; i < count; i++)
+			numbers[i] += origin;
+	}
 }
 
 static const double powers_of_ten[KT_MOST_DECIMALS + 1] = {

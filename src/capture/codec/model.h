@@ -27,7 +27,7 @@ enum kt_stream {
 	KT_STREAM_NONE,	   /* all are zero */
 };
 
-enum { KT_MOST_TERMS = 2, KT_MOST_PEERS_BACK = 32, KT_MOST_DECIMALS = 18 };
+enum { KT_MOST_TERMS = 2, KT_MOST_CANDIDATES = 32, KT_MOST_DECIMALS = 18 };
 
 struct kt_model {
 	int64_t origin;
@@ -47,10 +47,13 @@ struct kt_model {
 
 /* One segment's view of the peers. */
 struct kt_peers {
-	const int64_t *
-		values; /* where this column's would lie; peer `back` is that many strides before */
-	float *shapes;	/* encoding: laid out alike, samples for finding correlations */
+	const int64_t *values; /* this column's; a peer's lie `back` strides before */
 	size_t stride, count;
+
+	/* Encoding */
+	float *shapes; /* samples for finding correlations, with the values' stride */
+	size_t candidate_count;
+	uint16_t candidates[KT_MOST_CANDIDATES]; /* how far back each is */
 };
 
 static inline const int64_t *kt_peer(const struct kt_peers *peers, size_t back)
@@ -72,9 +75,8 @@ void kt_model_write(const struct kt_model *model, int64_t previous_origin, bool 
 void kt_model_read(struct kt_model *model, int64_t previous_origin, bool real, size_t peer_count,
 		   struct kt_cursor *in);
 
-/* Adds `sign` times the trend to each number. */
-void kt_model_add_trend(const struct kt_model *model, const struct kt_peers *peers, int64_t sign,
-			int64_t *numbers, size_t count);
+void kt_model_subtract_trend(const struct kt_model *model, const struct kt_peers *peers,
+			     int64_t *numbers, size_t count);
 /* Turns levels into residuals, in place. */
 void kt_model_subtract_prediction(const struct kt_model *model, int64_t *numbers, size_t count);
 /* Turns residuals into values, in place. */
@@ -87,6 +89,9 @@ void kt_model_restore(const struct kt_model *model, const struct kt_peers *peers
  */
 void kt_model_fit(struct kt_model *model, const int64_t *values, size_t count,
 		  const struct kt_peers *peers, bool quick, int64_t *residuals);
+
+/* The floats of `shapes` that a segment takes; never more than its rows. */
+size_t kt_shape_size(size_t count);
 
 /* Returns `decimals`: the fewest that make every one of the reals a whole number, or -1. */
 int kt_reals_to_numbers(const double *reals, size_t count, int64_t *numbers);

@@ -15,18 +15,6 @@ void kt_numbers_free(struct kt_numbers *scratch)
 	kt_vec_free(&scratch->residuals);
 }
 
-static const struct kt_peers *peers_from(const struct kt_peers *peers, size_t row,
-					 struct kt_peers *moved)
-{
-	if (!peers)
-		return NULL;
-	*moved = *peers;
-	moved->values += row;
-	if (moved->shapes)
-		moved->shapes += row;
-	return moved;
-}
-
 static void put_residuals(struct kt_numbers *scratch, const struct kt_model *model, size_t count,
 			  struct kt_bits *bits)
 {
@@ -58,6 +46,7 @@ enum kt_status kt_numbers_pack(struct kt_numbers *scratch, ZSTD_CCtx *zstd,
 	KT_TRY(kt_vec_reserve(&scratch->residuals, layout->rows, err));
 
 	struct kt_model model = { 0 };
+	struct kt_peers *peers = layout->peers;
 	for (size_t i = 0, first = 0; i < layout->segment_count;
 	     first = layout->segment_ends[i++]) {
 		size_t count = layout->segment_ends[i] - first;
@@ -65,13 +54,15 @@ enum kt_status kt_numbers_pack(struct kt_numbers *scratch, ZSTD_CCtx *zstd,
 				       ? kt_reals_to_numbers(reals + first, count, numbers + first)
 				       : 0;
 		int64_t previous_origin = model.origin;
-		struct kt_peers peers;
-		kt_model_fit(&model, numbers + first, count,
-			     peers_from(layout->peers, first, &peers), quick,
+		kt_model_fit(&model, numbers + first, count, peers, quick,
 			     scratch->residuals.items);
 		model.decimals = decimals;
 		kt_model_write(&model, previous_origin, layout->real, &scratch->models);
 		put_residuals(scratch, &model, count, &bits);
+		if (peers) {
+			peers->values += count;
+			peers->shapes += kt_shape_size(count);
+		}
 	}
 	scratch->bits.size = (bits.at + 7) / 8;
 
@@ -120,19 +111,20 @@ enum kt_status kt_numbers_unpack(struct kt_numbers *scratch, ZSTD_DCtx *zstd,
 	struct kt_bits bits = { scratch->bits.data, scratch->bits.size, 0 };
 
 	struct kt_model model = { 0 };
+	struct kt_peers *peers = layout->peers;
 	for (size_t i = 0, first = 0; i < layout->segment_count;
 	     first = layout->segment_ends[i++]) {
 		size_t count = layout->segment_ends[i] - first;
-		kt_model_read(&model, model.origin, layout->real,
-			      layout->peers ? layout->peers->count : 0, &models);
+		kt_model_read(&model, model.origin, layout->real, peers ? peers->count : 0,
+			      &models);
 		if (models.failed ||
 		    !take_residuals(&model, streams, &bits, numbers + first, count))
 			return kt_fail_payload(err);
-		struct kt_peers peers;
-		kt_model_restore(&model, peers_from(layout->peers, first, &peers), numbers + first,
-				 count);
+		kt_model_restore(&model, peers, numbers + first, count);
 		if (layout->real)
 			kt_numbers_to_reals(numbers + first, count, model.decimals, reals + first);
+		if (peers)
+			peers->values += count;
 	}
 	return KT_OK;
 }

@@ -15,7 +15,8 @@ struct kt_numbers_layout {
 	const uint32_t *segment_ends;
 	size_t segment_count, rows;
 	bool real;
-	const struct kt_peers *peers; /* at the first row; NULL for a column that is no counter */
+	struct kt_peers
+		*peers; /* moves from segment to segment; NULL for a column that is no counter */
 };
 
 void kt_numbers_free(struct kt_numbers *scratch);

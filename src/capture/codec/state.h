@@ -39,6 +39,7 @@ struct kt_codec {
 	KT_VEC(struct kt_stored_column) stored;
 	struct kt_stored_column *start, *end, *depth; /* the first of each role, or NULL */
 
+	KT_VEC(size_t) peer_columns;
 	struct kt_groups groups;
 	struct kt_numbers numbers;
 	KT_VEC(int64_t) cells, sorted;
@@ -46,6 +47,7 @@ struct kt_codec {
 	struct kt_buffer directory, small, escapes;
 
 	/* Encoding */
+	int64_t min_ns, max_ns;
 	KT_VEC(float) shapes;
 	KT_VEC(uint16_t) order;
 	struct kt_buffer bodies, masks[3]; /* of a single column, the start and the end */
@@ -53,7 +55,7 @@ struct kt_codec {
 	/* Decoding */
 	struct kt_cursor group_list;
 	bool has_groups, has_places, has_nesting;
-	KT_VEC(size_t) peer_columns;
+
 	KT_VEC(int64_t) peer_numbers, key_cells;
 	size_t key_column;
 };

@@ -1,6 +1,7 @@
 #include "capture/codec/tokens.h"
 
 #include <pthread.h>
+#include <stdbool.h>
 #include <string.h>
 
 #include "base/scope.h"
@@ -98,20 +99,44 @@ static inline uint64_t bits_at(const struct kt_bits *bits, uint64_t at, unsigned
 	return word >> at % 8 & masks[count];
 }
 
+/* Whether eight tokens stand for magnitudes below 16, which have no extra bits. */
+static inline bool are_small(const uint8_t *tokens)
+{
+	uint64_t eight;
+	memcpy(&eight, tokens, sizeof eight);
+	return !(eight & 0xe0e0e0e0e0e0e0e0U);
+}
+
+static inline int64_t join_one(unsigned token, unsigned shift, const struct kt_bits *from,
+			       uint64_t *at)
+{
+	unsigned extra = extra_bits[token] + shift;
+	uint64_t low = __builtin_expect(extra <= BITS_AT_ONCE, 1)
+			       ? bits_at(from, *at, extra)
+			       : bits_at(from, *at, 32) |
+					 bits_at(from, *at + 32, KT_MIN(extra - 32, 32)) << 32;
+	*at += extra;
+	return (int64_t)((uint64_t)lowest[token] * (UINT64_C(1) << shift) + low);
+}
+
 void kt_tokens_join(const uint8_t *tokens, size_t count, unsigned shift, struct kt_bits *bits,
 		    int64_t *numbers)
 {
 	const struct kt_bits from = *bits;
-	uint64_t at = from.at, scale = UINT64_C(1) << shift;
-	for (size_t i = 0; i < count; i++) {
-		unsigned token = tokens[i], extra = extra_bits[token] + shift;
-		uint64_t low = __builtin_expect(extra <= BITS_AT_ONCE, 1)
-				       ? bits_at(&from, at, extra)
-				       : bits_at(&from, at, 32) |
-						 bits_at(&from, at + 32, KT_MIN(extra - 32, 32))
-							 << 32;
-		numbers[i] = (int64_t)((uint64_t)lowest[token] * scale + low);
-		at += extra;
+	uint64_t at = from.at;
+	size_t i = 0;
+	for (; i + 8 <= count; i += 8) {
+		if (!shift && are_small(tokens + i)) {
+#pragma GCC unroll 8
+			for (size_t next = 0; next < 8; next++)
+				numbers[i + next] = lowest[tokens[i + next]];
+			continue;
+		}
+#pragma GCC unroll 8
+		for (size_t next = 0; next < 8; next++)
+			numbers[i + next] = join_one(tokens[i + next], shift, &from, &at);
 	}
+	for (; i < count; i++)
+		numbers[i] = join_one(tokens[i], shift, &from, &at);
 	bits->at = at;
 }
