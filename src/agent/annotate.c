@@ -1,0 +1,39 @@
+/* The table through which <kerntap/annotate.h> and the Python package reach the agent. */
+#include <kerntap/annotate.h>
+
+#include "agent/agent.h"
+#include "agent/markers.h"
+
+static void push(const char *name)
+{
+	kt_marker_push(NULL, name);
+}
+
+static void pop(void)
+{
+	kt_marker_pop(NULL);
+}
+
+static void mark(const char *name)
+{
+	kt_marker_mark(NULL, name);
+}
+
+static void pause_recording(void)
+{
+	kt_agent_steer(false);
+}
+
+static void resume_recording(void)
+{
+	kt_agent_steer(true);
+}
+
+KT_EXPORT const struct kerntap_hook_table kerntap_hooks = {
+	.size = sizeof kerntap_hooks,
+	.push = push,
+	.pop = pop,
+	.mark = mark,
+	.pause = pause_recording,
+	.resume = resume_recording,
+};
