@@ -2,7 +2,7 @@
 
 #include "cli/console.h"
 #include "cli/sheet.h"
-#include "import/import.h"
+#include "view/report.h"
 
 static enum kt_status print_json(const struct kt_report *report, struct kt_error *err)
 {
@@ -15,24 +15,21 @@ static enum kt_status run(struct kt_arguments *arguments, struct kt_error *err)
 {
 	enum kt_format format;
 	KT_TRY(kt_arguments_format(arguments, &format, err));
-	const char *const *paths = (const char *const *)arguments->operands;
-	size_t count = (size_t)arguments->operand_count;
-	if (!count) {
-		static const char *const usual[] = { KT_DEFAULT_CAPTURE };
-		if (access(KT_DEFAULT_CAPTURE, F_OK) != 0)
-			return kt_fail_hint(err, KT_IO, "name a file, or make one: kerntap record -- PROGRAM",
-					    "there is no " KT_DEFAULT_CAPTURE " in this folder");
-		paths = usual;
-		count = 1;
-	}
+	const char *html = kt_arguments_text(arguments, "html", NULL);
+	if (html)
+		KT_TRY(kt_inputs_protect(arguments, html, err));
+	struct kt_inputs inputs;
 	KT_AUTO(kt_capture_drop) struct kt_capture *capture = NULL;
-	KT_TRY(kt_open_any(paths, count, &kt_console, &capture, err));
+	KT_TRY(kt_inputs_open(arguments, &inputs, &capture, err));
 	KT_AUTO(kt_summary_free) struct kt_summary summary = { 0 };
 	KT_TRY(kt_summary_read(&summary, capture, err));
 	kt_console_clear();
 
-	bool imported = access(kt_capture_path(capture), F_OK) != 0 || count > 1;
-	struct kt_report report = { stdout, &summary, imported ? NULL : paths[0],
+	if (html)
+		KT_TRY(kt_report_save_html(&summary, inputs.first, html, err));
+	if (html && !kt_arguments_has(arguments, "format"))
+		return KT_OK;
+	struct kt_report report = { stdout, &summary, inputs.imported ? NULL : inputs.first,
 				    kt_arguments_has(arguments, "all") };
 	if (format == KT_FORMAT_JSON)
 		return print_json(&report, err);
@@ -42,6 +39,8 @@ static enum kt_status run(struct kt_arguments *arguments, struct kt_error *err)
 static const struct kt_option options[] = {
 	KT_FORMAT_OPTION,
 	{ "all", 'a', NULL, "print every row, rather than one screen (CSV and JSON always do)" },
+	{ "html", 0, "OUT",
+	  "write one self-contained page with plots, and print only if --format asks" },
 	{ 0 },
 };
 
@@ -49,7 +48,8 @@ const struct kt_command kt_command_report = {
 	.name = "report",
 	.operands = "[FILE...]",
 	.summary = "Say where the time went, and what to change",
-	.description = "FILE is a capture (default: " KT_DEFAULT_CAPTURE "), or anything that import reads.\n"
+	.description = "FILE is a capture (default: " KT_DEFAULT_CAPTURE
+		       "), or anything that import reads.\n"
 		       "Several files are taken as parts of one run.\n\n"
 		       "  kerntap report\n"
 		       "  kerntap report trace.json.gz --all\n"

@@ -5,8 +5,7 @@
 
 #include "analyze/summary.h"
 #include "base/text.h"
-
-#define KT_DEFAULT_CAPTURE "kerntap.ktap"
+#include "cli/inputs.h"
 
 /* Prints the one-screen report. Write errors stay in the stream. */
 KT_MUST_CHECK enum kt_status kt_report_print(FILE *stream, const struct kt_capture *capture,

@@ -178,7 +178,8 @@ static enum kt_status read_capture(struct kt_importer *importer, struct kt_error
 	KT_TRY(copy_table(&merge, KT_TABLE_processes, err));
 	KT_TRY(copy_table(&merge, KT_TABLE_devices, err));
 	for (int table = 0; table < KT_TABLE_COUNT; table++)
-		if (table != KT_TABLE_processes && table != KT_TABLE_devices)
+		if (table != KT_TABLE_processes && table != KT_TABLE_devices &&
+		    table != KT_TABLE_overview)
 			KT_TRY(copy_table(&merge, table, err));
 	return KT_OK;
 }

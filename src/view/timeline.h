@@ -1,0 +1,60 @@
+/*
+ * What the viewer keeps in memory of a capture: a summary of every chunk, and the decoded events of
+ * those that were drawn last, up to a fixed size. A summary comes from the `overview` table where
+ * that has a sound one, and otherwise from decoding the chunk once.
+ *
+ * Threads: one at a time. The capture must outlive the timeline.
+ */
+#pragma once
+
+#include "view/events.h"
+#include "view/names.h"
+
+struct kt_run { /* neighbouring events of a lane; with a count of 1 it is the event */
+	int64_t start_ns, end_ns, busy_ns;
+	double low, high;
+	uint32_t lane, name, count;
+};
+
+struct kt_piece { /* a chunk */
+	enum kt_table table;
+	size_t chunk;
+	const struct kt_chunk *stored;
+	bool summarised;
+	size_t first_run, run_count;
+	kt_events events;  /* empty unless it is cached */
+	uint64_t last_use; /* the timeline's `use` when it was last drawn */
+};
+
+struct kt_lane_totals {
+	int64_t count;
+	uint32_t name;	  /* of one event; a metric's unit */
+	double low, high; /* of a metric */
+};
+
+struct kt_timeline {
+	struct kt_event_reader reader;
+	struct kt_names names;
+	int64_t min_ns, max_ns; /* both 0 if nothing has a time */
+	KT_VEC(struct kt_piece) pieces;
+	KT_VEC(struct kt_run) runs;
+	KT_VEC(struct kt_lane_totals) totals; /* by lane */
+	size_t unsummarised, cached_events;
+	uint64_t use; /* pieces whose `last_use` equals this stay cached */
+};
+
+/* Takes a zeroed timeline, which must be freed even after a failure. */
+KT_MUST_CHECK enum kt_status kt_timeline_open(struct kt_timeline *timeline,
+					      const struct kt_capture *capture,
+					      struct kt_error *err);
+void kt_timeline_free(struct kt_timeline *timeline);
+
+/* Summarises the chunks that have no summary yet, until the deadline (of kt_now_ns). */
+KT_MUST_CHECK enum kt_status kt_timeline_summarise(struct kt_timeline *timeline,
+						   int64_t deadline_ns, struct kt_error *err);
+
+/* Frees older pieces to fit this one; false if all of the cache is in use. */
+bool kt_timeline_make_room(struct kt_timeline *timeline, const struct kt_piece *piece);
+/* Gives the piece a summary if it has none, and caches its events if there is room. */
+KT_MUST_CHECK enum kt_status kt_timeline_load(struct kt_timeline *timeline, struct kt_piece *piece,
+					      struct kt_error *err);

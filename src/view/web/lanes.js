@@ -1,0 +1,178 @@
+// Paints one lane from the last frame that held it, stretched to wherever the view is by now.
+
+import { colourOf, fillBox, theme, writeFitted } from "./canvas.js";
+import { counted, duration, number } from "./format.js";
+import { GUTTER } from "./viewport.js";
+
+/**
+ * @typedef {import("./rows.js").Row} Row
+ * @typedef {import("./viewport.js").Viewport} Viewport
+ * @typedef {{ label: string, colour: string, dim: boolean }} Look
+ * @typedef {{ frame: Frame, content: FrameLane, look: (name: number) => Look }} Picture
+ */
+
+const DIM = 0.14;
+
+/**
+ * How a frame's names look, worked out once each.
+ * @param {Frame} frame
+ * @param {(name: number, label: string) => boolean} isDim
+ */
+export function looksOf(frame, isDim) {
+  /** @type {Map<number, Look>} */
+  const known = new Map();
+  return (/** @type {number} */ name) => {
+    let look = known.get(name);
+    if (!look) {
+      const label = frame.names[name];
+      known.set(name, (look = { label, colour: colourOf(label), dim: isDim(name, label) }));
+    }
+    return look;
+  };
+}
+
+/**
+ * Events too thin to see: a faint stroke says that there are some, a solid one how busy they are.
+ * @param {CanvasRenderingContext2D} pen
+ * @param {Viewport} view
+ * @param {Picture} picture
+ * @param {number} top
+ * @param {number} height
+ */
+function paintPixels(pen, view, { frame, content, look }, top, height) {
+  const pixels = content.pixels || [];
+  const left = view.xOf(frame.from_ns);
+  const wide = (view.xOf(frame.to_ns) - left) / frame.width;
+  const instants = !pixels.some((value, i) => i % 4 === 2 && value > 0);
+  for (let i = 0; i < pixels.length; i += 4) {
+    const x = Math.round(left + pixels[i] * wide);
+    const width = Math.max(Math.round(left + (pixels[i] + 1) * wide) - x, 1);
+    if (x + width < GUTTER || x > GUTTER + view.width) continue;
+    const { colour, dim } = look(pixels[i + 3]);
+    const solid = Math.max((height * pixels[i + 2]) / 100, 1);
+    pen.fillStyle = colour;
+    pen.globalAlpha = (dim ? DIM : 1) * (instants ? 0.85 : 0.3);
+    pen.fillRect(x, top, width, height - solid);
+    pen.globalAlpha = dim ? DIM : 1;
+    pen.fillRect(x, top + height - solid, width, solid);
+  }
+}
+
+/**
+ * An event that begins before earlier ones have ended is drawn lower, so that both show.
+ * @param {CanvasRenderingContext2D} pen
+ * @param {Viewport} view
+ * @param {Picture} picture
+ * @param {number} top
+ * @param {number} height
+ */
+function paintSlices(pen, view, { content, look }, top, height) {
+  const slices = content.slices || [];
+  /** @type {number[]} */
+  let openEnds = [];
+  for (let i = 0; i < slices.length; i += 3) {
+    const left = Math.max(view.xOf(slices[i]), GUTTER - 4);
+    const right = Math.min(view.xOf(slices[i] + slices[i + 1]), GUTTER + view.width + 4);
+    if (right <= left) continue;
+    openEnds = openEnds.filter((end) => end > left + 1).slice(-3);
+    const drop = (openEnds.length * height) / 5;
+    openEnds.push(right);
+    const { label, colour, dim } = look(slices[i + 2]);
+    pen.globalAlpha = dim ? DIM : 1;
+    pen.fillStyle = theme.back;
+    if (drop) pen.fillRect(left - 1, top + drop - 1, right - left + 1, height - drop + 1);
+    pen.fillStyle = colour;
+    fillBox(pen, left, top + drop, right - left, height - drop);
+    pen.globalAlpha = dim ? 0.6 : 1;
+    pen.fillStyle = dim ? theme.muted : theme.onColour;
+    const x = Math.max(left, GUTTER) + 5;
+    if (height - drop > 10)
+      writeFitted(pen, label, x, top + (height + drop) / 2 + 0.5, right - x - 4);
+  }
+}
+
+/**
+ * @param {FrameLane} content
+ * @param {number} steps
+ */
+function reading(content, steps) {
+  return (content.low || 0) + steps * (content.step || 0);
+}
+
+/**
+ * @param {CanvasRenderingContext2D} pen
+ * @param {Viewport} view
+ * @param {Picture} picture
+ * @param {Row} row
+ * @param {number} top
+ */
+function paintReadings(pen, view, { content }, row, top) {
+  const readings = content.readings || [];
+  if (!readings.length) return;
+  const floor = Math.min(content.low || 0, 0);
+  const ceiling = Math.max(content.high || 0, 0);
+  const bottom = top + row.height - 4;
+  const yOf = (/** @type {number} */ steps) =>
+    bottom - ((reading(content, steps) - floor) / (ceiling - floor || 1)) * (row.height - 9);
+  const line = new Path2D();
+  for (let i = 0; i < readings.length; i += 3) {
+    line.lineTo(view.xOf(readings[i]), yOf(readings[i + 1]));
+    line.lineTo(view.xOf(readings[i]) + 0.01, yOf(readings[i + 2]));
+  }
+  pen.fillStyle = pen.strokeStyle = colourOf(row.label);
+  pen.lineWidth = readings.length > 3 ? 1.4 : 5;
+  pen.lineCap = pen.lineJoin = "round";
+  pen.stroke(line);
+  line.lineTo(view.xOf(readings[readings.length - 3]), bottom);
+  line.lineTo(view.xOf(readings[0]), bottom);
+  pen.globalAlpha = 0.2;
+  pen.fill(line);
+  pen.globalAlpha = 1;
+  pen.fillStyle = theme.muted;
+  pen.fillText(number(ceiling), GUTTER + 5, top + 9);
+}
+
+/**
+ * @param {CanvasRenderingContext2D} pen
+ * @param {Viewport} view
+ * @param {Picture} picture
+ * @param {Row} row
+ * @param {number} top
+ */
+export function paintLane(pen, view, picture, row, top) {
+  const margin = row.height > 20 ? 2 : 0.5;
+  paintReadings(pen, view, picture, row, top);
+  paintPixels(pen, view, picture, top + margin, row.height - 2 * margin);
+  paintSlices(pen, view, picture, top + margin, row.height - 2 * margin);
+  pen.globalAlpha = 1;
+}
+
+/**
+ * What a lane shows at a time, as a title and a line of text.
+ * @param {Picture} picture
+ * @param {Row} row
+ * @param {number} ns
+ * @returns {Maybe<[string, string]>}
+ */
+export function describe({ frame, content, look }, row, ns) {
+  const { slices = [], pixels = [], readings = [] } = content;
+  for (let i = slices.length - 3; i >= 0; i -= 3) {
+    if (slices[i] <= ns && ns <= slices[i] + slices[i + 1]) {
+      return [look(slices[i + 2]).label, duration(slices[i + 1])];
+    }
+  }
+  const x = Math.floor(((ns - frame.from_ns) / (frame.to_ns - frame.from_ns)) * frame.width);
+  for (const near of [x, x - 1, x + 1]) {
+    const i = pixels.findIndex((value, place) => place % 4 === 0 && value === near);
+    if (i < 0) continue;
+    const about = `about ${counted(pixels[i + 1], "event")} here, ${pixels[i + 2]}% busy`;
+    return [look(pixels[i + 3]).label, about];
+  }
+  let nearest = 0;
+  for (let i = 0; i < readings.length; i += 3) {
+    if (Math.abs(readings[i] - ns) < Math.abs(readings[nearest] - ns)) nearest = i;
+  }
+  if (!readings.length) return null;
+  const values = new Set([1, 2].map((end) => number(reading(content, readings[nearest + end]))));
+  return [row.label, `${[...values].join(" to ")} ${(row.lane && row.lane.unit) || ""}`];
+}

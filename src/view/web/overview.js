@@ -1,0 +1,143 @@
+// The answers: what to change, where each device's time went, and what took the most of it.
+
+import { button, card, make, note, swatch } from "./dom.js";
+import { counted, duration, number, percent, words } from "./format.js";
+import { CAUSE_COLOURS, plot } from "./plots.js";
+import { heaviest } from "./tallies.js";
+
+/**
+ * @param {Finding} finding
+ * @param {number} index
+ * @param {Reveal} reveal
+ */
+function findingItem({ kind, evidence, remedy, saving_ns: saving, place }, index, reveal) {
+  return make(
+    "li",
+    "finding",
+    make(
+      "header",
+      "",
+      make("span", "rank", String(index + 1)),
+      make("b", "", words(kind)),
+      saving !== null && make("span", "saving", `saves up to ${duration(saving)}`),
+      place && button("go", () => reveal(place, words(kind)), "Show on timeline")
+    ),
+    make("p", "", evidence),
+    make("p", "remedy", remedy)
+  );
+}
+
+/**
+ * @param {Summary} summary
+ * @param {Reveal} reveal
+ */
+function findings(summary, reveal) {
+  const items = summary.findings.map((finding, index) => findingItem(finding, index, reveal));
+  const losses = summary.losses.map(({ kind, count, reason, repair }) => {
+    const amount = count === null ? "" : `${number(count)} `;
+    return make(
+      "p",
+      "loss",
+      make("b", "", `${repair ? "Repaired" : "Lost"}: ${amount}${kind}. `),
+      reason
+    );
+  });
+  const none = summary.kernels.length
+    ? "Nothing stands out as worth changing."
+    : "No kernel ran, and nothing else stands out.";
+  return card("Findings", items.length ? make("ol", "", ...items) : note(none), ...losses);
+}
+
+/**
+ * @param {DeviceTime} device
+ * @param {Reveal} reveal
+ */
+function deviceTime(device, reveal) {
+  const parts = [
+    { cause: "busy", label: "Busy", total_ns: device.busy_ns || 0, place: null },
+    ...device.idle
+      .map((idle) => ({ ...idle, label: `Waiting for ${idle.waiting_for}` }))
+      .sort((a, b) => b.total_ns - a.total_ns),
+  ];
+  const whole = (device.busy_ns || 0) + (device.idle_ns || 0);
+  const ring = plot("ring", "The device's time, busy and idle by cause", {
+    type: "doughnut",
+    data: {
+      datasets: [
+        {
+          data: parts.map((part) => part.total_ns),
+          backgroundColor: parts.map(({ cause }) => CAUSE_COLOURS[cause]),
+          borderWidth: 0,
+        },
+      ],
+    },
+    options: { cutout: "72%", events: [] },
+  });
+  ring.append(make("div", "centre", make("b", "", percent(parts[0].total_ns / whole)), "busy"));
+  const legend = parts.map(({ cause, label, total_ns: total, place }) => {
+    const cells = [
+      make("span", "name", swatch(CAUSE_COLOURS[cause]), label),
+      make("span", "figure", duration(total)),
+      make("span", "figure muted", percent(total / whole)),
+    ];
+    return place
+      ? button("entry", () => reveal(place, label), ...cells)
+      : make("div", "entry", ...cells);
+  });
+  const title = device.device === null ? "Device" : `Device ${device.device}`;
+  return card(
+    device.name ? `${title} · ${device.name}` : title,
+    make("div", "beside", ring, make("div", "legend", ...legend))
+  );
+}
+
+/**
+ * @param {Summary} summary
+ * @param {Reveal} reveal
+ */
+function hostWork(summary, reveal) {
+  const entries = summary.host_work
+    .slice(0, 5)
+    .map(({ name, total_ns: total, place }) =>
+      button(
+        "entry",
+        () => place && reveal(place, name),
+        make("span", "name", name),
+        make("span", "figure", duration(total))
+      )
+    );
+  return entries.length > 0 && card("The host's work while the device waited", ...entries);
+}
+
+/**
+ * @param {Summary} summary
+ * @param {Reveal} reveal
+ */
+function typicalStep({ steps }, reveal) {
+  if (!steps) return null;
+  const { place, duration_ns: length, dispatches } = steps.typical;
+  const about = `${counted(dispatches, "dispatch", "dispatches")}, one of ${counted(steps.count, "step")}`;
+  const show = () => place && reveal(place, "Typical step");
+  return card(
+    "Typical step",
+    button("entry", show, make("span", "name", make("b", "", duration(length)), ` · ${about}`))
+  );
+}
+
+/**
+ * @param {Summary} summary
+ * @param {Reveal} reveal
+ */
+export function overview(summary, reveal) {
+  const devices = summary.devices.filter((device) => device.busy_ns !== null);
+  const idle = devices.length
+    ? devices.map((device) => deviceTime(device, reveal))
+    : [card("Devices", note("No work was timed on a device."))];
+  return make(
+    "div",
+    "overview",
+    make("div", "", findings(summary, reveal)),
+    make("div", "", ...idle, typicalStep(summary, reveal), hostWork(summary, reveal)),
+    make("div", "", heaviest(summary, reveal))
+  );
+}

@@ -1,0 +1,189 @@
+// Paints the timeline around its lanes: the ruler, labels, arrows, marks and the selection.
+
+import { fillBox, prepare, theme, writeFitted } from "./canvas.js";
+import { duration, moment, printable } from "./format.js";
+import { paintLane } from "./lanes.js";
+import { GUTTER, ticks } from "./viewport.js";
+
+/**
+ * @typedef {import("./timeline.js").Timeline} Timeline
+ * @typedef {CanvasRenderingContext2D} Pen
+ */
+
+export const RULER_HEIGHT = 24;
+
+/**
+ * @param {Pen} pen
+ * @param {Timeline} timeline
+ * @param {number} height
+ */
+function paintRuler(pen, { view }, height) {
+  const zero = view.whole.from;
+  const { step, times } = ticks(view, view.width, zero);
+  for (const ns of times) {
+    const x = Math.round(view.xOf(zero + ns));
+    pen.fillStyle = theme.line;
+    pen.fillRect(x, 6, 1, height);
+    pen.fillStyle = theme.muted;
+    pen.fillText(moment(ns, step, view.to - zero), x + 5, RULER_HEIGHT / 2 + 1);
+  }
+  pen.fillText(`${duration(view.span)} in view`, 14, RULER_HEIGHT / 2 + 1);
+}
+
+/**
+ * @param {Pen} pen
+ * @param {Timeline} timeline
+ */
+function paintLabels(pen, timeline) {
+  for (const row of timeline.visibleRows()) {
+    const top = timeline.yOf(row);
+    const middle = top + row.height / 2 + 0.5;
+    if (row.lane) {
+      const lift = row.aside && row.height > 30 ? 7 : 0;
+      pen.fillStyle = theme.text;
+      writeFitted(
+        pen,
+        lift || !row.aside ? row.label : `${row.label}, ${row.aside}`,
+        28,
+        middle - lift,
+        GUTTER - 36
+      );
+      pen.fillStyle = theme.muted;
+      if (lift) writeFitted(pen, row.aside, 28, middle + lift, GUTTER - 36);
+      continue;
+    }
+    pen.fillStyle = theme.panel;
+    pen.fillRect(0, top, GUTTER + timeline.view.width, row.height);
+    pen.fillStyle = theme.muted;
+    pen.fillText(timeline.folded.has(row.group) ? "▸" : "▾", 14, middle);
+    pen.save();
+    pen.font = `600 12px ${theme.family}`;
+    pen.fillStyle = theme.text;
+    pen.fillText(printable(row.label), 28, middle);
+    const end = 38 + pen.measureText(printable(row.label)).width;
+    pen.restore();
+    writeFitted(pen, row.aside, end, middle, timeline.view.width);
+  }
+}
+
+/**
+ * @param {Pen} pen
+ * @param {Timeline} timeline
+ * @param {[string, number]} start a lane and a time
+ * @param {[string, number]} end
+ */
+function paintArrow(pen, timeline, start, end) {
+  const [from, to] = [start, end].map(([lane]) => timeline.rowOf(lane));
+  if (!from || !to) return;
+  const up = to.top < from.top ? 1 : -1;
+  const [x1, x2] = [start, end].map(([, ns]) =>
+    Math.max(-1e5, Math.min(timeline.view.xOf(ns), 1e5))
+  );
+  const y1 = timeline.yOf(from) + (up > 0 ? 2 : from.height - 2);
+  const y2 = timeline.yOf(to) + (up > 0 ? to.height - 2 : 2);
+  pen.beginPath();
+  pen.moveTo(x1, y1);
+  pen.bezierCurveTo(x1, (y1 + y2) / 2, x2, (y1 + y2) / 2, x2, y2 + 4 * up);
+  pen.stroke();
+  pen.beginPath();
+  pen.moveTo(x2, y2);
+  pen.lineTo(x2 - 3, y2 + 6 * up);
+  pen.lineTo(x2 + 3, y2 + 6 * up);
+  pen.fill();
+}
+
+/**
+ * @param {Pen} pen
+ * @param {Timeline} timeline
+ */
+function paintArrows(pen, timeline) {
+  const { frame, event } = timeline;
+  const arrows = frame ? frame.arrows : [];
+  pen.fillStyle = pen.strokeStyle = theme.muted;
+  pen.lineWidth = 1;
+  pen.globalAlpha = Math.max(0.2, 0.75 - arrows.length / 1200);
+  for (let i = 0; frame && i < arrows.length; i += 4) {
+    const [from, to] = [arrows[i], arrows[i + 2]].map((place) => frame.lanes[place].id);
+    paintArrow(pen, timeline, [from, arrows[i + 1]], [to, arrows[i + 3]]);
+  }
+  pen.globalAlpha = 1;
+  if (!event) return;
+  pen.fillStyle = pen.strokeStyle = theme.text;
+  pen.lineWidth = 1.5;
+  for (const link of event.links) {
+    const [from, to] = event.table === "calls" ? [event, link] : [link, event];
+    paintArrow(pen, timeline, [from.lane, from.start_ns], [to.lane, to.start_ns]);
+  }
+  const row = timeline.rowOf(event.lane);
+  if (!row) return;
+  const left = Math.max(timeline.view.xOf(event.start_ns), 0);
+  const right = Math.min(timeline.view.xOf(event.start_ns + event.duration_ns), 1e4);
+  pen.lineWidth = 2;
+  if (right >= left)
+    pen.strokeRect(left - 1, timeline.yOf(row) + 1, right - left + 2, row.height - 2);
+}
+
+/**
+ * Shades a span, and writes its label and length on the ruler.
+ * @param {Pen} pen
+ * @param {Timeline} timeline
+ * @param {Span & { label?: string, top?: number, bottom?: number }} band
+ * @param {string} colour
+ */
+function paintBand(pen, timeline, { from, to, label, top = 0, bottom = 1e7 }, colour) {
+  const { view } = timeline;
+  const left = Math.max(view.xOf(from), GUTTER - 2);
+  const right = Math.min(view.xOf(to), GUTTER + view.width + 2);
+  if (right < left) return;
+  const y = Math.max(timeline.yOf({ top }), RULER_HEIGHT);
+  pen.fillStyle = colour;
+  pen.globalAlpha = label ? 0.05 : 0.18;
+  pen.fillRect(left, y, right - left, Math.max(timeline.yOf({ top: bottom }) - y, 0));
+  pen.globalAlpha = 0.8;
+  pen.fillRect(left, 4, 1, timeline.canvas.clientHeight);
+  pen.fillRect(right, 4, 1, timeline.canvas.clientHeight);
+  pen.globalAlpha = 1;
+  const text = printable(label ? `${label} · ${duration(to - from)}` : duration(to - from));
+  const width = Math.min(pen.measureText(text).width + 16, view.width);
+  const x = Math.max(GUTTER, Math.min((left + right - width) / 2, GUTTER + view.width - width));
+  fillBox(pen, x, 4, width, RULER_HEIGHT - 7);
+  pen.fillStyle = theme.back;
+  pen.fillText(text, x + 7, RULER_HEIGHT / 2 + 1);
+}
+
+/**
+ * @param {Pen} pen
+ * @param {number} left
+ * @param {number} top
+ * @param {() => void} painting
+ */
+function clipped(pen, left, top, painting) {
+  pen.save();
+  pen.beginPath();
+  pen.rect(left, top, 1e5, 1e5);
+  pen.clip();
+  painting();
+  pen.restore();
+}
+
+/** @param {Timeline} timeline */
+export function paint(timeline) {
+  const pen = prepare(timeline.canvas);
+  const height = timeline.canvas.clientHeight;
+  if (!timeline.rows.length) return;
+  paintRuler(pen, timeline, height);
+  pen.fillStyle = theme.line;
+  pen.fillRect(GUTTER - 1, 0, 1, height);
+  clipped(pen, 0, RULER_HEIGHT, () => paintLabels(pen, timeline));
+  clipped(pen, GUTTER, RULER_HEIGHT, () => {
+    for (const row of timeline.visibleRows()) {
+      const picture = row.lane && timeline.pictures.get(row.lane.id);
+      if (picture) paintLane(pen, timeline.view, picture, row, timeline.yOf(row));
+    }
+    paintArrows(pen, timeline);
+  });
+  clipped(pen, GUTTER, 0, () => {
+    for (const mark of timeline.marks) paintBand(pen, timeline, mark, theme.warning);
+    if (timeline.area) paintBand(pen, timeline, timeline.area, theme.accent);
+  });
+}

@@ -1,0 +1,50 @@
+// Chart.js, in the page's theme.
+
+import { theme } from "./canvas.js";
+import { make } from "./dom.js";
+
+/**
+ * The colours of a device's time: busy, and each cause of idling.
+ * @type {Record<string, string>}
+ */
+export const CAUSE_COLOURS = {
+  busy: "#4cc9a4",
+  launch: "#f5a25d",
+  copy: "#6fb5f7",
+  sync: "#f27d98",
+  communication: "#b893f5",
+  allocation: "#e8cf62",
+  host: "#8c9cf7",
+  queued: "#a8b3c5",
+  unknown: "#6f7a8e",
+};
+
+/**
+ * A box that holds a plot. It is drawn once it is in the document, and freed after it has left.
+ * @param {string} classes
+ * @param {string} description for those who cannot see it
+ * @param {object} configuration Chart.js's, without what all plots share
+ */
+export function plot(classes, description, configuration) {
+  const canvas = make("canvas");
+  canvas.setAttribute("role", "img");
+  canvas.setAttribute("aria-label", description);
+  const box = make("div", `plot ${classes}`, canvas);
+  const watcher = new ResizeObserver(() => {
+    if (!box.clientWidth) return;
+    watcher.disconnect();
+    for (const chart of Object.values(Chart.instances)) {
+      if (!chart.canvas.isConnected) chart.destroy();
+    }
+    Object.assign(Chart.defaults, {
+      color: theme.muted,
+      borderColor: theme.line,
+      animation: false,
+      maintainAspectRatio: false,
+    });
+    Chart.defaults.font.family = theme.family;
+    new Chart(canvas, configuration);
+  });
+  watcher.observe(box);
+  return box;
+}

@@ -1,0 +1,54 @@
+// The page of `kerntap report --html`: the viewer's panels one under another, from saved data.
+
+import { card, make, note } from "./dom.js";
+import { flamesPanel } from "./flames.js";
+import { counted, words } from "./format.js";
+import { listen } from "./gestures.js";
+import { Masthead } from "./masthead.js";
+import { overview } from "./overview.js";
+import { stepsPanel } from "./steps.js";
+import { TALLIES, tallyTable } from "./tallies.js";
+import { Timeline } from "./timeline.js";
+
+/**
+ * The most detailed frame that covers nearly all of a span.
+ * @param {Frame[]} frames
+ * @param {Span} span
+ */
+function bestFrame(frames, { from, to }) {
+  const length = (/** @type {Frame} */ frame) => frame.to_ns - frame.from_ns;
+  const covering = frames.filter(
+    (frame) => Math.min(frame.to_ns, to) - Math.max(frame.from_ns, from) >= 0.98 * (to - from)
+  );
+  return covering.sort((a, b) => length(a) - length(b))[0] || frames[0];
+}
+
+/** @param {ReportData} data */
+export function showReport({ summary, outline, flames, frames }) {
+  const masthead = new Masthead();
+  masthead.showCapture(outline, summary);
+  const timeline = new Timeline(async (span) => bestFrame(frames, span));
+  /** @type {Reveal} */
+  const reveal = (place, label) => timeline.reveal(place, label);
+  const saved = new Set(frames.flatMap((frame) => frame.lanes.map(({ id }) => id)));
+  const left = outline.lanes.length - saved.size;
+  const about =
+    "W and S zoom, A and D pan, 0 shows all. This file holds pictures of the whole run, the typical step and the findings" +
+    `${left ? `, without ${counted(left, "lane")}` : ""}. For every event, use `;
+
+  const page = make(
+    "main",
+    "stack",
+    overview(summary, reveal),
+    card("Timeline", timeline.element, note(about, "kerntap view")),
+    summary.steps && stepsPanel(summary.steps, reveal),
+    ...TALLIES.map(
+      (kind) => summary[kind].length > 0 && card(words(kind), tallyTable(summary[kind], reveal, 15))
+    ),
+    flames.regions.length + flames.samples.length > 0 && flamesPanel(flames)
+  );
+  document.body.append(masthead.element, page);
+  listen(timeline, null);
+  if (frames.length)
+    timeline.load({ ...outline, lanes: outline.lanes.filter(({ id }) => saved.has(id)) });
+}

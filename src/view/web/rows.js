@@ -1,0 +1,135 @@
+// Arranges a capture's lanes into titled groups: devices, then threads, then metrics.
+
+import { counted, words } from "./format.js";
+
+/**
+ * @typedef {object} Row A group's title, or a lane.
+ * @property {string} group its key
+ * @property {string} label
+ * @property {string} aside
+ * @property {Maybe<Lane>} lane
+ * @property {number} top
+ * @property {number} height
+ */
+
+const TITLE_HEIGHT = 26;
+/** @type {Record<string, number>} */
+const HEIGHTS = { kernels: 34, copies: 22, calls: 24, regions: 19, metrics: 40 };
+const TABLE_ORDER = ["kernels", "copies", "allocations", "calls", "samples", "regions", "metrics"];
+
+/** @param {number | undefined} key */
+const orLast = (key) => (key === undefined ? Number.MAX_SAFE_INTEGER : key);
+
+/**
+ * @param {Lane} a
+ * @param {Lane} b
+ */
+function orderLanes(a, b) {
+  return (
+    TABLE_ORDER.indexOf(a.table) - TABLE_ORDER.indexOf(b.table) ||
+    orLast(a.pid) - orLast(b.pid) ||
+    orLast(a.queue) - orLast(b.queue) ||
+    orLast(a.depth) - orLast(b.depth) ||
+    (a.name || a.domain || "").localeCompare(b.name || b.domain || "", "en", { numeric: true })
+  );
+}
+
+/** @param {Lane} lane */
+export function laneLabel(lane) {
+  const queue = lane.queue === undefined ? "" : `, queue ${lane.queue}`;
+  switch (lane.table) {
+    case "kernels":
+    case "copies":
+      return words(lane.table) + queue;
+    case "calls":
+      return lane.domain
+        ? lane.domain.replace(/_/g, " ").replace(/RUNTIME|DRIVER/, (word) => word.toLowerCase())
+        : "Calls";
+    case "regions":
+      return lane.depth === undefined ? "Ranges" : lane.depth ? "" : "Regions";
+    case "metrics":
+      return lane.name || "(no name)";
+    default:
+      return words(lane.table);
+  }
+}
+
+/** @param {Lane} lane */
+function groupOf(lane) {
+  if (["calls", "regions", "samples"].includes(lane.table)) {
+    return { key: `thread ${lane.pid} ${lane.tid}`, rank: 1 };
+  }
+  if (lane.table === "metrics" && lane.device === undefined) {
+    return { key: `metrics ${lane.source}`, rank: 3 };
+  }
+  return lane.table === "metrics"
+    ? { key: `metrics of device ${lane.device}`, rank: 2 }
+    : { key: `device ${lane.device}`, rank: 0 };
+}
+
+/**
+ * @param {Outline} outline
+ * @param {Lane} lane any of the group's
+ * @param {number} rank
+ * @returns {[string, string]}
+ */
+function titleOf(outline, lane, rank) {
+  if (rank === 3) return [lane.source || "Metrics", ""];
+  if (rank === 1) {
+    const thread = outline.threads.find(({ pid, tid }) => pid === lane.pid && tid === lane.tid);
+    const process = outline.processes.find(({ pid }) => pid === lane.pid);
+    const about = [
+      thread && thread.name,
+      lane.pid !== undefined && `process ${lane.pid}`,
+      process && process.rank !== undefined && `rank ${process.rank}`,
+    ];
+    return [
+      lane.tid === undefined ? "Host" : `Thread ${lane.tid}`,
+      about.filter(Boolean).join(" · "),
+    ];
+  }
+  const device = outline.devices.find((known) => known.device === lane.device);
+  const title = lane.device === undefined ? "Device" : `Device ${lane.device}`;
+  return [rank === 2 ? `${title} metrics` : title, (device && device.name) || ""];
+}
+
+/**
+ * @param {Outline} outline
+ * @param {Set<string>} folded the groups that show only their title
+ * @returns {Row[]}
+ */
+export function arrange(outline, folded) {
+  /** @type {Map<string, { key: string, rank: number, lanes: Lane[], calls: number }>} */
+  const groups = new Map();
+  for (const lane of [...outline.lanes].sort(orderLanes)) {
+    const { key, rank } = groupOf(lane);
+    const group = groups.get(key) || { key, rank, lanes: /** @type {Lane[]} */ ([]), calls: 0 };
+    group.lanes.push(lane);
+    if (lane.table === "calls") group.calls += lane.count;
+    groups.set(key, group);
+  }
+  // The threads that launch the most lie nearest to the devices.
+  const ordered = [...groups.values()].sort(
+    (a, b) =>
+      a.rank - b.rank || b.calls - a.calls || a.key.localeCompare(b.key, "en", { numeric: true })
+  );
+
+  /** @type {Row[]} */
+  const rows = [];
+  let top = 0;
+  for (const { key, rank, lanes } of ordered) {
+    const [label, about] = titleOf(outline, lanes[0], rank);
+    const aside = folded.has(key) ? `${about}  (${counted(lanes.length, "lane")})` : about;
+    rows.push({ group: key, label, aside, lane: null, top, height: TITLE_HEIGHT });
+    top += TITLE_HEIGHT + 3;
+    const shared = lanes.some(({ pid }) => pid !== lanes[0].pid);
+    for (const lane of folded.has(key) ? [] : lanes) {
+      const height = HEIGHTS[lane.table] || 16;
+      const owner = shared && lane.pid !== undefined ? `pid ${lane.pid}` : lane.unit || "";
+      rows.push({ group: key, label: laneLabel(lane), aside: owner, lane, top, height });
+      top += height;
+    }
+    top += folded.has(key) ? -2 : 5;
+  }
+  return rows;
+}

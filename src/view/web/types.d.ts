@@ -1,0 +1,215 @@
+// What kerntap sends a page. Times count nanoseconds from the outline's origin_ns, except in the
+// summary, which is that of `kerntap report --format json` and uses the capture's own clock.
+
+type Maybe<T> = T | null;
+
+interface Span {
+  from: number;
+  to: number;
+}
+
+/** The keys are named after their columns, and left out where they are NULL. */
+interface Lane {
+  id: string;
+  table: string;
+  count: number;
+  pid?: number;
+  tid?: number;
+  device?: number;
+  queue?: number;
+  depth?: number;
+  domain?: string;
+  source?: string;
+  name?: string;
+  unit?: Maybe<string>;
+}
+
+interface Outline {
+  title: string;
+  command: Maybe<string>;
+  origin_ns: number;
+  start_ns: number;
+  end_ns: number;
+  file_bytes: number;
+  recording: boolean;
+  /** Lanes may be missing until this is 0; each request reads more. */
+  unread_chunks: number;
+  warnings: string[];
+  rows: Record<string, number>;
+  lanes: Lane[];
+  devices: { device?: number; name?: string }[];
+  processes: { pid?: number; command?: string; rank?: number }[];
+  threads: { pid?: number; tid?: number; name?: string }[];
+}
+
+interface FrameLane {
+  id: string;
+  /** Events wide enough to see, by start. Three numbers each: start, duration, name. */
+  slices?: number[];
+  /** The others. Four numbers a pixel: its column, events, percent busy, a weighty name. */
+  pixels?: number[];
+  /** Of a metric. Three numbers a pixel: time, least and greatest value, in steps above `low`. */
+  readings?: number[];
+  low?: number;
+  high?: number;
+  step?: number;
+}
+
+interface Frame {
+  from_ns: number;
+  to_ns: number;
+  width: number;
+  /** Unless this is set, asking again gives a sharper picture. */
+  final: boolean;
+  lanes: FrameLane[];
+  names: Record<number, string>;
+  /** Four numbers each: the place in `lanes` and the start of a call, then of what it caused. */
+  arrows: number[];
+}
+
+interface EventBrief {
+  id: number;
+  table: string;
+  lane: string;
+  label: string;
+  start_ns: number;
+  duration_ns: number;
+}
+
+interface EventDetail extends EventBrief {
+  name: string;
+  columns: Record<string, string | number>;
+  /** A region's args, or a kernel's counters. */
+  values: [Maybe<string>, Maybe<string | number>][];
+  links: EventBrief[];
+}
+
+/** The figures are of durations, or of a metric's values. */
+interface StatisticsGroup {
+  table: string;
+  name: number;
+  label: string;
+  lane: string;
+  count: number;
+  sum: number;
+  least: number;
+  most: number;
+  inside_ns: number;
+  longest_start_ns: number;
+}
+
+interface Statistics {
+  groups: StatisticsGroup[];
+  group_count: number;
+  event_count: number;
+}
+
+/** Its number, its parent's (0 at the top), its label and its weight. Parents come first. */
+type FlameRow = [number, number, string, number];
+
+interface Flames {
+  regions: FlameRow[];
+  samples: FlameRow[];
+}
+
+interface Place {
+  start_ns: number;
+  end_ns: number;
+  device?: Maybe<number>;
+  pid?: Maybe<number>;
+  tid?: Maybe<number>;
+}
+
+interface Tally {
+  name: Maybe<string>;
+  short_name: Maybe<string>;
+  kind: Maybe<string>;
+  count: number;
+  total_ns: Maybe<number>;
+  mean_ns: Maybe<number>;
+  min_ns: Maybe<number>;
+  max_ns: Maybe<number>;
+  longest_start_ns: Maybe<number>;
+  bytes?: Maybe<number>;
+}
+
+interface DeviceTime {
+  device: Maybe<number>;
+  name: Maybe<string>;
+  busy_ns: Maybe<number>;
+  idle_ns: Maybe<number>;
+  idle: { cause: string; waiting_for: string; total_ns: number; place: Maybe<Place> }[];
+}
+
+interface Step {
+  number: number;
+  duration_ns: number;
+  dispatches: number;
+  busy_ns: number;
+  idle_ns: Record<string, number>;
+  difference: Maybe<string>;
+  place: Maybe<Place>;
+}
+
+interface Steps {
+  count: number;
+  source: string;
+  warm_up_count: number;
+  low_ns: number;
+  high_ns: number;
+  slow_count: number;
+  typical: Step;
+  slowest: Step[];
+}
+
+interface Finding {
+  kind: string;
+  evidence: string;
+  remedy: string;
+  saving_ns: Maybe<number>;
+  place: Maybe<Place>;
+}
+
+interface Summary {
+  program: { ending: Maybe<string> };
+  devices: DeviceTime[];
+  host_work: { name: string; total_ns: number; place: Maybe<Place> }[];
+  steps: Maybe<Steps>;
+  findings: Finding[];
+  kernels: Tally[];
+  copies: Tally[];
+  calls: Tally[];
+  regions: Tally[];
+  losses: { kind: Maybe<string>; count: Maybe<number>; reason: Maybe<string>; repair: boolean }[];
+}
+
+interface ReportData {
+  kind: "report";
+  summary: Summary;
+  outline: Outline;
+  flames: Flames;
+  /** The whole timeline, then close-ups; all have the same lanes. */
+  frames: Frame[];
+}
+
+type PageData = { kind: "viewer" } | ReportData;
+
+/** Goes to a place of the summary on the timeline, and labels it. */
+type Reveal = (place: Place, label: string) => void;
+
+// The part of Chart.js that the pages use; Debian's package has no declarations.
+declare class Chart {
+  constructor(canvas: HTMLCanvasElement, configuration: object);
+  static defaults: {
+    color: string;
+    borderColor: string;
+    font: { family: string };
+    animation: boolean;
+  };
+  static instances: Record<string, Chart>;
+  canvas: HTMLCanvasElement;
+  ctx: CanvasRenderingContext2D;
+  chartArea: { left: number; right: number; top: number; bottom: number };
+  scales: Record<string, { getPixelForValue(value: number): number }>;
+  destroy(): void;
+}
