@@ -13,7 +13,8 @@ struct place { /* of a row in its chunk, or of a chunk in its table */
 
 /* What is left of one chunk, sorted. */
 struct run {
-	union kt_cell *cells; /* column after column, the start first */
+	const union kt_cell *columns[KT_MOST_COLUMNS]; /* the start first */
+	union kt_cell *cells; /* their memory; NULL while they are still the scan's */
 	size_t chunk, rows, next;
 };
 
@@ -100,39 +101,70 @@ static void sort_rows(struct place *rows, size_t count)
 	}
 }
 
+static bool is_sorted(const union kt_cell *starts, size_t count)
+{
+	bool sorted = count && starts[0].integer != KT_NULL;
+	for (size_t row = 1; sorted && row < count; row++)
+		sorted = starts[row - 1].integer <= starts[row].integer;
+	return sorted;
+}
+
+/* Copies the rest of a run into memory of its own, in the given order or else in its present one.
+ */
+static enum kt_status own_run(struct run *run, size_t width, const struct place *order,
+			      struct kt_error *err)
+{
+	size_t rows = run->rows - run->next;
+	if (!(run->cells = reallocarray(NULL, rows * width, sizeof *run->cells)))
+		return kt_fail_memory(err);
+	for (size_t i = 0; i < width; i++) {
+		union kt_cell *to = run->cells + i * rows;
+		const union kt_cell *from = run->columns[i];
+		for (size_t row = 0; row < rows; row++)
+			to[row] = from[order ? order[row].index : run->next + row];
+		run->columns[i] = to;
+	}
+	run->rows = rows;
+	run->next = 0;
+	return KT_OK;
+}
+
 static enum kt_status load_run(struct kt_ordered *ordered, size_t chunk, struct kt_error *err)
 {
 	if (ordered->chunks[chunk].max_ns < ordered->from_ns ||
 	    ordered->chunks[chunk].min_ns > ordered->to_ns)
 		return KT_OK;
+	for (size_t i = 0; i < ordered->runs.count; i++)
+		if (!ordered->runs.items[i].cells)
+			KT_TRY(own_run(&ordered->runs.items[i], ordered->width, NULL, err));
 	struct kt_batch batch;
 	KT_TRY(kt_scan_chunk(ordered->scan, chunk, &batch, err));
-	KT_TRY(kt_vec_reserve(&ordered->order, batch.rows, err));
 	KT_TRY(kt_vec_reserve(&ordered->runs, ordered->runs.count + 1, err));
 
 	struct run run = { .chunk = chunk };
-	struct place *order = ordered->order.items;
-	const union kt_cell *starts = batch.columns[ordered->columns[0]];
-	for (size_t row = 0; row < batch.rows; row++)
-		if (starts[row].integer != KT_NULL)
-			order[run.rows++] = (struct place){ starts[row].integer, row };
-	if (!run.rows)
-		return KT_OK;
-	sort_rows(order, run.rows);
-
-	if (!(run.cells = reallocarray(NULL, run.rows * ordered->width, sizeof *run.cells)))
-		return kt_fail_memory(err);
 	for (size_t i = 0; i < ordered->width; i++)
-		for (size_t row = 0; row < run.rows; row++)
-			run.cells[i * run.rows + row] =
-				batch.columns[ordered->columns[i]][order[row].index];
+		run.columns[i] = batch.columns[ordered->columns[i]];
+	const union kt_cell *starts = batch.columns[ordered->columns[0]];
+	if (is_sorted(starts, batch.rows)) {
+		run.rows = batch.rows;
+	} else {
+		KT_TRY(kt_vec_reserve(&ordered->order, batch.rows, err));
+		struct place *order = ordered->order.items;
+		for (size_t row = 0; row < batch.rows; row++)
+			if (starts[row].integer != KT_NULL)
+				order[run.rows++] = (struct place){ starts[row].integer, row };
+		if (!run.rows)
+			return KT_OK;
+		sort_rows(order, run.rows);
+		KT_TRY(own_run(&run, ordered->width, order, err));
+	}
 	ordered->runs.items[ordered->runs.count++] = run;
 	return KT_OK;
 }
 
 static bool precedes(const struct run *run, size_t row, struct place limit)
 {
-	int64_t start_ns = run->cells[row].integer;
+	int64_t start_ns = run->columns[0][row].integer;
 	return start_ns < limit.start_ns ||
 	       (start_ns == limit.start_ns && run->chunk < limit.index);
 }
@@ -147,7 +179,7 @@ static struct run *earliest_run(struct kt_ordered *ordered, struct place *limit)
 	*limit = best;
 	for (size_t i = 0; i < ordered->runs.count; i++) {
 		struct run *run = &ordered->runs.items[i];
-		struct place head = { run->cells[run->next].integer, run->chunk };
+		struct place head = { run->columns[0][run->next].integer, run->chunk };
 		if (precedes(run, run->next, best)) {
 			*limit = best;
 			best = head;
@@ -175,11 +207,20 @@ enum kt_status kt_ordered_next(struct kt_ordered *ordered, struct kt_batch *out,
 			continue;
 		}
 		size_t taken = 1, most = KT_MIN(BATCH_ROWS - out->rows, run->rows - run->next);
+		if (precedes(run, run->next + most - 1, limit))
+			taken = most;
+		/* A whole batch that the run outlasts is lent as it lies. */
+		if (taken == BATCH_ROWS && run->next + taken < run->rows) {
+			for (size_t i = 0; i < ordered->width; i++)
+				out->columns[ordered->columns[i]] = run->columns[i] + run->next;
+			run->next += out->rows = taken;
+			return KT_OK;
+		}
 		while (taken < most && precedes(run, run->next + taken, limit))
 			taken++;
 		for (size_t i = 0; i < ordered->width; i++)
 			memcpy(ordered->merged.items + i * BATCH_ROWS + out->rows,
-			       run->cells + i * run->rows + run->next, taken * sizeof *run->cells);
+			       run->columns[i] + run->next, taken * sizeof *run->cells);
 		out->rows += taken;
 		if ((run->next += taken) == run->rows) {
 			free(run->cells);
