@@ -28,6 +28,16 @@ int kt_record_exit_status(const struct kt_session *session)
 	return 128 + WTERMSIG(session->wait_status);
 }
 
+static bool is_empty(const struct kt_capture *capture)
+{
+	static const enum kt_table signs[] = { KT_TABLE_devices, KT_TABLE_regions, KT_TABLE_samples,
+					       KT_TABLE_metrics, KT_TABLE_losses };
+	for (size_t i = 0; i < KT_COUNT(signs); i++)
+		if (kt_capture_rows(capture, signs[i]))
+			return false;
+	return true;
+}
+
 static enum kt_status print_report(const char *path, struct kt_error *err)
 {
 	KT_AUTO(kt_capture_drop) struct kt_capture *capture = NULL;
@@ -42,6 +52,9 @@ static enum kt_status print_report(const char *path, struct kt_error *err)
 	enum kt_status status = kt_report_print(stream, capture, err);
 	if (fclose(stream) == 0)
 		fwrite(text, 1, size, stderr);
+	if (is_empty(capture))
+		kt_console_say("the program used no GPU that kerntap could see; if it should have, "
+			       "run 'kerntap doctor'");
 	return status;
 }
 

@@ -33,8 +33,8 @@ struct kt_message {
 
 enum kt_state { KT_STATE_RECORDING, KT_STATE_PAUSED, KT_STATE_STOPPED };
 
-/* Shared between the collector and one process. */
-struct kt_wire_page {
+/* Shared between the collector and one process. What changes often has its own cache line. */
+struct kt_wire_page {		/* NOLINT(clang-analyzer-optin.performance.Padding) */
 	_Atomic uint32_t state; /* an enum kt_state and a futex; either side may change it */
 	/* The state that a back end which switches on a thread of its own has reached, plus 1. */
 	_Atomic uint32_t applied;
