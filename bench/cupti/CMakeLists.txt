@@ -1,0 +1,5 @@
+if(KERNTAP_HAVE_CUDA)
+  add_library(bare-cupti SHARED bare.c)
+  target_link_libraries(bare-cupti PRIVATE kt_vendor)
+  set_target_properties(bare-cupti PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+endif()

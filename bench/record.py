@@ -1,0 +1,190 @@
+"""What recording costs, beside its peers. The parts are named on the command line.
+
+The OpenCL parts run anywhere; the others need an NVIDIA GPU and `cuda-programs` built.
+"""
+
+import argparse
+import json
+import re
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from measure import BUILD, KERNTAP, ROOT, Command, Table, interleaved, run
+
+DISPATCH = BUILD / "examples/dispatch"
+MISTRAL = ROOT / "examples/mistral/generate.py"
+SCRATCH = tempfile.TemporaryDirectory()
+CAPTURE = Path(SCRATCH.name, "bench.ktap")
+RECORD: Command = (KERNTAP, "record", "-o", CAPTURE, "--")
+
+
+def first_row(sql: str) -> list[int]:
+    rows = json.loads(run((KERNTAP, "query", CAPTURE, sql, "--format", "json")).stdout)
+    return list(rows[0].values())
+
+
+def figure(pattern: str, text: str) -> float:
+    match = re.search(pattern, text)
+    if not match:
+        raise RuntimeError(f"no {pattern} in:\n{text}")
+    return float(match[1])
+
+
+def launch_us(command: Command, env: Mapping[str, str] | None = None) -> Callable[[], float]:
+    def case() -> float:
+        result = run(command, env, cwd=Path(SCRATCH.name))
+        return figure(r"([\d.]+) us per launch", result.stderr + result.stdout)
+
+    return case
+
+
+def bytes_per_dispatch(count: int) -> float:
+    if first_row("select count(*) from kernels") != [count]:
+        raise RuntimeError("the capture does not hold every dispatch")
+    return CAPTURE.stat().st_size / count
+
+
+def find_nsys() -> str | None:
+    inside_ncu = Path("/opt/nvidia/nsight-compute").glob("*/host/target-linux-x64/nsys")
+    return shutil.which("nsys") or next(map(str, inside_ncu), None)
+
+
+def opencl(table: Table, repeats: int) -> None:
+    count = 200_000
+    program: Command = (DISPATCH / "dispatch-opencl", "--count", count)
+    cases = {"plain": launch_us(program), "kerntap": launch_us((*RECORD, *program))}
+    us = interleaved(cases, repeats)
+    device = first_row("select name from devices join kernels using (device) limit 1")[0]
+    table.add(f"OpenCL launch on {device}", f"{us['kerntap']:.2f} us; plain {us['plain']:.2f}")
+    size = bytes_per_dispatch(count)
+    table.add("OpenCL capture, per dispatch and call", f"{size:.2f} bytes", "8", size <= 8)
+
+
+def cuda(table: Table, repeats: int) -> None:
+    count = 300_000
+    program: Command = (DISPATCH / "dispatch-cuda", "--count", count)
+    bare = {"CUDA_INJECTION64_PATH": str(BUILD / "bench/cupti/libbare-cupti.so")}
+    if figure(r"(\d+) records", run(program, bare).stderr) < 2 * count:
+        raise RuntimeError("bare CUPTI did not record each kernel and its launch")
+    cases = {
+        "plain": launch_us(program),
+        "bare": launch_us(program, bare),
+        "kerntap": launch_us((*RECORD, *program)),
+    }
+    if nsys := find_nsys():
+        # The copy inside Nsight Compute records, but then fails to make its report.
+        profile = '"$0" profile -t cuda -s none --cpuctxsw=none -f true -o nsys "$@"; true'
+        cases["nsys"] = launch_us(("sh", "-c", profile, nsys, *program))
+    us = interleaved(cases, repeats)
+    ours = us["kerntap"]
+    table.add("CUDA launch, no tool", f"{us['plain']:.2f} us")
+    target = f"within 3% of bare CUPTI, {us['bare']:.2f}"
+    table.add("CUDA launch, kerntap", f"{ours:.2f} us", target, ours <= us["bare"] * 1.03)
+    if nsys:
+        table.add(
+            "CUDA launch, Nsight Systems", f"{us['nsys']:.2f} us", "no less", ours <= us["nsys"]
+        )
+    size = bytes_per_dispatch(count)
+    peer = [f"; nsys {f.stat().st_size / count:.0f}" for f in Path(SCRATCH.name).glob("nsys.*")]
+    table.add(
+        "CUDA capture, per dispatch and call", f"{size:.2f} bytes{''.join(peer)}", "8", size <= 8
+    )
+
+
+def mistral(table: Table, repeats: int) -> None:
+    program: Command = (sys.executable, MISTRAL, "--warm-up", 1, "--repeats", repeats)
+    plain = json.loads(run((*program, "--torch-profiler")).stdout)
+    result = run((*RECORD, "sh", "-c", '"$@" && date +%s.%N', "sh", *program))
+    finished = time.time()
+    output, exited = result.stdout.splitlines()
+    print(result.stderr, file=sys.stderr)
+
+    peer, plain_s = plain["torch_profiler"], statistics.median(plain["seconds"])
+    ratio = statistics.median(json.loads(output)["seconds"]) / plain_s
+    measured = f"{ratio:.3f} of {plain_s:.2f} s; torch.profiler {peer['seconds'] / plain_s:.2f}"
+    table.add("Mistral, recorded / plain", measured, "1.10", ratio <= 1.10)
+    after_s = finished - float(exited)
+    measured = f"{after_s:.3f} s for {repeats + 1} generations; "
+    measured += f"torch.profiler {peer['write_seconds']:.2f} s for one"
+    table.add("Mistral, from exit to file and report", measured, "0.2 s", after_s <= 0.2)
+    (dispatches,) = first_row("select count(*) from kernels")
+    size = CAPTURE.stat().st_size / dispatches
+    measured = f"{size:.2f} bytes; torch.profiler {peer['bytes'] / peer['kernels']:,.0f}"
+    table.add("Mistral capture, per dispatch and call", measured, "8", size <= 8)
+
+    start_ns, end_ns = first_row(
+        "select max(start_ns), max(end_ns) from regions where name = 'generate'"
+    )
+    kernels, kernel_ns = first_row(
+        f"select count(*), sum(end_ns - start_ns) from kernels "
+        f"where start_ns between {start_ns} and {end_ns}"
+    )
+    table.add(
+        "Mistral, kernels",
+        f"{kernels:,}",
+        f"torch.profiler's {peer['kernels']:,}",
+        kernels == peer["kernels"],
+    )
+    agrees = abs(kernel_ns / peer["kernel_ns"] - 1) <= 0.02
+    table.add(
+        "Mistral, kernel time",
+        f"{kernel_ns / 1e6:.1f} ms",
+        f"within 2% of its {peer['kernel_ns'] / 1e6:.1f} ms",
+        agrees,
+    )
+
+
+def memory_of(table: Table, name: str) -> None:
+    count = 10_000_000
+    program = DISPATCH / f"dispatch-{name}"
+    plain_mb = run((program, "--count", 100_000)).peak_mb
+    usage = Path(SCRATCH.name, "usage")
+    # The collector's peak is read as the program ends; closing the capture is in the second figure.
+    script = '"$@" && grep VmHWM /proc/$PPID/status'
+    measure = BUILD / "bench/measure/measure"
+    result = run((*RECORD, "sh", "-c", script, "sh", measure, usage, program, "--count", count))
+    bytes_per_dispatch(count)
+    added_mb = float(usage.read_text().split()[1]) * 1024 / 1e6 - plain_mb
+    collector_mb = figure(r"VmHWM:\s*(\d+)", result.stdout) * 1024 / 1e6
+    table.add(
+        f"10 million dispatches, {name}: added to the program",
+        f"{added_mb:.1f} MB",
+        "32",
+        added_mb < 32,
+    )
+    measured = f"{collector_mb:.0f} MB; largest process to the end {result.peak_mb:.0f} MB"
+    table.add(f"10 million dispatches, {name}: collector", measured, "256", collector_mb < 256)
+
+
+PARTS: dict[str, Callable[[Table, int], None]] = {
+    "opencl": opencl,
+    "opencl-memory": lambda table, _: memory_of(table, "opencl"),
+    "cuda": cuda,
+    "cuda-memory": lambda table, _: memory_of(table, "cuda"),
+    "mistral": mistral,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["opencl"], help=", ".join(PARTS))
+    parser.add_argument("--repeats", type=int, default=5)
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    table = Table("Recording")
+    try:
+        for part in options.parts:
+            PARTS[part](table, options.repeats)
+    finally:
+        status = table.finish()
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

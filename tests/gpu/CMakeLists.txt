@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} programs/*.cu)
+foreach(source ${sources})
+  get_filename_component(name ${source} NAME_WE)
+  kerntap_cuda_program(${name} ${source} -ldl)
+endforeach()
