@@ -36,7 +36,7 @@ const struct kt_headline_name kt_headlines[] = {
 	[CPU_FREQUENCY] = { "cpu_frequency", "MHz" },
 	[GPU_BUSY] = { "gpu_busy", "%" },
 	[GPU_POWER] = { "gpu_power", "W" },
-	{ NULL },
+
 };
 
 static const char ipc_names[] = "ipc avgipc *instructionspercycle insnpercycle";
@@ -141,10 +141,19 @@ bool kt_name_is(const char *name, const char *words)
 	return folded_is(folded, words);
 }
 
+/* The size of a leading "cpu12 " or "gpu3 ". */
+static size_t label_size(const char *name)
+{
+	if (strncmp(name, "cpu", 3) != 0 && strncmp(name, "gpu", 3) != 0)
+		return 0;
+	size_t digits = strspn(name + 3, "0123456789");
+	return digits && name[3 + digits] == ' ' ? 4 + digits : 0;
+}
+
 struct kt_meaning kt_meaning_of(const char *name)
 {
 	char folded[MOST_NAME_BYTES];
-	kt_name_fold(name, folded, sizeof folded);
+	kt_name_fold(name + label_size(name), folded, sizeof folded);
 	struct kt_meaning meaning = { .headline = -1 };
 	for (size_t i = 0; i < KT_COUNT(quantities) && !meaning.quantity; i++)
 		if (folded_is(folded, quantities[i].names))
@@ -161,6 +170,9 @@ struct kt_meaning kt_meaning_of(const char *name)
 			meaning.offset = headlines[i].offset;
 		}
 	}
+	meaning.per_gpu = meaning.headline >= GPU_BUSY;
+	if (label_size(name) && !meaning.per_gpu)
+		meaning.headline = -1;
 	meaning.instant = folded_is(folded, "cpufreq* memfree memavailable memtotal temperature*");
 	meaning.over_time = meaning.quantity == KT_QUANTITY_TOTAL ||
 			    meaning.quantity >= KT_QUANTITY_PER_CYCLE ||

@@ -22,13 +22,15 @@ struct kt_meaning {
 	bool over_time;	      /* covers the interval before it, even in a file of gauges */
 	const char *unit;     /* NULL if the name does not tell */
 	int headline;	      /* its place in kt_headlines, or -1 */
+	bool per_gpu;	      /* the headline is the mean over the GPUs */
 	double scale, offset; /* the headline's value is value * scale + offset */
 };
 
-/* One set of names across vendors. Ends in a NULL name. */
+/* One set of names across vendors.  */
+enum { KT_HEADLINES = 13 };
 extern const struct kt_headline_name {
 	const char *name, *unit;
-} kt_headlines[];
+} kt_headlines[KT_HEADLINES];
 
 struct kt_meaning kt_meaning_of(const char *name);
 

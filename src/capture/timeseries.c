@@ -92,15 +92,26 @@ bool kt_phase_matches(const char *name, const char *wanted)
 	return slash && !strcmp(slash + 1, wanted);
 }
 
+/* A device's number is known only once the program has used it; its series goes on unbroken. */
+struct first_device {
+	int64_t device;
+	uint32_t series;
+	bool has_others;
+};
+
 struct loader {
 	struct kt_timeseries_set *set;
 	const struct kt_capture *capture;
-	struct kt_pool keys; /* numbered as the series are */
+	struct kt_pool keys;  /* source, name and device; numbered as the series are */
+	struct kt_pool names; /* source and name */
+	KT_VEC(struct first_device) firsts; /* by name */
 };
 
 static void loader_free(struct loader *loader)
 {
 	kt_pool_free(&loader->keys);
+	kt_pool_free(&loader->names);
+	kt_vec_free(&loader->firsts);
 }
 
 static enum kt_status copy_text(struct loader *loader, int64_t cell, const char *otherwise,
@@ -131,17 +142,24 @@ static enum kt_status fork_axis(struct kt_timeseries_set *set, struct kt_timeser
 	return KT_OK;
 }
 
+static enum kt_status name_device(struct kt_timeseries_set *set, struct kt_timeseries *series,
+				  int64_t device, struct kt_error *err)
+{
+	if (device == KT_NULL)
+		return KT_OK;
+	return kt_timeseries_text(set, &series->source, err, "%s (device %lld)", series->source,
+				  (long long)device);
+}
+
 static enum kt_status add_series(struct loader *loader, const struct kt_metric_columns *metrics,
-				 size_t row, struct kt_error *err)
+				 size_t row, int64_t device, struct kt_error *err)
 {
 	struct kt_timeseries_set *set = loader->set;
 	struct kt_timeseries series = { 0 };
 	KT_TRY(copy_text(loader, metrics->source[row], "metrics", &series.source, err));
 	KT_TRY(copy_text(loader, metrics->name[row], "unnamed", &series.name, err));
 	KT_TRY(copy_text(loader, metrics->unit[row], NULL, &series.unit, err));
-	if (metrics->device[row] != KT_NULL)
-		KT_TRY(kt_timeseries_text(set, &series.source, err, "%s (device %lld)",
-					  series.source, (long long)metrics->device[row]));
+	KT_TRY(name_device(set, &series, device, err));
 	if (metrics->interval_ns[row] != KT_NULL)
 		series.kind = series.unit && !strcmp(series.unit, count_unit) ? KT_TIMESERIES_COUNT
 									      : KT_TIMESERIES_RATE;
@@ -155,15 +173,35 @@ static enum kt_status add_series(struct loader *loader, const struct kt_metric_c
 	return kt_vec_push(&set->series, series, err);
 }
 
+static enum kt_status find_series(struct loader *loader, const struct kt_metric_columns *metrics,
+				  size_t row, uint32_t *number, struct kt_error *err)
+{
+	struct kt_timeseries_set *set = loader->set;
+	int64_t device = metrics->device[row],
+		key[] = { metrics->source[row], metrics->name[row], device };
+	uint32_t name;
+	KT_TRY(kt_pool_add(&loader->names, key, 2 * sizeof *key, &name, err));
+	if (name == loader->firsts.count)
+		KT_TRY(kt_vec_push(&loader->firsts,
+				   ((struct first_device){ device, (uint32_t)set->series.count }),
+				   err));
+	struct first_device *first = &loader->firsts.items[name];
+	first->device = first->device == KT_NULL ? device : first->device;
+	if (device == first->device || device == KT_NULL)
+		key[2] = KT_NULL;
+	else if (!first->has_others)
+		KT_TRY(name_device(set, &set->series.items[first->series], first->device, err));
+	first->has_others |= key[2] != KT_NULL;
+	KT_TRY(kt_pool_add(&loader->keys, key, sizeof key, number, err));
+	return *number == set->series.count ? add_series(loader, metrics, row, key[2], err) : KT_OK;
+}
+
 static enum kt_status load_value(struct loader *loader, const struct kt_metric_columns *metrics,
 				 size_t row, struct kt_error *err)
 {
 	struct kt_timeseries_set *set = loader->set;
-	int64_t key[] = { metrics->source[row], metrics->name[row], metrics->device[row] };
 	uint32_t number;
-	KT_TRY(kt_pool_add(&loader->keys, key, sizeof key, &number, err));
-	if (number == set->series.count)
-		KT_TRY(add_series(loader, metrics, row, err));
+	KT_TRY(find_series(loader, metrics, row, &number, err));
 
 	struct kt_timeseries *series = &set->series.items[number];
 	int64_t time_ns = metrics->time_ns[row], length_ns = KT_MAX(metrics->interval_ns[row], 0);
@@ -194,6 +232,35 @@ static enum kt_status finish_axis(struct kt_axis *axis, struct kt_error *err)
 			axis->lengths_ns.items[row] =
 				step_ns / 10 > axis->interval_ns ? axis->interval_ns : step_ns;
 	}
+	return KT_OK;
+}
+
+struct ranked_series {
+	uint64_t rank; /* the place of its source's first series, then its own */
+	struct kt_timeseries series;
+};
+
+static int compare_ranks(const void *a, const void *b)
+{
+	return KT_ORDER(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+static enum kt_status group_by_source(struct kt_timeseries_set *set, struct kt_error *err)
+{
+	KT_AUTO(kt_map_free) struct kt_map firsts = { 0 };
+	KT_AUTO(kt_vec_free) KT_VEC(struct ranked_series) ranked = { 0 };
+	for (size_t i = 0; i < set->series.count; i++) {
+		uintptr_t source = (uintptr_t)set->series.items[i].source;
+		const uint64_t *known = kt_map_find(&firsts, source);
+		uint64_t first = known ? *known : i;
+		KT_TRY(kt_map_put(&firsts, source, first, err));
+		KT_TRY(kt_vec_push(
+			&ranked, ((struct ranked_series){ first << 32 | i, set->series.items[i] }),
+			err));
+	}
+	kt_vec_sort(&ranked, compare_ranks);
+	for (size_t i = 0; i < ranked.count; i++)
+		set->series.items[i] = ranked.items[i].series;
 	return KT_OK;
 }
 
@@ -271,6 +338,7 @@ enum kt_status kt_timeseries_load(struct kt_timeseries_set *set, const struct kt
 	kt_capture_warn(capture, listener);
 	KT_TRY(tell_losses(capture, listener, err));
 	KT_TRY(load_metrics(&loader, err));
+	KT_TRY(group_by_source(set, err));
 	KT_TRY(load_phases(&loader, phase, err));
 	for (size_t i = 0; i < set->axes.count; i++) {
 		int64_t late_ns = kt_capture_meta_int(capture, "metrics_late_ns");
@@ -310,7 +378,7 @@ static enum kt_status write_together(const struct kt_axis *axis, const struct kt
 }
 
 enum kt_status kt_timeseries_write(const struct kt_timeseries_set *set, struct kt_writer *writer,
-				   int64_t *next_region, struct kt_error *err)
+				   struct kt_error *err)
 {
 	int64_t late_ns = 0;
 	for (size_t first = 0, end = 0; first < set->series.count; first = end) {
@@ -323,7 +391,7 @@ enum kt_status kt_timeseries_write(const struct kt_timeseries_set *set, struct k
 	}
 	for (size_t i = 0; i < set->phases.count; i++) {
 		struct kt_region region = kt_region_null;
-		region.id = (*next_region)++;
+		region.id = (int64_t)i + 1;
 		region.start_ns = set->phases.items[i].start_ns;
 		region.end_ns = set->phases.items[i].end_ns;
 		KT_TRY(kt_writer_text(writer, set->phases.items[i].name, &region.name, err));

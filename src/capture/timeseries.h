@@ -46,7 +46,7 @@ struct kt_phase {
 struct kt_timeseries_set { /* zeroed is empty */
 	struct kt_pool text;
 	KT_VEC(struct kt_axis) axes;
-	KT_VEC(struct kt_timeseries) series;
+	KT_VEC(struct kt_timeseries) series; /* those of a source are adjacent */
 	KT_VEC(struct kt_phase) phases;
 	const char *phase_source; /* "breakdown.csv" or "markers" */
 	int64_t start_ns, end_ns; /* what the series cover; kt_timeseries_measure sets them */
@@ -72,7 +72,6 @@ KT_MUST_CHECK enum kt_status kt_timeseries_load(struct kt_timeseries_set *set,
 						const struct kt_capture *capture, const char *phase,
 						const struct kt_listener *listener,
 						struct kt_error *err);
-/* Writes the series to `metrics` and the phases to `regions`, numbered from *next_region. */
+/* Writes the series to `metrics` and the phases to `regions`. */
 KT_MUST_CHECK enum kt_status kt_timeseries_write(const struct kt_timeseries_set *set,
-						 struct kt_writer *writer, int64_t *next_region,
-						 struct kt_error *err);
+						 struct kt_writer *writer, struct kt_error *err);

@@ -224,7 +224,9 @@ static enum kt_status print_headlines(const struct kt_window *window, struct kt_
 		kt_sheet_text(&sheet, headline->name);
 		add_figure(&sheet, headline->value);
 		kt_sheet_text(&sheet, headline->unit ?: "");
-		kt_sheet_text(&sheet, headline->metric->series->source);
+		char gpus[40];
+		snprintf(gpus, sizeof gpus, "mean of %zu GPUs", headline->gpus);
+		kt_sheet_text(&sheet, headline->gpus > 1 ? gpus : headline->metric->series->source);
 		kt_sheet_text(&sheet, remark(headline->metric));
 	}
 	KT_TRY(kt_sheet_finish(&sheet, err));

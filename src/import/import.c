@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "import/plan.h"
+#include "import/series/import.h"
 
 static const char *input_name(const struct kt_input *input)
 {
@@ -100,12 +101,27 @@ static enum kt_status follow_plan(struct kt_plan *plan, const char *const *paths
 	return write_source(writer, paths, count, err);
 }
 
+/* Monitoring files have clocks of their own, so they are read only where there is no profile. */
+static enum kt_status read_all(struct kt_plan *plan, enum kt_status planned,
+			       const char *const *paths, size_t count, struct kt_writer *writer,
+			       const struct kt_listener *listener, struct kt_error *err)
+{
+	bool has_profile = false, has_series = false;
+	for (size_t i = 0; i < plan->inputs.count; i++)
+		has_profile |= plan->inputs.items[i].format != NULL;
+	if (!has_profile && (!planned || planned == KT_INVALID))
+		KT_TRY(kt_import_timeseries(paths, count, writer, listener, &has_series, err));
+	if (has_series)
+		return write_source(writer, paths, count, err);
+	return planned ?: follow_plan(plan, paths, count, writer, listener, err);
+}
+
 enum kt_status kt_import(const char *const *paths, size_t count, struct kt_writer *writer,
 			 const struct kt_listener *listener, struct kt_error *err)
 {
 	KT_AUTO(kt_plan_free) struct kt_plan plan = { 0 };
-	KT_TRY(kt_plan_make(&plan, paths, count, listener, err));
-	return follow_plan(&plan, paths, count, writer, listener, err);
+	enum kt_status planned = kt_plan_make(&plan, paths, count, listener, err);
+	return read_all(&plan, planned, paths, count, writer, listener, err);
 }
 
 /* The capture of an earlier import of the same folder is no input, and may be replaced. */
@@ -137,11 +153,11 @@ enum kt_status kt_import_to(const char *const *paths, size_t count, const char *
 			    struct kt_error *err)
 {
 	KT_AUTO(kt_plan_free) struct kt_plan plan = { 0 };
-	KT_TRY(kt_plan_make(&plan, paths, count, listener, err));
+	enum kt_status planned = kt_plan_make(&plan, paths, count, listener, err);
 	KT_TRY(protect_inputs(&plan, output, overwrite, err));
 	KT_AUTO(kt_writer_drop) struct kt_writer *writer = NULL;
 	KT_TRY(kt_writer_open(output, KT_WRITE_WHOLE, &writer, err));
-	KT_TRY(follow_plan(&plan, paths, count, writer, listener, err));
+	KT_TRY(read_all(&plan, planned, paths, count, writer, listener, err));
 	return kt_writer_finish(writer, err);
 }
 

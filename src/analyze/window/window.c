@@ -259,7 +259,8 @@ static void warn_about_source(const struct work *work, const struct kt_window_me
 		kt_warn(work->listener,
 			"%s: none of its samples, one each %s, lies wholly in the window", source,
 			kt_text_duration((double)axis->interval_ns).text);
-	else if (window->length_ns - least_ns > axis->interval_ns * 3 / 2 + axis->late_ns)
+	else if (axis->interval_ns &&
+		 window->length_ns - least_ns > axis->interval_ns * 3 / 2 + axis->late_ns)
 		kt_warn(work->listener, "%s: covers only part of the window: %.6g s of %.6g s",
 			source, (double)least_ns / KT_SECOND,
 			(double)window->length_ns / KT_SECOND);
@@ -314,7 +315,8 @@ static enum kt_status refuse_empty(const struct kt_window *window, struct kt_err
 /* Each name takes the first metric that has it, unless a later one is not a mean of ratios. */
 static enum kt_status add_headlines(struct kt_window *window, struct kt_error *err)
 {
-	for (size_t i = 0; kt_headlines[i].name; i++) {
+	uint32_t last_axes[KT_HEADLINES] = { 0 };
+	for (size_t i = 0; i < KT_HEADLINES; i++) {
 		struct kt_window_headline headline = { kt_headlines[i].name, kt_headlines[i].unit };
 		KT_TRY(kt_vec_push(&window->headlines, headline, err));
 	}
@@ -324,11 +326,18 @@ static enum kt_status add_headlines(struct kt_window *window, struct kt_error *e
 		if (meaning.headline < 0 || !metric->samples)
 			continue;
 		struct kt_window_headline *headline = &window->headlines.items[meaning.headline];
-		if (!headline->metric || (headline->metric->method == KT_WINDOW_MEAN_OF_RATIOS &&
-					  metric->method != KT_WINDOW_MEAN_OF_RATIOS)) {
+		if (meaning.per_gpu && headline->metric) {
+			if (metric->series->axis != last_axes[meaning.headline])
+				headline->value +=
+					(metric->mean - headline->value) / (double)++headline->gpus;
+		} else if (!headline->metric ||
+			   (headline->metric->method == KT_WINDOW_MEAN_OF_RATIOS &&
+			    metric->method != KT_WINDOW_MEAN_OF_RATIOS)) {
 			headline->metric = metric;
 			headline->value = metric->mean * meaning.scale + meaning.offset;
+			headline->gpus = meaning.per_gpu;
 		}
+		last_axes[meaning.headline] = metric->series->axis;
 	}
 	size_t kept = 0;
 	for (size_t i = 0; i < window->headlines.count; i++)
@@ -396,6 +405,12 @@ void kt_window_profile(const struct kt_window *window, const struct kt_window_me
 		double place = (passed_ns + (double)(middle_ns - span->start_ns)) /
 			       (double)KT_MAX(window->length_ns, 1) * (double)count;
 		size_t part = (size_t)KT_CLAMP(place, 0, (double)count - 1);
+		/* A sample may be longer than a part. */
+		if (part == current + 2 && row &&
+		    kt_window_holds(window, metric->series, row - 1) &&
+		    axis->times_ns.items[row] - axis->lengths_ns.items[row] <=
+			    axis->times_ns.items[row - 1])
+			means[part - 1] = means[current];
 		if (part != current)
 			sum = samples = 0;
 		current = part;

@@ -42,6 +42,8 @@ struct kt_window_headline {
 	const char *name, *unit;
 	double value;
 	const struct kt_window_metric *metric;
+	size_t gpus; /* the value is the mean over these, of which `metric` is the first; may be 0
+		      */
 };
 
 struct kt_window { /* zeroed is empty */

@@ -1,0 +1,7 @@
+/* Samples the machine, the program and the GPUs into `metrics` while a recording runs. */
+#pragma once
+
+#include "collect/session.h"
+
+KT_MUST_CHECK enum kt_status kt_monitor_add(struct kt_session *session, int64_t interval_ns,
+					    struct kt_error *err);
