@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "cli/command.h"
 #include "cli/console.h"
+#include "cli/inputs.h"
 #include "import/import.h"
 
 static const struct kt_option options[] = {
@@ -126,18 +127,6 @@ static int64_t time_of(struct moment moment, const struct kt_capture *capture)
 	return moment.ns + (start_ns != KT_NULL ? start_ns : kt_export_first_ns(capture));
 }
 
-static enum kt_status protect_inputs(const struct kt_arguments *arguments, const char *path,
-				     struct kt_error *err)
-{
-	struct stat output, input;
-	for (int i = 0; i < arguments->operand_count && stat(path, &output) == 0; i++)
-		if (stat(arguments->operands[i], &input) == 0 && input.st_dev == output.st_dev &&
-		    input.st_ino == output.st_ino)
-			return kt_fail(err, KT_USAGE, "%s is an input, so it cannot be the output",
-				       path);
-	return KT_OK;
-}
-
 static enum kt_status run(struct kt_arguments *arguments, struct kt_error *err)
 {
 	struct kt_export job = {
@@ -157,7 +146,7 @@ static enum kt_status run(struct kt_arguments *arguments, struct kt_error *err)
 	KT_TRY(parse_moment(arguments, "from", &from, err));
 	KT_TRY(parse_moment(arguments, "to", &to, err));
 	KT_TRY(kt_arguments_int(arguments, "pid", 0, INT64_MAX, &job.selection.pid, err));
-	KT_TRY(protect_inputs(arguments, job.path, err));
+	KT_TRY(kt_inputs_protect(arguments, job.path, err));
 
 	KT_AUTO(kt_capture_drop) struct kt_capture *capture = NULL;
 	KT_TRY(kt_open_any((const char *const *)arguments->operands,

@@ -15,6 +15,12 @@ KT_MUST_CHECK enum kt_status kt_inputs_open(const struct kt_arguments *arguments
 					    struct kt_inputs *inputs, struct kt_capture **capture,
 					    struct kt_error *err);
 
+#define KT_HTML_OPTION                                                                              \
+	{                                                                                           \
+		"html", 0, "OUT",                                                                   \
+			"write one self-contained page with plots, and print only if --format asks" \
+	}
+
 /* Fails if writing `output` would destroy an input. */
 KT_MUST_CHECK enum kt_status kt_inputs_protect(const struct kt_arguments *arguments,
 					       const char *output, struct kt_error *err);

@@ -39,8 +39,7 @@ static enum kt_status run(struct kt_arguments *arguments, struct kt_error *err)
 static const struct kt_option options[] = {
 	KT_FORMAT_OPTION,
 	{ "all", 'a', NULL, "print every row, rather than one screen (CSV and JSON always do)" },
-	{ "html", 0, "OUT",
-	  "write one self-contained page with plots, and print only if --format asks" },
+	KT_HTML_OPTION,
 	{ 0 },
 };
 

@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "cli/console.h"
+#include "cli/inputs.h"
 
 static const struct kt_option window_options[] = {
 	{ "marker", 0, "NAME", "the spans of this marker in a capture" },
@@ -31,6 +32,7 @@ static const struct kt_option axis_options[] = {
 
 static const struct kt_option output_options[] = {
 	KT_FORMAT_OPTION,
+	KT_HTML_OPTION,
 	{ "perfpub", 0, "[DIR]",
 	  "also write overall-metrics.csv and *.sampled.csv (default DIR: the input folder)" },
 	{ "dir", 0, "DIR", "an input folder, as PerfPub takes it" },
@@ -202,6 +204,9 @@ static enum kt_status write_perfpub(const struct job *job, struct kt_error *err)
 
 static enum kt_status work(struct job *job, enum kt_format format, struct kt_error *err)
 {
+	const char *html = kt_arguments_text(job->arguments, "html", NULL);
+	if (html)
+		KT_TRY(kt_inputs_protect(job->arguments, html, err));
 	KT_TRY(read_inputs(job, err));
 	for (size_t i = 0; i < job->results.count; i++) {
 		enum kt_status status = compute(job, &job->results.items[i], err);
@@ -212,6 +217,10 @@ static enum kt_status work(struct job *job, enum kt_format format, struct kt_err
 	}
 	if (kt_arguments_has(job->arguments, "perfpub"))
 		KT_TRY(write_perfpub(job, err));
+	if (html)
+		KT_TRY(kt_window_save_html(job->results.items, job->results.count, html, err));
+	if (html && !kt_arguments_has(job->arguments, "format"))
+		return KT_OK;
 	return kt_window_print(job->results.items, job->results.count, format, err);
 }
 

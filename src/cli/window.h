@@ -20,6 +20,11 @@ struct kt_window_result {
 KT_MUST_CHECK enum kt_status kt_window_print(const struct kt_window_result *results, size_t count,
 					     enum kt_format format, struct kt_error *err);
 
+/* One self-contained page, with a plot of each series. */
+KT_MUST_CHECK enum kt_status kt_window_save_html(const struct kt_window_result *results,
+						 size_t count, const char *path,
+						 struct kt_error *err);
+
 /* Writes PerfPub's overall-metrics.csv and *.sampled.csv into a folder, which it makes if need be.
  */
 KT_MUST_CHECK enum kt_status kt_window_write_perfpub(const struct kt_window_result *result,

@@ -3,6 +3,8 @@
 
 #include "base/text.h"
 #include "cli/window.h"
+#include "view/page.h"
+#include "view/series.h"
 
 enum { SPARK_WIDTH = 20, MOST_NAME_WIDTH = 56, MOST_RESULTS_SHOWN = 8 };
 
@@ -99,6 +101,22 @@ static enum kt_status print_json(const struct kt_window_result *results, size_t 
 	if (count > 1)
 		kt_json_array_end(&json);
 	return KT_OK;
+}
+
+enum kt_status kt_window_save_html(const struct kt_window_result *results, size_t count,
+				   const char *path, struct kt_error *err)
+{
+	KT_AUTO(kt_page_free) struct kt_page page = { 0 };
+	KT_TRY(kt_page_begin(&page, "window", err));
+	kt_json_array(&page.json, "results");
+	for (size_t i = 0; i < count; i++)
+		json_result(&page.json, &results[i]);
+	kt_json_array_end(&page.json);
+	kt_json_array(&page.json, "plots");
+	for (size_t i = 0; i < count; i++)
+		kt_series_write_plots(&results[i].window, &page.json);
+	kt_json_array_end(&page.json);
+	return kt_page_save(&page, path, err);
 }
 
 static enum kt_status print_csv(const struct kt_window_result *results, size_t count,

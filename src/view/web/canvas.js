@@ -66,7 +66,8 @@ export function prepare(canvas) {
   pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
   pen.clearRect(0, 0, canvas.clientWidth, canvas.clientHeight);
   pen.font = `11px ${theme.family}`;
-  pen.textBaseline = "middle";
+  // Without ligatures, which some fonts use to turn "128x8" into "128×8".
+  Object.assign(pen, { textBaseline: "middle", textRendering: "optimizeSpeed" });
   return pen;
 }
 

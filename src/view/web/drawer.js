@@ -65,7 +65,7 @@ export class Drawer {
     strip.setPointerCapture(down.pointerId);
     strip.onpointermove = (move) => {
       element.classList.remove("shut");
-      element.style.height = `${height + down.clientY - move.clientY}px`;
+      element.style.flex = `0 0 ${height + down.clientY - move.clientY}px`;
     };
     strip.onlostpointercapture = () => (strip.onpointermove = null);
   }

@@ -127,9 +127,6 @@ function paintReadings(pen, view, { content }, row, top) {
   line.lineTo(view.xOf(readings[0]), bottom);
   pen.globalAlpha = 0.2;
   pen.fill(line);
-  pen.globalAlpha = 1;
-  pen.fillStyle = theme.muted;
-  pen.fillText(number(ceiling), GUTTER + 5, top + 9);
 }
 
 /**

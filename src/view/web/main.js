@@ -3,6 +3,7 @@
 import { button, make } from "./dom.js";
 import { showReport } from "./report.js";
 import { Viewer } from "./viewer.js";
+import { showWindow } from "./window.js";
 
 const failure = make("div", "failure");
 failure.setAttribute("role", "alert");
@@ -22,4 +23,5 @@ addEventListener("unhandledrejection", (event) => {
 /** @type {PageData} */
 const data = JSON.parse(/** @type {HTMLScriptElement} */ (document.getElementById("data")).text);
 if (data.kind === "viewer") new Viewer().followOutline();
-else showReport(data);
+else if (data.kind === "report") showReport(data);
+else showWindow(data);

@@ -1,7 +1,7 @@
 // Paints the timeline around its lanes: the ruler, labels, arrows, marks and the selection.
 
 import { fillBox, prepare, theme, writeFitted } from "./canvas.js";
-import { duration, moment, printable } from "./format.js";
+import { duration, moment, number, printable } from "./format.js";
 import { paintLane } from "./lanes.js";
 import { GUTTER, ticks } from "./viewport.js";
 
@@ -39,7 +39,12 @@ function paintLabels(pen, timeline) {
     const top = timeline.yOf(row);
     const middle = top + row.height / 2 + 0.5;
     if (row.lane) {
-      const lift = row.aside && row.height > 30 ? 7 : 0;
+      const picture = timeline.pictures.get(row.lane.id);
+      const { low, high } = picture ? picture.content : { low: undefined, high: undefined };
+      const range =
+        low === undefined || high === undefined ? "" : `${number(low)} to ${number(high)} `;
+      const aside = range + row.aside;
+      const lift = aside && row.height > 30 ? 7 : 0;
       pen.fillStyle = theme.text;
       writeFitted(
         pen,
@@ -49,7 +54,7 @@ function paintLabels(pen, timeline) {
         GUTTER - 36
       );
       pen.fillStyle = theme.muted;
-      if (lift) writeFitted(pen, row.aside, 28, middle + lift, GUTTER - 36);
+      if (lift) writeFitted(pen, aside, 28, middle + lift, GUTTER - 36);
       continue;
     }
     pen.fillStyle = theme.panel;
@@ -124,7 +129,7 @@ function paintArrows(pen, timeline) {
 }
 
 /**
- * Shades a span, and writes its label and length on the ruler.
+ * Brackets a mark, or shades an area, and writes its label and length on the ruler.
  * @param {Pen} pen
  * @param {Timeline} timeline
  * @param {Span & { label?: string, top?: number, bottom?: number }} band
@@ -137,9 +142,10 @@ function paintBand(pen, timeline, { from, to, label, top = 0, bottom = 1e7 }, co
   if (right < left) return;
   const y = Math.max(timeline.yOf({ top }), RULER_HEIGHT);
   pen.fillStyle = colour;
-  pen.globalAlpha = label ? 0.05 : 0.18;
-  pen.fillRect(left, y, right - left, Math.max(timeline.yOf({ top: bottom }) - y, 0));
+  pen.globalAlpha = 0.18;
+  if (!label) pen.fillRect(left, y, right - left, Math.max(timeline.yOf({ top: bottom }) - y, 0));
   pen.globalAlpha = 0.8;
+  pen.fillRect(left, RULER_HEIGHT - 2, right - left, 2);
   pen.fillRect(left, 4, 1, timeline.canvas.clientHeight);
   pen.fillRect(right, 4, 1, timeline.canvas.clientHeight);
   pen.globalAlpha = 1;

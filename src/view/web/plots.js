@@ -11,7 +11,7 @@ export const CAUSE_COLOURS = {
   busy: "#4cc9a4",
   launch: "#f5a25d",
   copy: "#6fb5f7",
-  sync: "#f27d98",
+  synchronisation: "#f27d98",
   communication: "#b893f5",
   allocation: "#e8cf62",
   host: "#8c9cf7",
@@ -20,7 +20,27 @@ export const CAUSE_COLOURS = {
 };
 
 /**
- * A box that holds a plot. It is drawn once it is in the document, and freed after it has left.
+ * @param {HTMLCanvasElement} canvas
+ * @param {object} configuration
+ */
+function draw(canvas, configuration) {
+  for (const chart of Object.values(Chart.instances)) {
+    if (!chart.canvas.isConnected) chart.destroy();
+  }
+  Chart.defaults.set({
+    color: theme.muted,
+    borderColor: theme.line,
+    font: { family: theme.family, size: 11 },
+    animation: false,
+    maintainAspectRatio: false,
+    plugins: { legend: { display: false } },
+  });
+  new Chart(canvas, configuration);
+}
+
+/**
+ * A box that holds a plot. It is drawn once it is near the screen, since a page may have thousands,
+ * and freed after it has left the document.
  * @param {string} classes
  * @param {string} description for those who cannot see it
  * @param {object} configuration Chart.js's, without what all plots share
@@ -30,21 +50,14 @@ export function plot(classes, description, configuration) {
   canvas.setAttribute("role", "img");
   canvas.setAttribute("aria-label", description);
   const box = make("div", `plot ${classes}`, canvas);
-  const watcher = new ResizeObserver(() => {
-    if (!box.clientWidth) return;
-    watcher.disconnect();
-    for (const chart of Object.values(Chart.instances)) {
-      if (!chart.canvas.isConnected) chart.destroy();
-    }
-    Object.assign(Chart.defaults, {
-      color: theme.muted,
-      borderColor: theme.line,
-      animation: false,
-      maintainAspectRatio: false,
-    });
-    Chart.defaults.font.family = theme.family;
-    new Chart(canvas, configuration);
-  });
+  const watcher = new IntersectionObserver(
+    (entries) => {
+      if (!entries.some((entry) => entry.isIntersecting)) return;
+      watcher.disconnect();
+      draw(canvas, configuration);
+    },
+    { rootMargin: "2000px" }
+  );
   watcher.observe(box);
   return box;
 }

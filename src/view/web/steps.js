@@ -33,7 +33,7 @@ export function stepsPanel(steps, reveal) {
         y: { stacked: true, grid: { display: false } },
       },
       plugins: {
-        legend: { position: "bottom", labels: { boxWidth: 10, boxHeight: 10 } },
+        legend: { display: true, position: "bottom", labels: { boxWidth: 10, boxHeight: 10 } },
         tooltip: {
           callbacks: { label: (/** @type {{ raw: number }} */ item) => duration(item.raw) },
         },

@@ -87,7 +87,7 @@ export class Timeline {
     this.rows = this.outline ? arrange(this.outline, this.folded) : [];
     this.rowsByLane = new Map(this.rows.map((row) => [row.lane ? row.lane.id : row.group, row]));
     const last = this.rows[this.rows.length - 1];
-    this.extent.style.height = `${RULER_HEIGHT + (last ? last.top + last.height + 8 : 40)}px`;
+    this.extent.style.height = `${RULER_HEIGHT + (last ? last.top + last.height + 16 : 40)}px`;
     this.resize();
   }
 

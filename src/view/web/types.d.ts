@@ -192,7 +192,37 @@ interface ReportData {
   frames: Frame[];
 }
 
-type PageData = { kind: "viewer" } | ReportData;
+interface WindowMetric {
+  file: string;
+  name: string;
+  unit: string;
+  mean: Maybe<number>;
+  min: Maybe<number>;
+  p50: Maybe<number>;
+  p95: Maybe<number>;
+  max: Maybe<number>;
+  samples: number;
+  missing: number;
+}
+
+/** As `kerntap window --format json` prints it. Times are seconds into the run. */
+interface WindowResult {
+  input: string;
+  window: { source: string; seconds: number; run_seconds: number; spans: Span[]; notes: string[] };
+  benchmark: Record<string, string>;
+  headline: Record<string, Maybe<number>>;
+  metrics: WindowMetric[];
+  warnings: string[];
+}
+
+interface WindowData {
+  kind: "window";
+  results: WindowResult[];
+  /** By result and metric: time and value, in turn. */
+  plots: Maybe<number>[][][];
+}
+
+type PageData = { kind: "viewer" } | ReportData | WindowData;
 
 /** Goes to a place of the summary on the timeline, and labels it. */
 type Reveal = (place: Place, label: string) => void;
@@ -200,12 +230,7 @@ type Reveal = (place: Place, label: string) => void;
 // The part of Chart.js that the pages use; Debian's package has no declarations.
 declare class Chart {
   constructor(canvas: HTMLCanvasElement, configuration: object);
-  static defaults: {
-    color: string;
-    borderColor: string;
-    font: { family: string };
-    animation: boolean;
-  };
+  static defaults: { set(values: object): void };
   static instances: Record<string, Chart>;
   canvas: HTMLCanvasElement;
   ctx: CanvasRenderingContext2D;

@@ -1,4 +1,4 @@
-// The page of `kerntap view`. The timeline comes first; the summary, which reads every row, follows.
+// The page of `kerntap view`. The timeline comes first, then the summary, which reads every row.
 
 import { ask, latestOnly } from "./client.js";
 import { button, fill, make, note } from "./dom.js";
