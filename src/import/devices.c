@@ -6,7 +6,7 @@
 
 enum { MOST_DEVICES = 1 << 14, MOST_PROPERTIES = 1 << 20 };
 
-static enum kt_status find_run_device(struct kt_importer *importer, int64_t device,
+enum kt_status kt_devices_find(struct kt_importer *importer, int64_t device,
 				      struct kt_run_device **out, struct kt_error *err)
 {
 	struct kt_run *run = &importer->run;
@@ -31,7 +31,7 @@ enum kt_status kt_importer_device(struct kt_importer *importer, int64_t device,
 				  struct kt_device **row, struct kt_error *err)
 {
 	struct kt_run_device *found;
-	KT_TRY(find_run_device(importer, device, &found, err));
+	KT_TRY(kt_devices_find(importer, device, &found, err));
 	*row = &found->row;
 	return KT_OK;
 }
@@ -74,8 +74,9 @@ enum kt_status kt_importer_device_property(struct kt_importer *importer, int64_t
 	KT_TRY(kt_writer_text(importer->writer, value, &property.value, err));
 	KT_TRY(kt_vec_push(&importer->run.properties, property, err));
 
-	struct kt_device *row;
-	KT_TRY(kt_importer_device(importer, device, &row, err));
+	struct kt_run_device *found;
+	KT_TRY(kt_devices_find(importer, device, &found, err));
+	struct kt_device *row = &found->row;
 	if (is_one_of(name, "Name") && *value) {
 		if (strncmp(value, "gfx", 3) == 0)
 			row->architecture = property.value;
@@ -84,6 +85,14 @@ enum kt_status kt_importer_device_property(struct kt_importer *importer, int64_t
 	}
 	int64_t number = 0; /* 0 is how these sources say that they do not know */
 	bool is_number = kt_number_plain(value, strlen(value), &number) && number;
+	if (is_one_of(name, "computeMajor"))
+		found->major = number;
+	else if (is_one_of(name, "computeMinor"))
+		found->minor = number;
+	else if (is_one_of(name, "Max_Waves_Per_Cu|maxWarpsPerSm"))
+		found->warps_per_unit = number;
+	else if (is_number && is_one_of(name, "clockRate"))
+		row->clock_khz = number / 1000;
 	for (size_t i = 0; i < KT_COUNT(meanings); i++)
 		if ((meanings[i].factor ? is_number : *value) && is_one_of(name, meanings[i].names))
 			((int64_t *)row)[meanings[i].column] =
@@ -107,7 +116,7 @@ static bool is_same(const struct kt_importer *importer, const struct kt_capture_
 	return known->own_number == row->device && may_agree(known->host, importer->run.host) &&
 	       may_agree(known->row.backend, row->backend) &&
 	       may_agree(known->row.name, row->name) &&
-	       (!used || may_agree(known->rank, importer->run.rank));
+	       (!used || known->rank == KT_NULL || known->rank == importer->run.rank);
 }
 
 /* A device keeps its own number unless another has it. */
@@ -132,8 +141,7 @@ static enum kt_status place_device(struct kt_importer *importer, struct kt_run_d
 	}
 	struct kt_capture_device *known = &importer->devices.items[place];
 	known->run = importer->runs;
-	if (used)
-		known->rank = importer->run.rank;
+	
 	device->place = (int64_t)place;
 	return KT_OK;
 }
@@ -144,11 +152,25 @@ enum kt_status kt_devices_translate(struct kt_importer *importer, int64_t *devic
 	if (*device == KT_NULL)
 		return KT_OK;
 	struct kt_run_device *found;
-	KT_TRY(find_run_device(importer, *device, &found, err));
+	KT_TRY(kt_devices_find(importer, *device, &found, err));
 	if (found->place == KT_NULL)
 		KT_TRY(place_device(importer, found, true, err));
 	*device = importer->devices.items[found->place].row.device;
 	return KT_OK;
+}
+
+/* Fills the columns that take two properties. */
+static enum kt_status derive_columns(struct kt_importer *importer, struct kt_run_device *device, struct kt_error *err)
+{
+	struct kt_device *row = &device->row;
+	if (row->threads_per_unit == KT_NULL && device->warps_per_unit && row->warp_size != KT_NULL)
+		row->threads_per_unit = device->warps_per_unit * row->warp_size;
+	const char *backend = kt_writer_text_of(importer->writer, row->backend);
+	if (row->architecture != KT_NULL || !device->major || !backend || strcmp(backend, "cuda") != 0)
+		return KT_OK;
+	char name[48];
+	snprintf(name, sizeof name, "sm_%lld%lld", (long long)device->major, (long long)device->minor);
+	return kt_writer_text(importer->writer, name, &row->architecture, err);
 }
 
 enum kt_status kt_devices_end_run(struct kt_importer *importer, struct kt_error *err)
@@ -156,8 +178,11 @@ enum kt_status kt_devices_end_run(struct kt_importer *importer, struct kt_error 
 	struct kt_run *run = &importer->run;
 	for (size_t i = 0; i < run->devices.count; i++) {
 		struct kt_run_device *device = &run->devices.items[i];
+		KT_TRY(derive_columns(importer, device, err));
 		if (device->place == KT_NULL)
 			KT_TRY(place_device(importer, device, false, err));
+		else if (run->rank != KT_NULL)
+			importer->devices.items[device->place].rank = run->rank;
 		int64_t *known = (int64_t *)&importer->devices.items[device->place].row;
 		for (size_t column = 0; column < kt_schema[KT_TABLE_devices].column_count; column++)
 			if (known[column] == KT_NULL)
@@ -166,7 +191,7 @@ enum kt_status kt_devices_end_run(struct kt_importer *importer, struct kt_error 
 	for (size_t i = 0; i < run->properties.count; i++) {
 		struct kt_device_property property = run->properties.items[i];
 		struct kt_run_device *device;
-		KT_TRY(find_run_device(importer, property.device, &device, err));
+		KT_TRY(kt_devices_find(importer, property.device, &device, err));
 		struct kt_capture_device *known = &importer->devices.items[device->place];
 		if (known->described_by && known->described_by != importer->runs)
 			continue;

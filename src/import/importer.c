@@ -46,6 +46,7 @@ void kt_importer_free(struct kt_importer *importer)
 	kt_map_free(&importer->pids);
 	kt_vec_free(&importer->devices);
 	kt_map_free(&importer->meta_places);
+	kt_map_free(&importer->counter_units);
 	kt_vec_free(&importer->meta);
 	kt_pool_free(&importer->loss_keys);
 	kt_vec_free(&importer->losses);
@@ -85,7 +86,7 @@ enum kt_status kt_importer_process(struct kt_importer *importer, int64_t pid,
 	return KT_OK;
 }
 
-enum kt_status kt_importer_thread(struct kt_importer *importer, int64_t pid, int64_t tid,
+static enum kt_status find_thread(struct kt_importer *importer, int64_t pid, int64_t tid,
 				  struct kt_thread **row, struct kt_error *err)
 {
 	struct kt_run *run = &importer->run;
@@ -139,7 +140,7 @@ enum kt_status kt_importer_translate(struct kt_importer *importer, enum kt_table
 		*pid = guess_pid(importer, tid);
 	if (tid != KT_NULL) {
 		struct kt_thread *thread;
-		KT_TRY(kt_importer_thread(importer, *pid, tid, &thread, err));
+		KT_TRY(find_thread(importer, *pid, tid, &thread, err));
 		*pid = thread->pid;
 	} else if (*pid != KT_NULL) {
 		struct kt_process *process;
@@ -149,9 +150,53 @@ enum kt_status kt_importer_translate(struct kt_importer *importer, enum kt_table
 	return KT_OK;
 }
 
-enum kt_status kt_importer_add(struct kt_importer *importer, enum kt_table table, void *row,
-			       struct kt_error *err)
+/* Copies the cells that are known, but for the one that identifies the row. */
+static void fill_in(enum kt_table table, void *into, const void *from, size_t id_column)
 {
+	for (size_t i = 0; i < kt_schema[table].column_count; i++)
+		if (i != id_column && ((const int64_t *)from)[i] != KT_NULL)
+			((int64_t *)into)[i] = ((const int64_t *)from)[i];
+}
+
+static enum kt_status describe(struct kt_importer *importer, enum kt_table table, const void *row, struct kt_error *err)
+{
+	const struct kt_process *process = row;
+	const struct kt_thread *thread = row;
+	const struct kt_device *device = row;
+	const struct kt_device_property *property = row;
+	if (table == KT_TABLE_processes && process->pid != KT_NULL) {
+		struct kt_process *known;
+		KT_TRY(kt_importer_process(importer, process->pid, &known, err));
+		fill_in(table, known, row, KT_COLUMN(process, pid));
+	} else if (table == KT_TABLE_threads) {
+		struct kt_thread *known;
+		KT_TRY(find_thread(importer, thread->pid, thread->tid, &known, err));
+		fill_in(table, known, row, KT_COLUMN(thread, pid));
+	} else if (table == KT_TABLE_devices && device->device != KT_NULL) {
+		struct kt_device *known;
+		KT_TRY(kt_importer_device(importer, device->device, &known, err));
+		fill_in(table, known, row, KT_COLUMN(device, device));
+	} else if (table == KT_TABLE_device_properties && property->device != KT_NULL && property->name != KT_NULL && property->value != KT_NULL) {
+		return kt_importer_device_property(importer, property->device, kt_writer_text_of(importer->writer, property->name), kt_writer_text_of(importer->writer, property->value), err);
+	}
+	return KT_OK;
+}
+
+void kt_importer_name(struct kt_importer *importer, int64_t pid, int64_t tid, int64_t name)
+{
+	struct kt_run *run = &importer->run;
+	const uint64_t *process = kt_map_find(&run->process_places, (uint64_t)pid);
+	uint32_t thread;
+	if (tid == KT_NULL && process)
+		run->processes.items[*process].command = name;
+	else if (kt_pool_find(&run->thread_keys, (int64_t[]){ pid, tid }, 2 * sizeof pid, &thread))
+		run->threads.items[thread].name = name;
+}
+
+enum kt_status kt_importer_add(struct kt_importer *importer, enum kt_table table, void *row, struct kt_error *err)
+{
+	if (table == KT_TABLE_processes || table == KT_TABLE_threads || table == KT_TABLE_devices || table == KT_TABLE_device_properties)
+		return describe(importer, table, row, err);
 	KT_TRY(kt_importer_translate(importer, table, row, err));
 	if (table == KT_TABLE_kernels)
 		KT_TRY(kt_counters_mark(&importer->run.counters, row, err));
@@ -161,7 +206,8 @@ enum kt_status kt_importer_add(struct kt_importer *importer, enum kt_table table
 enum kt_status kt_importer_add_region(struct kt_importer *importer, struct kt_region *region,
 				      struct kt_error *err)
 {
-	region->id = importer->next_region_id++;
+	if (region->id == KT_NULL)
+		region->id = importer->next_region_id++;
 	KT_TRY(kt_importer_translate(importer, KT_TABLE_regions, region, err));
 	return kt_nesting_add(&importer->run.nesting, region, err);
 }
@@ -242,6 +288,26 @@ enum kt_status kt_importer_meta_int(struct kt_importer *importer, const char *na
 	char digits[24];
 	snprintf(digits, sizeof digits, "%lld", (long long)value);
 	return kt_importer_meta(importer, name, value == KT_NULL ? NULL : digits, err);
+}
+
+enum kt_status kt_importer_host(struct kt_importer *importer, const char *name, struct kt_error *err)
+{
+	if (!name || !*name)
+		return KT_OK;
+	KT_TRY(kt_writer_text(importer->writer, name, &importer->run.host, err));
+	return kt_importer_meta(importer, "host", name, err);
+}
+
+enum kt_status kt_importer_describe_counter(struct kt_importer *importer, int64_t name, int64_t unit, int64_t description, struct kt_error *err)
+{
+	if (kt_map_find(&importer->counter_units, (uint64_t)name))
+		return KT_OK;
+	KT_TRY(kt_map_put(&importer->counter_units, (uint64_t)name, (uint64_t)unit, err));
+	struct kt_counter_info row = kt_counter_info_null;
+	row.name = name;
+	row.unit = unit;
+	row.description = description;
+	return kt_writer_add(importer->writer, KT_TABLE_counter_info, &row, err);
 }
 
 enum kt_status kt_importer_lose(struct kt_importer *importer, const char *kind, int64_t count,

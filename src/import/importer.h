@@ -29,6 +29,7 @@ struct kt_importer_input {
 struct kt_run_device {
 	struct kt_device row;
 	int64_t place; /* among the capture's devices; KT_NULL until a row has used it */
+	int64_t major, minor, warps_per_unit; /* 0 if not known */
 };
 
 struct kt_run {
@@ -80,6 +81,7 @@ struct kt_importer {
 	size_t argument_bytes;
 	struct kt_map meta_places; /* a name -> its place below */
 	KT_VEC(struct kt_import_meta) meta;
+	struct kt_map counter_units; /* a name in `counter_info` -> its unit */
 	struct kt_pool loss_keys;
 	KT_VEC(struct kt_import_loss) losses;
 	struct kt_id_columns {
@@ -99,10 +101,10 @@ KT_MUST_CHECK enum kt_status kt_importer_finish(struct kt_importer *importer, st
 KT_MUST_CHECK enum kt_status kt_importer_translate(struct kt_importer *importer,
 						   enum kt_table table, void *row,
 						   struct kt_error *err);
-/* Translates a row, which the caller must not use again, and writes it. */
+/* Translates a row and writes it. One that describes a process, thread or device adds to what is known of that, which is written last. */
 KT_MUST_CHECK enum kt_status kt_importer_add(struct kt_importer *importer, enum kt_table table,
 					     void *row, struct kt_error *err);
-/* Gives the region its id, for kt_importer_add_argument, and later its depth. */
+/* Gives the region its depth, and an id unless it has taken `next_region_id` for its arguments. */
 KT_MUST_CHECK enum kt_status kt_importer_add_region(struct kt_importer *importer,
 						    struct kt_region *region, struct kt_error *err);
 KT_MUST_CHECK enum kt_status kt_importer_add_argument(struct kt_importer *importer,
@@ -112,15 +114,16 @@ KT_MUST_CHECK enum kt_status kt_importer_add_argument(struct kt_importer *import
 /* Each gives a row to fill in, all but its ids, until the importer is next called. */
 KT_MUST_CHECK enum kt_status kt_importer_process(struct kt_importer *importer, int64_t pid,
 						 struct kt_process **row, struct kt_error *err);
-KT_MUST_CHECK enum kt_status kt_importer_thread(struct kt_importer *importer, int64_t pid,
-						int64_t tid, struct kt_thread **row,
-						struct kt_error *err);
+
 KT_MUST_CHECK enum kt_status kt_importer_device(struct kt_importer *importer, int64_t device,
 						struct kt_device **row, struct kt_error *err);
+/* Names a thread, or with no tid a process, if it has rows. `name` is a text. */
+void kt_importer_name(struct kt_importer *importer, int64_t pid, int64_t tid, int64_t name);
 /* Keeps a property under the source's name, and in `devices` too if a column there is for it. */
 KT_MUST_CHECK enum kt_status kt_importer_device_property(struct kt_importer *importer,
 							 int64_t device, const char *name,
 							 const char *value, struct kt_error *err);
+KT_MUST_CHECK enum kt_status kt_devices_find(struct kt_importer *importer, int64_t device, struct kt_run_device **out, struct kt_error *err);
 /* Changes a run's device number to the capture's. */
 KT_MUST_CHECK enum kt_status kt_devices_translate(struct kt_importer *importer, int64_t *device,
 						  struct kt_error *err);
@@ -131,6 +134,11 @@ KT_MUST_CHECK enum kt_status kt_importer_meta(struct kt_importer *importer, cons
 					      const char *value, struct kt_error *err);
 KT_MUST_CHECK enum kt_status kt_importer_meta_int(struct kt_importer *importer, const char *name,
 						  int64_t value, struct kt_error *err);
+
+/* Names the run's machine; an empty name does nothing. */
+KT_MUST_CHECK enum kt_status kt_importer_host(struct kt_importer *importer, const char *name, struct kt_error *err);
+/* Adds a row to `counter_info` unless the name has one. All three are texts. */
+KT_MUST_CHECK enum kt_status kt_importer_describe_counter(struct kt_importer *importer, int64_t name, int64_t unit, int64_t description, struct kt_error *err);
 
 /* Counts `count` things of a `kind`, in the plural, as left out. One warning covers each reason. */
 KT_MUST_CHECK enum kt_status kt_importer_lose(struct kt_importer *importer, const char *kind,

@@ -68,49 +68,23 @@ union any_row {
 #include "capture/expand.h"
 };
 
-/* Rows that describe a process, thread or device go to the importer, which writes them last. */
-static enum kt_status add_description(struct kt_importer *importer, enum kt_table table,
-				      union any_row *row, struct kt_error *err)
-{
-	if (table == KT_TABLE_threads) {
-		struct kt_thread *thread;
-		KT_TRY(kt_importer_thread(importer, row->thread.pid, row->thread.tid, &thread,
-					  err));
-		row->thread.pid = thread->pid;
-		*thread = row->thread;
-	} else if (table == KT_TABLE_processes && row->process.pid != KT_NULL) {
-		struct kt_process *process;
-		KT_TRY(kt_importer_process(importer, row->process.pid, &process, err));
-		row->process.pid = process->pid;
-		*process = row->process;
-		if (importer->run.processes.count == 1) {
-			importer->run.host = process->host;
-			importer->run.rank = process->rank;
-		}
-	} else if (table != KT_TABLE_processes && row->device.device != KT_NULL) {
-		struct kt_device *device;
-		KT_TRY(kt_importer_device(importer, row->device.device, &device, err));
-		if (table == KT_TABLE_device_properties)
-			return kt_vec_push(&importer->run.properties, row->device_property, err);
-		*device = row->device;
-	}
-	return KT_OK;
-}
-
 static enum kt_status add_row(struct merge *merge, enum kt_table table, union any_row *row,
 			      size_t at, struct kt_error *err)
 {
 	struct kt_importer *importer = merge->importer;
 	switch (table) {
 	case KT_TABLE_processes:
-	case KT_TABLE_threads:
-	case KT_TABLE_devices:
-	case KT_TABLE_device_properties:
-		return add_description(importer, table, row, err);
+		if (!importer->run.processes.count) {
+			importer->run.rank = row->process.rank;
+			KT_TRY(kt_importer_host(importer, kt_writer_text_of(importer->writer, row->process.host), err));
+		}
+		break;
 	case KT_TABLE_meta:
 		return kt_importer_meta(importer,
 					kt_writer_text_of(importer->writer, row->meta.name),
 					kt_writer_text_of(importer->writer, row->meta.value), err);
+	case KT_TABLE_counter_info:
+		return kt_importer_describe_counter(importer, row->counter_info.name, row->counter_info.unit, row->counter_info.description, err);
 	case KT_TABLE_counted:
 		for (size_t i = 0; i < merge->values.count; i++)
 			merge->values.items[i] = merge->slot_values.items[i][at];
@@ -173,8 +147,7 @@ static enum kt_status read_capture(struct kt_importer *importer, struct kt_error
 	KT_TRY(kt_capture_open(path, &merge.capture, err));
 	KT_TRY(carry_health(&merge, err));
 	KT_TRY(kt_vec_resize(&merge.texts, kt_capture_text_count(merge.capture), err));
-	KT_TRY(kt_writer_text(importer->writer, kt_capture_meta(merge.capture, "host"),
-			      &importer->run.host, err));
+	KT_TRY(kt_importer_host(importer, kt_capture_meta(merge.capture, "host"), err));
 	KT_TRY(copy_table(&merge, KT_TABLE_processes, err));
 	KT_TRY(copy_table(&merge, KT_TABLE_devices, err));
 	for (int table = 0; table < KT_TABLE_COUNT; table++)

@@ -6,7 +6,7 @@
 
 /* The first that fits is taken. */
 static const struct kt_import_format *const formats[] = {
-	&kt_format_capture,	  &kt_format_long_counters, &kt_format_agents,
+	&kt_format_capture, &kt_format_database, &kt_format_rocprof_json, &kt_format_chrome, &kt_format_ncu,	  &kt_format_long_counters, &kt_format_agents,
 	&kt_format_statistics,	  &kt_format_pc_samples,    &kt_format_copy_trace,
 	&kt_format_memory_trace,  &kt_format_api_trace,	    &kt_format_kernel_trace,
 	&kt_format_wide_counters,

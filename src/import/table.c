@@ -227,6 +227,11 @@ enum kt_status kt_table_require(const struct kt_table_reader *table, const char 
 		(unsigned long long)table->header.row.line, (int)strcspn(names, "|"), names);
 }
 
+void kt_table_allow_ragged(struct kt_table_reader *table)
+{
+	table->options.ragged = true;
+}
+
 void kt_table_allow_stray_quotes(struct kt_table_reader *table, int column)
 {
 	table->stray_column = column;

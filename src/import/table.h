@@ -78,6 +78,9 @@ KT_MUST_CHECK enum kt_status kt_table_require(const struct kt_table_reader *tabl
  */
 void kt_table_allow_stray_quotes(struct kt_table_reader *table, int column);
 
+/* Makes the table `ragged` after all. */
+void kt_table_allow_ragged(struct kt_table_reader *table);
+
 /* The next row, borrowed until the call after; NULL at the end. */
 KT_MUST_CHECK enum kt_status kt_table_next(struct kt_table_reader *table,
 					   const struct kt_table_row **row, struct kt_error *err);
@@ -100,6 +103,9 @@ KT_MUST_CHECK enum kt_status kt_table_scaled(struct kt_table_reader *table, int 
 /* If `unit` is not NULL, text may follow the number, as in "11.64 W"; *unit is that, or "". */
 KT_MUST_CHECK enum kt_status kt_table_real(struct kt_table_reader *table, int column, double *value,
 					   const char **unit, struct kt_error *err);
+
+/* The same with the number times 10^power, which is rounded only once. */
+KT_MUST_CHECK enum kt_status kt_table_real_scaled(struct kt_table_reader *table, int column, int power, double *value, const char **unit, struct kt_error *err);
 
 /* Whether exponent form has robbed a number of its last digits, as in "8.1097E+14". */
 bool kt_table_is_rounded(const struct kt_table_reader *table, int column);

@@ -71,18 +71,21 @@ static char read_both(struct kt_table_cell cell, struct readings *out)
 	return out->point_bytes > out->comma_bytes ? '.' : ',';
 }
 
-static void learn_mark(struct kt_table_reader *table, const struct kt_table_row *row)
+static void learn_mark(struct kt_table_reader *table, const struct kt_table_row *row, int column, char *elsewhere)
 {
 	struct readings readings;
-	for (size_t i = 0; i < row->count && !table->mark; i++)
-		table->mark = read_both(row->cells[i], &readings);
+	if ((size_t)column < row->count)
+		table->mark = read_both(row->cells[column], &readings);
+	for (size_t i = 0; i < row->count && !*elsewhere; i++)
+		*elsewhere = read_both(row->cells[i], &readings);
 }
 
-/* Looks through this row and the next megabyte for a number that shows the mark. */
-static enum kt_status look_ahead(struct kt_table_reader *table, struct kt_error *err)
+/* Looks through this row and the next megabyte for a number that shows the mark. Its own column counts first, since another may hold versions, such as 9.0, in any locale. */
+static enum kt_status look_ahead(struct kt_table_reader *table, int column, struct kt_error *err)
 {
 	table->looked_ahead = true;
-	learn_mark(table, &table->current.row);
+	char elsewhere = 0;
+	learn_mark(table, &table->current.row, column, &elsewhere);
 	struct kt_bytes rest;
 	KT_TRY(kt_source_peek(table->source, 1 << 20, &rest, err));
 	KT_AUTO(kt_record_free) struct kt_record record;
@@ -90,9 +93,10 @@ static enum kt_status look_ahead(struct kt_table_reader *table, struct kt_error 
 	while (rest.size && !table->mark) {
 		struct kt_bytes line = kt_bytes_take_line(&rest, table->terminator);
 		KT_TRY(kt_record_split(&record, line, table->separator, err));
-		if (record.complete && record.row.count >= table->header.row.count)
-			learn_mark(table, &record.row);
+		if (record.complete && record.row.count > 1)
+			learn_mark(table, &record.row, column, &elsewhere);
 	}
+	table->mark = table->mark ?: elsewhere;
 	return KT_OK;
 }
 
@@ -101,7 +105,7 @@ static enum kt_status settle_mark(struct kt_table_reader *table, int column, boo
 				  struct kt_error *err)
 {
 	if (!table->mark && !table->looked_ahead)
-		KT_TRY(look_ahead(table, err));
+		KT_TRY(look_ahead(table, column, err));
 	bool has_point = strchr(cell_at(table, column).text, '.');
 	if (table->mark)
 		*mark = table->mark;
@@ -145,14 +149,14 @@ static enum kt_status read_number(struct kt_table_reader *table, int column, boo
 	return KT_OK;
 }
 
-enum kt_status kt_table_real(struct kt_table_reader *table, int column, double *value,
+enum kt_status kt_table_real_scaled(struct kt_table_reader *table, int column, int power, double *value,
 			     const char **unit, struct kt_error *err)
 {
 	struct kt_table_cell cell = cell_at(table, column);
 	int64_t whole;
 	if (unit)
 		*unit = "";
-	if (kt_number_plain(cell.text, cell.size, &whole)) {
+	if (!power && kt_number_plain(cell.text, cell.size, &whole)) {
 		*value = (double)whole;
 		return KT_OK;
 	}
@@ -166,8 +170,14 @@ enum kt_status kt_table_real(struct kt_table_reader *table, int column, double *
 	}
 	struct kt_number number;
 	KT_TRY(read_number(table, column, false, &number, unit, err));
+	number.exponent += power;
 	*value = kt_number_real(&number);
 	return KT_OK;
+}
+
+enum kt_status kt_table_real(struct kt_table_reader *table, int column, double *value, const char **unit, struct kt_error *err)
+{
+	return kt_table_real_scaled(table, column, 0, value, unit, err);
 }
 
 static bool lacks_digits(const struct kt_number *number)

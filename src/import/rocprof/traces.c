@@ -130,14 +130,14 @@ static enum kt_status add_copy(struct kt_importer *importer, union trace_row *ro
 			       struct kt_error *err)
 {
 	return kt_rocprof_add_copy(importer, &row->copy,
-				   kt_writer_text_of(importer->writer, row->copy.kind), err);
+				    err);
 }
 
 static enum kt_status add_allocation(struct kt_importer *importer, union trace_row *row,
 				     struct kt_error *err)
 {
 	return kt_rocprof_add_allocation(importer, &row->allocation,
-					 kt_writer_text_of(importer->writer, row->allocation.kind),
+					 
 					 err);
 }
 

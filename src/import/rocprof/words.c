@@ -3,8 +3,9 @@
 #include <string.h>
 
 enum kt_status kt_rocprof_add_copy(struct kt_importer *importer, struct kt_copy *row,
-				   const char *direction, struct kt_error *err)
+				   struct kt_error *err)
 {
+	const char *direction = kt_writer_text_of(importer->writer, row->kind) ?: "";
 	static const char *const kinds[] = { "host_to_device", "device_to_host", "device_to_device",
 					     "host_to_host",   "peer_to_peer",	 "memset" };
 	const char *kind = "other";
@@ -17,8 +18,9 @@ enum kt_status kt_rocprof_add_copy(struct kt_importer *importer, struct kt_copy 
 }
 
 enum kt_status kt_rocprof_add_allocation(struct kt_importer *importer, struct kt_allocation *row,
-					 const char *operation, struct kt_error *err)
+					 struct kt_error *err)
 {
+	const char *operation = kt_writer_text_of(importer->writer, row->kind) ?: "";
 	bool frees = strcasestr(operation, "FREE") || strcasestr(operation, "RECLAIM");
 	const char *memory = strcasestr(operation, "SCRATCH") ? "scratch"
 			     : strcasestr(operation, "VMEM") || strcasestr(operation, "VIRTUAL")
@@ -33,7 +35,14 @@ enum kt_status kt_rocprof_add_call(struct kt_importer *importer, struct kt_call 
 				   struct kt_error *err)
 {
 	const char *domain = kt_writer_text_of(importer->writer, row->domain);
-	if (!domain || strncasecmp(domain, "MARKER_CORE", 11) != 0)
+	/* `kerntap export` writes its other kinds of region under their own names. */
+	static const char *const kinds[] = { "function", "operator", "pthread", "lock" };
+	const char *kind = NULL;
+	for (size_t i = 0; domain && i < KT_COUNT(kinds); i++)
+		kind = strcasecmp(domain, kinds[i]) == 0 ? kinds[i] : kind;
+	if (domain && strncasecmp(domain, "MARKER_CORE", 11) == 0)
+		kind = row->start_ns == row->end_ns ? "mark" : "marker";
+	if (!kind)
 		return kt_importer_add(importer, KT_TABLE_calls, row, err);
 	struct kt_region region = kt_region_null;
 	region.name = row->name;
@@ -43,9 +52,13 @@ enum kt_status kt_rocprof_add_call(struct kt_importer *importer, struct kt_call 
 	region.pid = row->pid;
 	region.tid = row->tid;
 	region.correlation_id = row->correlation_id;
-	KT_TRY(kt_writer_text(importer->writer, row->start_ns == row->end_ns ? "mark" : "marker",
-			      &region.kind, err));
+	KT_TRY(kt_writer_text(importer->writer, kind, &region.kind, err));
 	return kt_importer_add_region(importer, &region, err);
+}
+
+enum kt_status kt_rocprof_lose_arguments(struct kt_importer *importer, int64_t count, struct kt_error *err)
+{
+	return kt_importer_lose(importer, "args", count, "a capture has no place for the arguments of API calls", err);
 }
 
 enum kt_status kt_rocprof_set_agent_type(struct kt_importer *importer, int64_t device,

@@ -1,0 +1,306 @@
+#include "import/chrome/trace.h"
+
+struct gpu_row {
+	enum kt_table table;
+	union {
+		struct kt_kernel kernel;
+		struct kt_copy copy;
+	};
+};
+
+const char *kt_kineto_region_kind(const struct kt_node *category)
+{
+	if (KT_TEXT_IS(category, "python_function") || KT_TEXT_IS(category, "function"))
+		return "function";
+	return KT_TEXT_IS(category, "cpu_op") || !strcasecmp(category->text, "Operator") ? "operator"
+											  : "marker";
+}
+
+bool kt_kineto_is_serial(const struct kt_node *argument)
+{
+	return KT_NODE_IS(argument, "Ev Idx") || KT_NODE_IS(argument, "Python id") ||
+	       KT_NODE_IS(argument, "Python parent id") || KT_NODE_IS(argument, "Record function id");
+}
+
+static enum kt_status add_gpu_row(struct kt_importer *importer, struct kt_kineto *kineto,
+				  struct gpu_row *row, struct kt_error *err)
+{
+	*(row->table == KT_TABLE_kernels ? &row->kernel.pid : &row->copy.pid) = kineto->pid;
+	return kt_importer_add(importer, row->table, &row->kernel, err);
+}
+
+static enum kt_status release_early(struct kt_importer *importer, struct kt_kineto *kineto,
+				    struct kt_error *err)
+{
+	struct gpu_row row;
+	for (size_t offset = 0; offset < kineto->early.bytes; offset += sizeof row) {
+		KT_TRY(kt_spool_read(&kineto->early, offset, &row, sizeof row, err));
+		KT_TRY(add_gpu_row(importer, kineto, &row, err));
+	}
+	kt_spool_free(&kineto->early);
+	return KT_OK;
+}
+
+static enum kt_status offer_gpu_row(struct kt_importer *importer, struct kt_kineto *kineto,
+				    struct gpu_row *row, struct kt_error *err)
+{
+	return kineto->pid == KT_NULL ? kt_spool_add(&kineto->early, row, sizeof *row, err)
+				      : add_gpu_row(importer, kineto, row, err);
+}
+
+static enum kt_status learn_pid(struct kt_importer *importer, struct kt_kineto *kineto,
+				const struct kt_chrome_event *event, struct kt_error *err)
+{
+	kineto->pid = kt_node_int(event->pid);
+	return kineto->early.bytes ? release_early(importer, kineto, err) : KT_OK;
+}
+
+static void read_sizes(const struct kt_node *list, int64_t *x, int64_t *y, int64_t *z)
+{
+	if (list->type != KT_NODE_ARRAY || list->span != 4)
+		return;
+	*x = kt_node_int(list + 1);
+	*y = kt_node_int(list + 2);
+	*z = kt_node_int(list + 3);
+}
+
+static int64_t times(int64_t a, int64_t b)
+{
+	return a == KT_NULL || b == KT_NULL ? KT_NULL : a * b;
+}
+
+static enum kt_status read_kernel(struct kt_importer *importer, struct kt_kineto *kineto,
+				  const struct kt_chrome_event *event, struct kt_kernel *row,
+				  struct kt_error *err)
+{
+	*row = kt_kernel_null;
+	row->dispatch_id = ++kineto->dispatches;
+	row->start_ns = event->start_ns;
+	row->end_ns = event->end_ns;
+	row->device = kt_node_int(event->pid);
+	row->queue = kt_node_int(event->tid);
+	KT_EACH_NODE (argument, event->arguments) {
+		if (KT_NODE_IS(argument, "device"))
+			row->device = kt_node_int(argument);
+		else if (KT_NODE_IS(argument, "stream"))
+			row->queue = kt_node_int(argument);
+		else if (KT_NODE_IS(argument, "correlation"))
+			row->correlation_id = kt_node_int(argument);
+		else if (KT_NODE_IS(argument, "registers per thread"))
+			row->registers = kt_node_int(argument);
+		else if (KT_NODE_IS(argument, "shared memory"))
+			row->shared_bytes = kt_node_int(argument);
+		else if (KT_NODE_IS(argument, "graph id"))
+			row->graph_id = kt_node_int(argument) ?: KT_NULL;
+		else if (KT_NODE_IS(argument, "graph node id"))
+			row->graph_node_id = kt_node_int(argument) ?: KT_NULL;
+		else if (KT_NODE_IS(argument, "grid"))
+			read_sizes(argument, &row->global_x, &row->global_y, &row->global_z);
+		else if (KT_NODE_IS(argument, "block"))
+			read_sizes(argument, &row->block_x, &row->block_y, &row->block_z);
+	}
+	row->global_x = times(row->global_x, row->block_x);
+	row->global_y = times(row->global_y, row->block_y);
+	row->global_z = times(row->global_z, row->block_z);
+	return kt_writer_text_sized(importer->writer, event->name->text, event->name->size, &row->name,
+				    err);
+}
+
+static enum kt_status add_kernel(struct kt_importer *importer, struct kt_kineto *kineto,
+				 const struct kt_chrome_event *event, struct kt_error *err)
+{
+	struct gpu_row row = { KT_TABLE_kernels };
+	KT_TRY(read_kernel(importer, kineto, event, &row.kernel, err));
+	return offer_gpu_row(importer, kineto, &row, err);
+}
+
+/* A range of the CUPTI range profiler is a kernel whose arguments are its counters. */
+static enum kt_status add_counter_range(struct kt_importer *importer, struct kt_kineto *kineto,
+					const struct kt_chrome_event *event, struct kt_error *err)
+{
+	struct kt_kernel kernel;
+	KT_TRY(read_kernel(importer, kineto, event, &kernel, err));
+	kernel.pid = kineto->pid;
+	kernel.queue = KT_NULL;
+	KT_TRY(kt_counters_dispatch(importer, &kernel, err));
+	KT_EACH_NODE (argument, event->arguments) {
+		struct kt_slot slot = { .instance = KT_NULL };
+		if (argument->type != KT_NODE_NUMBER || KT_NODE_IS(argument, "External id"))
+			continue;
+		KT_TRY(kt_writer_text(importer->writer, argument->key, &slot.name, err));
+		KT_TRY(kt_counters_value(importer, slot, kt_node_real(argument), err));
+	}
+	return kt_counters_flush(importer, err);
+}
+
+/* Names are such as "Memcpy HtoD (Pageable -> Device)", or "CopyHostToDevice" on older ROCm. */
+static const char *copy_kind(const char *name)
+{
+	static const char *const kinds[][2] = {
+		{ "Memset", "memset" },
+		{ "HtoD", "host_to_device" },
+		{ "DtoH", "device_to_host" },
+		{ "DtoD", "device_to_device" },
+		{ "HtoH", "host_to_host" },
+		{ "PtoP", "peer_to_peer" },
+		{ "HtoA", "host_to_device" },
+		{ "AtoH", "device_to_host" },
+		{ "HostToDevice", "host_to_device" },
+		{ "DeviceToHost", "device_to_host" },
+		{ "DeviceToDevice", "device_to_device" },
+		{ "FillBuffer", "memset" },
+	};
+	for (size_t i = 0; i < KT_COUNT(kinds); i++)
+		if (strstr(name, kinds[i][0]))
+			return kinds[i][1];
+	return "other";
+}
+
+static int64_t argument_int(const struct kt_chrome_event *event, const char *key, int64_t otherwise)
+{
+	int64_t value = kt_node_int(kt_node_find(event->arguments, key));
+	return value == KT_NULL ? otherwise : value;
+}
+
+static enum kt_status add_copy(struct kt_importer *importer, struct kt_kineto *kineto,
+			       const struct kt_chrome_event *event, struct kt_error *err)
+{
+	struct gpu_row row = { KT_TABLE_copies, .copy = kt_copy_null };
+	const char *name = event->name->text;
+	row.copy.start_ns = event->start_ns;
+	row.copy.end_ns = event->end_ns;
+	row.copy.device = argument_int(event, "device", kt_node_int(event->pid));
+	row.copy.queue = argument_int(event, "stream", kt_node_int(event->tid));
+	row.copy.correlation_id = argument_int(event, "correlation", KT_NULL);
+	row.copy.bytes = argument_int(event, "bytes", KT_NULL);
+	row.copy.source_device = argument_int(event, "fromDevice", KT_NULL);
+	row.copy.target_device = argument_int(event, "toDevice", KT_NULL);
+	row.copy.pageable = strstr(name, "Pageable") ? 1 : strstr(name, "Pinned") ? 0 : KT_NULL;
+	KT_TRY(kt_writer_text(importer->writer, copy_kind(name), &row.copy.kind, err));
+	return offer_gpu_row(importer, kineto, &row, err);
+}
+
+static enum kt_status add_call(struct kt_importer *importer, struct kt_kineto *kineto,
+			       const struct kt_chrome_event *event, struct kt_error *err)
+{
+	const char *name = event->name->text;
+	bool is_hip = strncmp(name + strspn(name, "_"), "hip", 3) == 0;
+	const char *domain = is_hip					  ? "HIP_RUNTIME_API"
+			     : KT_TEXT_IS(event->category, "cuda_driver") ? "CUDA_DRIVER_API"
+			     : strchr("cR", *event->category->text)	  ? "CUDA_RUNTIME_API"
+									  : event->category->text;
+	kineto->is_rocm |= is_hip;
+	KT_TRY(learn_pid(importer, kineto, event, err));
+	struct kt_call row = kt_call_null;
+	row.start_ns = event->start_ns;
+	row.end_ns = event->end_ns;
+	row.pid = kineto->pid;
+	row.tid = kt_node_int(event->tid);
+	row.correlation_id = argument_int(event, "correlation", KT_NULL);
+	KT_TRY(kt_writer_text_sized(importer->writer, name, event->name->size, &row.name, err));
+	KT_TRY(kt_writer_text(importer->writer, domain, &row.domain, err));
+	return kt_importer_add(importer, KT_TABLE_calls, &row, err);
+}
+
+/* An allocation by PyTorch's caching allocator; a release has a negative size. */
+static enum kt_status add_allocation(struct kt_importer *importer, const struct kt_chrome_event *event,
+				     struct kt_error *err)
+{
+	struct kt_allocation row = kt_allocation_null;
+	int64_t bytes = argument_int(event, "Bytes", 0), device = argument_int(event, "Device Id", -1);
+	row.bytes = bytes < 0 ? -bytes : bytes;
+	row.address = argument_int(event, "Addr", KT_NULL);
+	row.device = device < 0 ? KT_NULL : device;
+	row.time_ns = event->start_ns;
+	row.pid = kt_node_int(event->pid);
+	row.tid = kt_node_int(event->tid);
+	KT_TRY(kt_writer_text(importer->writer, bytes < 0 ? "free" : "allocate", &row.kind, err));
+	KT_TRY(kt_writer_text(importer->writer, device < 0 ? "other" : "device", &row.memory, err));
+	return kt_importer_add(importer, KT_TABLE_allocations, &row, err);
+}
+
+static enum kt_status lose_own_work(struct kt_importer *importer, struct kt_error *err)
+{
+	return kt_importer_lose(importer, "events", 1, "they describe torch.profiler's own work", err);
+}
+
+enum kt_status kt_kineto_event(struct kt_importer *importer, struct kt_kineto *kineto,
+			       const struct kt_chrome_event *event, bool *taken, struct kt_error *err)
+{
+	const struct kt_node *category = event->category;
+	*taken = true;
+	if (event->phase == 'i' && KT_TEXT_IS(event->name, "[memory]"))
+		return add_allocation(importer, event, err);
+	if (event->phase == 'i' && (!strncmp(event->name->text, "Iteration Start: ", 17) ||
+				    KT_TEXT_IS(event->name, "Record Window End")))
+		return lose_own_work(importer, err);
+	*taken = event->phase == 'X';
+	if (!*taken)
+		return KT_OK;
+	/* The capitalised categories are those of PyTorch before 1.12. */
+	if (KT_TEXT_IS(category, "kernel") || KT_TEXT_IS(category, "Kernel"))
+		return add_kernel(importer, kineto, event, err);
+	if ((category->size > 8 && strcmp(category->text + category->size - 8, "_runtime") == 0) ||
+	    KT_TEXT_IS(category, "cuda_driver") || KT_TEXT_IS(category, "Runtime"))
+		return add_call(importer, kineto, event, err);
+	if (KT_TEXT_IS(category, "gpu_memcpy") || KT_TEXT_IS(category, "gpu_memset") ||
+	    KT_TEXT_IS(category, "Memcpy") || KT_TEXT_IS(category, "Memset"))
+		return add_copy(importer, kineto, event, err);
+	if (KT_TEXT_IS(category, "cuda_profiler_range"))
+		return add_counter_range(importer, kineto, event, err);
+	if (KT_TEXT_IS(category, "gpu_user_annotation") || KT_TEXT_IS(category, "cuda_sync"))
+		return kt_importer_lose(
+			importer, "events", 1,
+			"gpu_user_annotation and cuda_sync repeat the host's markers and waits on the GPU's track",
+			err);
+	if (KT_TEXT_IS(category, "overhead") ||
+	    (KT_TEXT_IS(category, "Trace") && KT_TEXT_IS(event->pid, "Spans")))
+		return lose_own_work(importer, err);
+	*taken = false;
+	return KT_TEXT_IS(category, "cpu_op") ? learn_pid(importer, kineto, event, err) : KT_OK;
+}
+
+static enum kt_status add_device(struct kt_importer *importer, const struct kt_node *record,
+				 struct kt_error *err)
+{
+	int64_t device = kt_node_int(kt_node_find(record, "id"));
+	if (device == KT_NULL)
+		return KT_OK;
+	KT_EACH_NODE (property, record)
+		if (property->type < KT_NODE_ARRAY)
+			KT_TRY(kt_importer_device_property(importer, device, property->key,
+							   property->text, err));
+	return KT_OK;
+}
+
+enum kt_status kt_kineto_header(struct kt_importer *importer, struct kt_kineto *kineto,
+				const struct kt_node *record, struct kt_error *err)
+{
+	if (KT_NODE_IS(record, "deviceProperties"))
+		return add_device(importer, record, err);
+	if (KT_NODE_IS(record, "baseTimeNanoseconds"))
+		return kt_importer_meta_int(importer, "wall_offset_ns", kt_node_int(record), err);
+	if (KT_NODE_IS(record, "host_name"))
+		return kt_importer_host(importer, record->text, err);
+	if (KT_NODE_IS(record, "schemaVersion") && kt_node_int(record) > 1)
+		return kt_fail_hint(err, KT_INVALID, "use a later kerntap",
+				    "%s: schemaVersion %.20s is newer than 1, which this kerntap reads",
+				    importer->input.path, record->text);
+	if (KT_NODE_IS(record, "rank"))
+		importer->run.rank = kt_node_int(record);
+	kineto->is_rocm |= KT_NODE_IS(record, "roctracer_version");
+	return KT_OK;
+}
+
+enum kt_status kt_kineto_finish(struct kt_importer *importer, struct kt_kineto *kineto,
+				struct kt_error *err)
+{
+	KT_TRY(release_early(importer, kineto, err));
+	for (size_t i = 0; i < importer->run.devices.count; i++) {
+		struct kt_device *row = &importer->run.devices.items[i].row;
+		KT_TRY(kt_writer_text(importer->writer, kineto->is_rocm ? "rocm" : "cuda", &row->backend,
+				      err));
+		KT_TRY(kt_writer_text(importer->writer, "gpu", &row->kind, err));
+	}
+	return KT_OK;
+}

@@ -1,0 +1,341 @@
+/* Chrome's JSON trace format, as an array of events or an object with `traceEvents`. */
+#include "import/chrome/trace.h"
+
+#include "base/hash.h"
+#include "import/format.h"
+
+enum {
+	FIRST_NAMED_ID = 1 << 30, /* for a process or thread that has a name in place of a number */
+	MOST_OPEN = 1 << 19,	  /* regions that have begun and not ended */
+	MOST_LABELS = 1 << 20,
+};
+
+struct open_region {
+	struct kt_region row; /* its id is KT_NULL while the place is free */
+	uint64_t below;	      /* the next open under the same key, or the next free place; plus 1 */
+};
+
+struct label {
+	int64_t pid, tid, text; /* a process's has no tid */
+};
+
+struct trace {
+	struct kt_importer *importer;
+	struct kt_kineto kineto;
+	struct kt_pool named_ids;
+	KT_VEC(struct label) labels;
+	KT_VEC(struct open_region) open;
+	struct kt_map innermost; /* a thread or an asynchronous id -> its place in `open`, plus 1 */
+	uint64_t first_free;
+	struct kt_buffer text;
+	int64_t last_ns, events, serials;
+};
+
+static void trace_free(struct trace *trace)
+{
+	kt_spool_free(&trace->kineto.early);
+	kt_pool_free(&trace->named_ids);
+	kt_vec_free(&trace->labels);
+	kt_vec_free(&trace->open);
+	kt_map_free(&trace->innermost);
+	kt_buffer_free(&trace->text);
+}
+
+static enum kt_status add_label(struct trace *trace, int64_t pid, int64_t tid,
+				const struct kt_node *name, struct kt_error *err)
+{
+	if (trace->labels.count >= MOST_LABELS)
+		return kt_fail(err, KT_CORRUPT, "past the limit of %d names of threads", MOST_LABELS);
+	struct label label = { pid, tid };
+	KT_TRY(kt_writer_text_sized(trace->importer->writer, name->text, name->size, &label.text, err));
+	return kt_vec_push(&trace->labels, label, err);
+}
+
+/* `pid` is NULL when the id is itself a process's. */
+static enum kt_status read_id(struct trace *trace, const struct kt_node *node, const int64_t *pid,
+			      int64_t *id, struct kt_error *err)
+{
+	*id = kt_node_int(node);
+	if (*id != KT_NULL || node->type != KT_NODE_TEXT)
+		return KT_OK;
+	uint64_t key[] = { kt_hash(node->text, node->size), !pid, pid ? (uint64_t)*pid : 0 };
+	size_t known = trace->named_ids.list.count;
+	uint32_t number;
+	KT_TRY(kt_pool_add(&trace->named_ids, key, sizeof key, &number, err));
+	*id = FIRST_NAMED_ID + (int64_t)number;
+	return number < known ? KT_OK
+			      : add_label(trace, pid ? *pid : *id, pid ? *id : KT_NULL, node, err);
+}
+
+static enum kt_status add_arguments(struct trace *trace, const struct kt_chrome_event *event,
+				    struct kt_region *region, struct kt_error *err)
+{
+	KT_EACH_NODE (argument, event->arguments) {
+		if (KT_NODE_IS(argument, "External id")) {
+			region->correlation_id = kt_node_int(argument);
+			continue;
+		}
+		if (kt_kineto_is_serial(argument)) {
+			trace->serials++;
+			continue;
+		}
+		struct kt_bytes value = { argument->text, argument->size };
+		if (argument->type >= KT_NODE_ARRAY) {
+			trace->text.size = 0;
+			kt_node_print(argument, &trace->text);
+			KT_TRY(kt_buffer_status(&trace->text, err));
+			value = (struct kt_bytes){ (const char *)trace->text.data, trace->text.size };
+		}
+		int64_t name;
+		KT_TRY(kt_writer_text_sized(trace->importer->writer, argument->key, argument->key_size,
+					    &name, err));
+		KT_TRY(kt_importer_add_argument(trace->importer, region->id, name, value, err));
+	}
+	return KT_OK;
+}
+
+static enum kt_status begin_region(struct trace *trace, const struct kt_chrome_event *event,
+				   const char *kind, struct kt_region *region, struct kt_error *err)
+{
+	struct kt_writer *writer = trace->importer->writer;
+	*region = kt_region_null;
+	region->id = trace->importer->next_region_id++;
+	region->start_ns = event->start_ns;
+	region->end_ns = event->end_ns;
+	KT_TRY(read_id(trace, event->pid, NULL, &region->pid, err));
+	KT_TRY(read_id(trace, event->tid, &region->pid, &region->tid, err));
+	KT_TRY(kt_writer_text_sized(writer, event->name->text, event->name->size, &region->name, err));
+	KT_TRY(kt_writer_text(writer, kind, &region->kind, err));
+	if (event->category->size)
+		KT_TRY(kt_writer_text_sized(writer, event->category->text, event->category->size,
+					    &region->object, err));
+	return add_arguments(trace, event, region, err);
+}
+
+static enum kt_status add_region(struct trace *trace, const struct kt_chrome_event *event,
+				 const char *kind, struct kt_error *err)
+{
+	struct kt_region region;
+	KT_TRY(begin_region(trace, event, kind, &region, err));
+	return kt_importer_add_region(trace->importer, &region, err);
+}
+
+static uint64_t hash_of(const struct kt_node *node)
+{
+	return kt_hash(node->text, node->size);
+}
+
+/* "B" and "E" pair up within a thread; the asynchronous phases by category and id. */
+static uint64_t pairing_key(const struct kt_chrome_event *event)
+{
+	bool nested = event->phase == 'B' || event->phase == 'E';
+	const struct kt_node *id = event->id->span > 1 ? event->id + 1 : event->id; /* of "id2" */
+	uint64_t parts[] = { nested, hash_of(nested ? event->pid : event->category),
+			     hash_of(nested ? event->tid : id),
+			     KT_NODE_IS(id, "local") ? hash_of(event->pid) : 0 };
+	return kt_hash(parts, sizeof parts);
+}
+
+static enum kt_status open_region(struct trace *trace, const struct kt_chrome_event *event,
+				  const char *kind, struct kt_error *err)
+{
+	uint64_t key = pairing_key(event), place = trace->first_free;
+	if (place) {
+		trace->first_free = trace->open.items[place - 1].below;
+	} else if (trace->open.count < MOST_OPEN) {
+		KT_TRY(kt_vec_resize(&trace->open, place = trace->open.count + 1, err));
+	} else {
+		return kt_fail(err, KT_CORRUPT, "past the limit of %d events that begin and do not end",
+			       MOST_OPEN);
+	}
+	struct open_region *open = &trace->open.items[place - 1];
+	const uint64_t *below = kt_map_find(&trace->innermost, key);
+	open->below = below ? *below : 0;
+	KT_TRY(begin_region(trace, event, kind, &open->row, err));
+	return kt_map_put(&trace->innermost, key, place, err);
+}
+
+static enum kt_status close_region(struct trace *trace, const struct kt_chrome_event *event,
+				   struct kt_error *err)
+{
+	uint64_t key = pairing_key(event), *innermost = kt_map_find(&trace->innermost, key);
+	if (!innermost)
+		return kt_importer_lose(trace->importer, "events", 1,
+					"they end something whose beginning is not in the file", err);
+	uint64_t place = *innermost;
+	struct open_region *open = &trace->open.items[place - 1];
+	if (!(*innermost = open->below))
+		kt_map_remove(&trace->innermost, key);
+	struct kt_region region = open->row;
+	open->row.id = KT_NULL;
+	open->below = trace->first_free;
+	trace->first_free = place;
+	region.end_ns = event->start_ns;
+	KT_TRY(add_arguments(trace, event, &region, err));
+	return kt_importer_add_region(trace->importer, &region, err);
+}
+
+/* Each argument of a counter event is a series. */
+static enum kt_status add_metrics(struct trace *trace, const struct kt_chrome_event *event,
+				  struct kt_error *err)
+{
+	struct kt_writer *writer = trace->importer->writer;
+	KT_EACH_NODE (series, event->arguments) {
+		struct kt_metric row = kt_metric_null;
+		row.time_ns = event->start_ns;
+		row.value = kt_node_real(series);
+		bool plain = KT_NODE_IS(series, "value") || !strcmp(series->key, event->name->text);
+		trace->text.size = 0;
+		kt_buffer_printf(&trace->text, "%s%s%s%s%s", event->name->text, event->id->size ? " " : "",
+				 event->id->text, plain ? "" : ".", plain ? "" : series->key);
+		KT_TRY(kt_buffer_status(&trace->text, err));
+		KT_TRY(kt_writer_text(writer, (const char *)trace->text.data, &row.name, err));
+		trace->text.size = 0;
+		kt_buffer_printf(&trace->text, "trace%s%s", event->pid->size ? " pid " : "",
+				 event->pid->text);
+		KT_TRY(kt_buffer_status(&trace->text, err));
+		KT_TRY(kt_writer_text(writer, (const char *)trace->text.data, &row.source, err));
+		KT_TRY(kt_importer_add(trace->importer, KT_TABLE_metrics, &row, err));
+	}
+	return KT_OK;
+}
+
+/* The other metadata only orders and colours a viewer's tracks. */
+static enum kt_status add_metadata(struct trace *trace, const struct kt_chrome_event *event,
+				   struct kt_error *err)
+{
+	int64_t pid, tid = KT_NULL;
+	bool of_thread = KT_TEXT_IS(event->name, "thread_name");
+	if (!of_thread && !KT_TEXT_IS(event->name, "process_name"))
+		return KT_OK;
+	KT_TRY(read_id(trace, event->pid, NULL, &pid, err));
+	if (of_thread)
+		KT_TRY(read_id(trace, event->tid, &pid, &tid, err));
+	return add_label(trace, pid, tid, kt_node_find(event->arguments, "name"), err);
+}
+
+static enum kt_status read_event(const struct kt_node *record, struct kt_chrome_event *event,
+				 struct kt_error *err)
+{
+	static const struct kt_node none = { "", "", .span = 1 };
+	const struct kt_node *start = &none, *duration = &none;
+	*event = (struct kt_chrome_event){ &none, &none, &none, &none, &none, &none };
+	KT_EACH_NODE (member, record) {
+		if (KT_NODE_IS(member, "ph"))
+			event->phase = *member->text;
+		else if (KT_NODE_IS(member, "ts"))
+			start = member;
+		else if (KT_NODE_IS(member, "dur"))
+			duration = member;
+		else if (KT_NODE_IS(member, "cat"))
+			event->category = member;
+		else if (KT_NODE_IS(member, "pid"))
+			event->pid = member;
+		else if (KT_NODE_IS(member, "tid"))
+			event->tid = member;
+		else if (KT_NODE_IS(member, "name"))
+			event->name = member;
+		else if (KT_NODE_IS(member, "args"))
+			event->arguments = member;
+		else if (KT_NODE_IS(member, "id") || KT_NODE_IS(member, "id2"))
+			event->id = member;
+	}
+	int64_t duration_ns;
+	KT_TRY(kt_node_scaled(start, 3, &event->start_ns, err));
+	KT_TRY(kt_node_scaled(duration, 3, &duration_ns, err));
+	event->end_ns = event->start_ns + (duration_ns == KT_NULL ? 0 : duration_ns);
+	return KT_OK;
+}
+
+static enum kt_status on_event(void *self, const struct kt_node *record, struct kt_error *err)
+{
+	struct trace *trace = self;
+	struct kt_importer *importer = trace->importer;
+	struct kt_chrome_event event;
+	KT_TRY(read_event(record, &event, err));
+	trace->events += event.phase != 0;
+	if (event.phase == 'M')
+		return add_metadata(trace, &event, err);
+	if (!event.phase || event.start_ns == KT_NULL) /* some writers end the list with {} */
+		return kt_importer_lose(importer, "events", record->span > 1,
+					"they lack a phase or a time", err);
+	trace->last_ns = KT_MAX(trace->last_ns, event.end_ns);
+	bool taken;
+	KT_TRY(kt_kineto_event(importer, &trace->kineto, &event, &taken, err));
+	switch (taken ? 0 : event.phase) {
+	case 0:
+		return KT_OK;
+	case 'X':
+		return add_region(trace, &event, kt_kineto_region_kind(event.category), err);
+	case 'i':
+	case 'I':
+	case 'n':
+	case 'R':
+		return add_region(trace, &event, "mark", err);
+	case 'B':
+		return open_region(trace, &event, kt_kineto_region_kind(event.category), err);
+	case 'b':
+	case 'S':
+		return open_region(trace, &event, "range", err);
+	case 'E':
+	case 'e':
+	case 'F':
+		return close_region(trace, &event, err);
+	case 'C':
+		return add_metrics(trace, &event, err);
+	case 's':
+	case 't':
+	case 'f': /* an arrow from a launch to its kernel is their correlation id */
+		if (KT_TEXT_IS(event.category, "ac2g") || KT_TEXT_IS(event.category, "async_cpu_to_gpu"))
+			return KT_OK;
+		return kt_importer_lose(importer, "events", 1, "a capture has no place for flow arrows",
+					err);
+	default:
+		return kt_importer_lose(importer, "events", 1,
+					"a capture has no place for their phase, such as objects and samples",
+					err);
+	}
+}
+
+static enum kt_status on_header(void *self, const struct kt_node *record, struct kt_error *err)
+{
+	struct trace *trace = self;
+	return kt_kineto_header(trace->importer, &trace->kineto, record, err);
+}
+
+static enum kt_status read_trace(struct kt_importer *importer, struct kt_error *err)
+{
+	static const struct kt_route routes[] = {
+		{ "traceEvents", on_event },
+		{ "[]", on_event },
+		{ "deviceProperties", on_header },
+		{ "distributedInfo/rank", on_header },
+		{ "baseTimeNanoseconds", on_header },
+		{ "host_name", on_header },
+		{ "schemaVersion", on_header },
+		{ "roctracer_version", on_header },
+		{ 0 },
+	};
+	KT_AUTO(trace_free) struct trace trace = { importer, { .pid = KT_NULL }, .last_ns = KT_NULL };
+	uint64_t found;
+	KT_TRY(kt_records_read(importer, routes, &trace, &found, err));
+	importer->input.declined = !(found & 1) && !trace.events;
+	for (size_t i = 0; i < trace.open.count; i++) {
+		struct kt_region *region = &trace.open.items[i].row;
+		region->end_ns = trace.last_ns;
+		region->unfinished = 1;
+		if (region->id != KT_NULL)
+			KT_TRY(kt_importer_add_region(importer, region, err));
+	}
+	KT_TRY(kt_kineto_finish(importer, &trace.kineto, err));
+	/* Last, as torch.profiler also names tracks that stand for GPUs and have no rows. */
+	for (const struct label *label = trace.labels.items; trace.labels.count--; label++)
+		kt_importer_name(importer, label->pid, label->tid, label->text);
+	/* Before baseTimeNanoseconds, torch.profiler wrote Unix time, which is past 10^18 ns. */
+	if (trace.last_ns > 1000000000000000000)
+		KT_TRY(kt_importer_meta_int(importer, "wall_offset_ns", 0, err));
+	return kt_importer_lose(importer, "args", trace.serials,
+				"they only number torch.profiler's own records, as \"Ev Idx\" does", err);
+}
+
+const struct kt_import_format kt_format_chrome = { .recognise = kt_records_recognise, .read = read_trace };
