@@ -45,8 +45,9 @@ static const struct kt_axis *axis_of(const struct kt_window *window,
 }
 
 /* The span that wholly holds a row, or NULL. Timers jitter, so 1% of a sample may stick out. */
-static const struct kt_window_span *span_of(const struct kt_window *window,
-					    const struct kt_timeseries *series, size_t row)
+static inline const struct kt_window_span *span_of(const struct kt_window *window,
+						   const struct kt_timeseries *series, size_t row,
+						   const struct kt_window_span *likely)
 {
 	const struct kt_axis *axis = axis_of(window, series);
 	bool gauge = series->kind == KT_TIMESERIES_GAUGE;
@@ -54,6 +55,8 @@ static const struct kt_window_span *span_of(const struct kt_window *window,
 	int64_t jitter_ns = gauge && window->exact ? 0 : length_ns / 100;
 	int64_t start_ns = time_ns - (gauge ? 0 : length_ns) + jitter_ns;
 	int64_t end_ns = time_ns + (window->exact ? axis->late_ns : 0) - jitter_ns;
+	if (likely && likely->start_ns <= start_ns && end_ns <= likely->end_ns)
+		return likely;
 	size_t at = kt_window_find_span(window, end_ns);
 	return at < window->spans.count && window->spans.items[at].start_ns <= start_ns
 		       ? &window->spans.items[at]
@@ -62,7 +65,7 @@ static const struct kt_window_span *span_of(const struct kt_window *window,
 
 bool kt_window_holds(const struct kt_window *window, const struct kt_timeseries *series, size_t row)
 {
-	return span_of(window, series, row);
+	return span_of(window, series, row, NULL);
 }
 
 double kt_window_value(const struct kt_window *window, const struct kt_window_metric *metric,
@@ -91,7 +94,7 @@ static enum kt_status weigh(struct work *work, const struct kt_timeseries *serie
 	const struct kt_window_span *previous = NULL;
 	bool alone = false; /* the previous row is a gauge with no neighbour in its span so far */
 	for (size_t row = 0; row < series->values.count; row++) {
-		const struct kt_window_span *span = span_of(work->window, series, row);
+		const struct kt_window_span *span = span_of(work->window, series, row, previous);
 		double length = (double)KT_MAX(axis->lengths_ns.items[row], 1) / KT_SECOND;
 		if (span && gauge && span == previous) {
 			weights[row - 1] = (alone ? 0 : weights[row - 1]) + length / 2;
@@ -391,9 +394,10 @@ void kt_window_profile(const struct kt_window *window, const struct kt_window_me
 	size_t current = 0;
 	for (size_t part = 0; part < count; part++)
 		means[part] = NAN;
+	double parts_per_ns = (double)count / (double)KT_MAX(window->length_ns, 1);
 	for (size_t row = 0; row < axis->times_ns.count && count; row++) {
-		const struct kt_window_span *span = span_of(window, metric->series, row);
-		double value = kt_window_value(window, metric, row);
+		const struct kt_window_span *span = span_of(window, metric->series, row, passed);
+		double value = span ? kt_window_value(window, metric, row) : NAN;
 		if (!span || isnan(value))
 			continue;
 		for (; passed < span; passed++)
@@ -402,8 +406,7 @@ void kt_window_profile(const struct kt_window *window, const struct kt_window_me
 			axis->times_ns.items[row] - (metric->series->kind == KT_TIMESERIES_GAUGE
 							     ? 0
 							     : axis->lengths_ns.items[row] / 2);
-		double place = (passed_ns + (double)(middle_ns - span->start_ns)) /
-			       (double)KT_MAX(window->length_ns, 1) * (double)count;
+		double place = (passed_ns + (double)(middle_ns - span->start_ns)) * parts_per_ns;
 		size_t part = (size_t)KT_CLAMP(place, 0, (double)count - 1);
 		/* A sample may be longer than a part. */
 		if (part == current + 2 && row &&

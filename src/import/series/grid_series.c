@@ -97,7 +97,8 @@ static enum kt_status find_shape(struct kt_grid *grid, struct shape *shape, stru
 	for (size_t row = 1; grid->log->gapless && row < index->values.count; row++)
 		grid->log->gapless = index->values.items[row] == index->values.items[row - 1] + 1;
 	KT_TRY(find_labels(grid, shape, err));
-	grid->log->by_socket = shape->part || find_column(grid, socket_names);
+	const struct kt_grid_column *socket = find_column(grid, socket_names);
+	grid->log->by_socket = shape->part || (socket && socket->numbers + socket->junk);
 	return KT_OK;
 }
 

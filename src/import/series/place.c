@@ -299,13 +299,17 @@ static enum kt_status find_zone(struct kt_logbook *run, bool *found, struct kt_e
 
 static void place_epochs(struct kt_logbook *run, bool zone_known)
 {
+	struct kt_extent local = evidence(run, KT_STAMP_LOCAL);
 	KT_EACH_LOG(run, log)
 	{
-		if (log->form == KT_STAMP_EPOCH && zone_known) {
+		struct kt_extent own = kt_log_extent(run, log);
+		bool meets = !local.known || (own.start_ns + run->zone.offset_ns <= local.end_ns &&
+					      own.end_ns + run->zone.offset_ns >= local.start_ns);
+		if (log->form == KT_STAMP_EPOCH && zone_known && meets) {
 			kt_log_shift(run, log, run->zone.offset_ns, 0);
 		} else if (log->form == KT_STAMP_EPOCH) {
 			kt_warn(run->options.listener,
-				"%s: cannot be placed in time, and was left out: in no zone do its Unix times meet the other files",
+				"%s: cannot be placed in time, and was left out: its Unix times do not meet the local times of the other files",
 				log->name);
 			kt_log_drop(run, log);
 		}
