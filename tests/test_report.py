@@ -27,6 +27,10 @@ def covered(spans):
         (MISTRAL, 75_518, 337_692_349),
         (["data/rocprofv3/rope_kernel_trace.csv"], 10_836, 40_752_210),
         (["data/rocprofv3/old18_kernel_trace.csv"], 70, 100_263_874),
+        (["data/rocprofv3/mi350x_results.json.gz"], 43_915, 4_441_741_378),
+        (["data/rocprofv3/bmm_results.db"], 151, 2_604_546),
+        (["data/other/kineto_h100_owlv2.json.gz"], 4_330, 551_451_628),
+        (["data/other/nsys_h100_2gpu.sqlite"], 3_442, 44_829_522),
     ],
 )
 def test_real_traces_add_up(files, count, total_ns):

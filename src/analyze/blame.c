@@ -48,7 +48,7 @@ static void charge(struct kt_verdict *verdict, enum kt_cause cause, int64_t ns)
 }
 
 /* Returns the time if it is too short to be work of the host's own, and else charges it as that. */
-static int64_t host_time(struct kt_blame *blame, const struct kt_gap *gap, int64_t from_ns,
+static inline int64_t host_time(struct kt_blame *blame, const struct kt_gap *gap, int64_t from_ns,
 			 int64_t to_ns, int64_t call_name, struct kt_verdict *verdict)
 {
 	if (to_ns - from_ns < HOST_WORK_NS)
@@ -106,6 +106,16 @@ static void walk(struct kt_blame *blame, const struct kt_gap *gap,
 	charge(verdict, culprit, refill_ns + host_time(blame, gap, from_ns, at_ns, KT_NULL, verdict));
 }
 
+/* The usual gap of a launch-bound program, which is too short to need the walk. */
+static bool is_merely_late(const struct kt_blame *blame, const struct kt_recent_call *launch, const struct kt_gap *gap)
+{
+	if (launch->role != KT_CALL_LAUNCH || launch->end_ns <= gap->place.start_ns ||
+	    gap->place.end_ns - gap->place.start_ns >= HOST_WORK_NS)
+		return false;
+	const struct kt_recent_call *before = recall(blame, launch->previous);
+	return !before || before->end_ns <= gap->place.start_ns;
+}
+
 void kt_blame_gap(struct kt_blame *blame, struct kt_gap *gap, struct kt_verdict *verdict)
 {
 	int64_t from_ns = gap->place.start_ns, to_ns = gap->place.end_ns;
@@ -126,6 +136,8 @@ void kt_blame_gap(struct kt_blame *blame, struct kt_gap *gap, struct kt_verdict 
 			charge(verdict, queued, to_ns - from_ns);
 		else
 			walk(blame, gap, recall(blame, thread->latest), to_ns, verdict);
+	} else if (is_merely_late(blame, launch, gap)) {
+		charge(verdict, KT_CAUSE_LAUNCH, to_ns - from_ns);
 	} else if (launch->end_ns > from_ns) {
 		walk(blame, gap, launch, KT_MIN(launch->end_ns, to_ns), verdict);
 	} else {

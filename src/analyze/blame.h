@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "analyze/events.h"
 #include "analyze/host_work.h"
 #include "analyze/role.h"
 #include "base/map.h"
@@ -49,20 +50,20 @@ static inline uint32_t *kt_blame_slot(const struct kt_blame *blame, int64_t pid,
 	return &blame->by_correlation[(uint64_t)(correlation_id + pid * 40503) % KT_CORRELATION_SLOTS];
 }
 
-/* Fills in the call's `previous` and `thread`. */
-static inline enum kt_status kt_blame_add_call(struct kt_blame *blame, int64_t pid, int64_t tid,
-					       struct kt_recent_call call, struct kt_error *err)
+static inline enum kt_status kt_blame_add_call(struct kt_blame *blame, const struct kt_event *call, struct kt_error *err)
 {
-	if (!blame->threads.count || blame->threads.items[blame->last_thread].tid != tid ||
-	    blame->threads.items[blame->last_thread].pid != pid)
-		KT_TRY(kt_blame_switch(blame, pid, tid, err));
+	if (!blame->threads.count || blame->threads.items[blame->last_thread].tid != call->tid ||
+	    blame->threads.items[blame->last_thread].pid != call->pid)
+		KT_TRY(kt_blame_switch(blame, call->pid, call->tid, err));
 	struct kt_caller *thread = &blame->threads.items[blame->last_thread];
-	call.previous = thread->latest;
-	call.thread = blame->last_thread;
+	uint32_t place = blame->next % KT_RECENT_CALLS;
+	blame->calls[place] = (struct kt_recent_call){
+		call->start_ns, call->end_ns, call->correlation_id, thread->latest,
+		call->name, blame->last_thread, call->role,
+	};
+	*kt_blame_slot(blame, call->pid, call->correlation_id) = place;
 	thread->latest = blame->next++;
-	thread->correlation_id = call.correlation_id;
-	blame->calls[thread->latest % KT_RECENT_CALLS] = call;
-	*kt_blame_slot(blame, pid, call.correlation_id) = thread->latest % KT_RECENT_CALLS;
+	thread->correlation_id = call->correlation_id;
 	return KT_OK;
 }
 

@@ -12,15 +12,11 @@ void kt_tallier_free(struct kt_tallier *tallier)
 	kt_pool_free(&tallier->keys);
 }
 
-enum kt_status kt_tallier_look_up(struct kt_tallier *tallier, int64_t name, int64_t kind,
-				  uint32_t *index, struct kt_error *err)
+static enum kt_status look_up(struct kt_tallier *tallier, int64_t name, int64_t kind, uint32_t *index, struct kt_error *err)
 {
 	const struct kt_capture *capture = tallier->capture;
-	if (!tallier->by_name.count)
-		KT_TRY(kt_vec_resize(&tallier->by_name, kt_capture_text_count(capture) + 1, err));
 	int64_t key[] = { name, kind };
 	KT_TRY(kt_pool_add(&tallier->keys, key, sizeof key, index, err));
-	tallier->by_name.items[name == KT_NULL ? 0 : name + 1] = *index + 1;
 	if (*index < tallier->tallies->list.count)
 		return KT_OK;
 	struct kt_tally tally = {
@@ -144,33 +140,79 @@ uint64_t kt_tally_columns(const struct kt_tally_source *source)
 	return mask;
 }
 
-enum kt_status kt_tallier_add(struct kt_tallier *tallier, const struct kt_tally_source *source,
-			      const struct kt_batch *batch, size_t row, struct kt_error *err)
+static inline void add_row(struct kt_tally *tally, int64_t start_ns, int64_t end_ns, bool counted)
 {
-	uint32_t index;
-	KT_TRY(kt_tallier_find(tallier, kt_tally_cell(batch, source->name, row),
-			       kt_tally_cell(batch, source->kind, row), &index, err));
-	struct kt_tally *tally = &tallier->tallies->list.items[index];
-	kt_tally_add(tally, kt_tally_cell(batch, source->start_ns, row),
-		     kt_tally_cell(batch, source->end_ns, row),
-		     kt_tally_cell(batch, source->counted, row) == 1);
-	int64_t bytes = kt_tally_cell(batch, source->bytes, row);
-	if (bytes >= 0)
-		tally->bytes = KT_MAX(tally->bytes, 0) + bytes;
+	int64_t ns = end_ns - start_ns;
+	tally->count++;
+	if (counted || !kt_span_is_sound(start_ns, end_ns)) {
+		tally->counted += counted;
+		tally->counted_ns += kt_span_is_sound(start_ns, end_ns) ? ns : 0;
+		return;
+	}
+	tally->timed++;
+	tally->total_ns += ns;
+	if (ns < tally->min_ns)
+		tally->min_ns = ns;
+	if (ns > tally->max_ns) {
+		tally->max_ns = ns;
+		tally->longest_start_ns = start_ns;
+	}
+}
+
+static const int64_t *column_of(const struct kt_batch *batch, int column, size_t first)
+{
+	return column < 0 ? NULL : &batch->columns[column][first].integer;
+}
+
+static enum kt_status add_rows(struct kt_tallier *tallier, const struct kt_tally_source *source,
+			       const struct kt_batch *batch, size_t first, size_t rows,
+			       uint32_t *indexes, struct kt_error *err)
+{
+	if (!tallier->by_name.count)
+		KT_TRY(kt_vec_resize(&tallier->by_name, kt_capture_text_count(tallier->capture) + 1, err));
+	struct kt_tally_memo *memos = tallier->by_name.items;
+	const int64_t *names = column_of(batch, source->name, first), *kinds = column_of(batch, source->kind, first);
+	for (size_t row = 0; row < rows; row++) {
+		int64_t kind = kinds ? kinds[row] : KT_NULL;
+		struct kt_tally_memo *memo = &memos[KT_MAX(names[row], -1) + 1];
+		if (memo->kind != (uint32_t)(KT_MAX(kind, -1) + 2)) {
+			KT_TRY(look_up(tallier, names[row], kind, &memo->index, err));
+			memo->kind = (uint32_t)(KT_MAX(kind, -1) + 2);
+		}
+		indexes[row] = memo->index;
+	}
+	struct kt_tally *tallies = tallier->tallies->list.items;
+	const int64_t *starts = column_of(batch, source->start_ns, first), *ends = column_of(batch, source->end_ns, first);
+	const int64_t *counted = column_of(batch, source->counted, first), *bytes = column_of(batch, source->bytes, first);
+	for (size_t row = 0; row < rows; row++)
+		add_row(&tallies[indexes[row]], starts[row], ends[row], counted && counted[row] == 1);
+	for (size_t row = 0; bytes && row < rows; row++)
+		if (bytes[row] >= 0)
+			tallies[indexes[row]].bytes = KT_MAX(tallies[indexes[row]].bytes, 0) + bytes[row];
 	return KT_OK;
+}
+
+enum kt_status kt_tallier_add(struct kt_tallier *tallier, const struct kt_tally_source *source,
+			      const struct kt_batch *batch, uint32_t *indexes, struct kt_error *err)
+{
+	return batch->rows ? add_rows(tallier, source, batch, 0, batch->rows, indexes, err) : KT_OK;
 }
 
 enum kt_status kt_tallier_scan(struct kt_tallier *tallier, const struct kt_tally_source *source,
 			       bool only_unplaced, struct kt_error *err)
 {
 	KT_AUTO(kt_scan_drop) struct kt_scan *scan = NULL;
+	KT_AUTO(kt_vec_free) KT_VEC(uint32_t) indexes = { 0 };
 	KT_TRY(kt_scan_open(tallier->capture, source->table, kt_tally_columns(source), &scan, err));
 	for (struct kt_batch batch;;) {
 		KT_TRY(kt_scan_next(scan, &batch, err));
 		if (!batch.rows)
 			return KT_OK;
-		for (size_t row = 0; row < batch.rows; row++)
-			if (!only_unplaced || kt_tally_cell(&batch, source->start_ns, row) == KT_NULL)
-				KT_TRY(kt_tallier_add(tallier, source, &batch, row, err));
+		KT_TRY(kt_vec_reserve(&indexes, batch.rows, err));
+		if (!only_unplaced)
+			KT_TRY(kt_tallier_add(tallier, source, &batch, indexes.items, err));
+		for (size_t row = 0; only_unplaced && row < batch.rows; row++)
+			if (kt_tally_cell(&batch, source->start_ns, row) == KT_NULL)
+				KT_TRY(add_rows(tallier, source, &batch, row, 1, indexes.items, err));
 	}
 }

@@ -4,56 +4,25 @@
 #include "analyze/summary.h"
 #include "capture/scan.h"
 
+struct kt_tally_memo {
+	uint32_t kind;  /* the cell + 2; 1 for KT_NULL; 0 if the memo is empty */
+	uint32_t index;
+};
+
 struct kt_tallier { /* set the first two members, and zero the rest */
 	const struct kt_capture *capture;
 	struct kt_tallies *tallies;
-	KT_VEC(uint32_t) by_name; /* name cell + 1 -> the name's latest tally + 1 */
+	KT_VEC(struct kt_tally_memo) by_name; /* by name cell + 1: where its latest row went */
 	struct kt_pool keys;
 };
 
 void kt_tallier_free(struct kt_tallier *tallier);
-KT_MUST_CHECK enum kt_status kt_tallier_look_up(struct kt_tallier *tallier, int64_t name,
-						int64_t kind, uint32_t *index,
-						struct kt_error *err);
-
-/* The place in the list of the tally for these two cells, which is added if it is new. */
-static inline enum kt_status kt_tallier_find(struct kt_tallier *tallier, int64_t name, int64_t kind,
-					     uint32_t *index, struct kt_error *err)
-{
-	if (name != KT_NULL && tallier->by_name.count) {
-		*index = tallier->by_name.items[name + 1] - 1;
-		if (*index != UINT32_MAX && tallier->tallies->list.items[*index].kind_cell == kind)
-			return KT_OK;
-	}
-	return kt_tallier_look_up(tallier, name, kind, index, err);
-}
 
 /* Whether a row's times can be believed. No sum of fewer than 1,000 such spans overflows. */
 static inline bool kt_span_is_sound(int64_t start_ns, int64_t end_ns)
 {
 	return start_ns != KT_NULL && end_ns >= start_ns &&
 	       (uint64_t)(end_ns - start_ns) < UINT64_C(1) << 53;
-}
-
-static inline void kt_tally_add(struct kt_tally *tally, int64_t start_ns, int64_t end_ns,
-				bool counted)
-{
-	tally->count++;
-	tally->counted += counted;
-	if (!kt_span_is_sound(start_ns, end_ns))
-		return;
-	int64_t ns = end_ns - start_ns;
-	if (counted) {
-		tally->counted_ns += ns;
-		return;
-	}
-	tally->timed++;
-	tally->total_ns += ns;
-	tally->min_ns = KT_MIN(tally->min_ns, ns);
-	if (ns > tally->max_ns) {
-		tally->max_ns = ns;
-		tally->longest_start_ns = start_ns;
-	}
 }
 
 /* Its time, counted dispatches included. For ranking only. */
@@ -83,8 +52,9 @@ static inline int64_t kt_tally_cell(const struct kt_batch *batch, int column, si
 	return column < 0 ? KT_NULL : batch->columns[column][row].integer;
 }
 
+/* Adds every row, and says in `indexes` where in the list the tally of each is. */
 KT_MUST_CHECK enum kt_status kt_tallier_add(struct kt_tallier *tallier, const struct kt_tally_source *source,
-			      const struct kt_batch *batch, size_t row, struct kt_error *err);
+			      const struct kt_batch *batch, uint32_t *indexes, struct kt_error *err);
 /* Adds a whole table, or only the rows that have no start, which ordered reading leaves out. */
 KT_MUST_CHECK enum kt_status kt_tallier_scan(struct kt_tallier *tallier,
 					     const struct kt_tally_source *source,
