@@ -143,6 +143,6 @@ void kt_blame_gap(struct kt_blame *blame, struct kt_gap *gap, struct kt_verdict 
 	} else {
 		bool prompt = launch->role != KT_CALL_GRAPH_LAUNCH &&
 			      to_ns - launch->end_ns < LAUNCH_LATENCY_NS;
-		charge(verdict, prompt ? KT_CAUSE_LAUNCH : queued, to_ns - from_ns);
+		charge(verdict, prompt ? cause_of(launch->role) : queued, to_ns - from_ns);
 	}
 }

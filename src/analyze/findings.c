@@ -35,6 +35,7 @@ enum kt_status kt_findings_make(struct kt_summary *summary, const kt_evidence_li
 		KT_TRY(kt_find_in_timeline(summary, &summary->devices.items[i], &evidence->items[i], err));
 	KT_TRY(kt_find_in_shapes(summary, evidence, err));
 	KT_TRY(kt_find_in_bandwidth(summary, err));
+	KT_TRY(kt_find_in_sensors(summary, err));
 	KT_TRY(kt_find_in_locks(summary, err));
 	kt_vec_sort(&summary->findings, largest_first);
 	return KT_OK;

@@ -38,3 +38,4 @@ KT_MUST_CHECK enum kt_status kt_find_in_shapes(struct kt_summary *summary,
 					       const kt_evidence_list *evidence, struct kt_error *err);
 KT_MUST_CHECK enum kt_status kt_find_in_locks(struct kt_summary *summary, struct kt_error *err);
 KT_MUST_CHECK enum kt_status kt_find_in_bandwidth(struct kt_summary *summary, struct kt_error *err);
+KT_MUST_CHECK enum kt_status kt_find_in_sensors(struct kt_summary *summary, struct kt_error *err);

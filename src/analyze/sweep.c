@@ -114,6 +114,8 @@ static int symptom_of(enum kt_cause cause, const struct kt_gap *gap, int copy_sy
 		return KT_ALLOCATIONS;
 	case KT_CAUSE_COPY:
 		return copy_symptom;
+	case KT_CAUSE_QUEUED: /* fewer copies would leave fewer such gaps */
+		return copy_symptom == KT_TINY_COPIES ? copy_symptom : -1;
 	default:
 		return -1;
 	}
@@ -139,7 +141,7 @@ static void book_gap(struct sweep *sweep, const struct kt_gap *gap, const struct
 		if (symptom < 0)
 			continue;
 		kt_symptom_add(&evidence->symptoms[symptom], &gap->place, ns);
-		evidence->symptoms[symptom].count += cause != KT_CAUSE_COPY;
+		evidence->symptoms[symptom].count += symptom != KT_TINY_COPIES && symptom != KT_PAGEABLE_COPIES;
 		evidence->drains_after_reading += symptom == KT_DRAINS && lane->last_to_host;
 	}
 }
