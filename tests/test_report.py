@@ -9,7 +9,10 @@ import pytest
 from harness import kerntap, rows, shared
 from made_up import MS, US, Program, findings, idle, summary
 
-MISTRAL = ["data/mistral/mistral_kernel_trace.csv.zst", "data/mistral/mistral_cuda_api_trace.csv.zst"]
+MISTRAL = [
+    "data/mistral/mistral_kernel_trace.csv.zst",
+    "data/mistral/mistral_cuda_api_trace.csv.zst",
+]
 
 
 def covered(spans):
@@ -65,7 +68,9 @@ def test_mistral_has_a_step_per_token_and_waits_for_launches():
 def test_statistics_equal_rocprofv3s_own():
     with shared("data/rocprofv3/rope_kernel_stats.csv").open() as file:
         theirs = list(csv.DictReader(file))
-    text = kerntap("report", shared("data/rocprofv3/rope_kernel_trace.csv"), "--format", "csv").stdout
+    text = kerntap(
+        "report", shared("data/rocprofv3/rope_kernel_trace.csv"), "--format", "csv"
+    ).stdout
     ours = [row for row in csv.DictReader(io.StringIO(text)) if row["section"] == "kernel"]
     assert sorted((r["count"], r["total_ns"], r["min_ns"], r["max_ns"]) for r in ours) == sorted(
         (r["Calls"], r["TotalDurationNs"], r["MinNs"], r["MaxNs"]) for r in theirs
@@ -294,7 +299,9 @@ def test_a_cut_capture_says_so():
 
 
 def test_no_gpu_work_is_brief():
-    made = Program().add("processes", pid=7, command="ls -l", ending="exit 0", start_ns=0, end_ns=MS)
+    made = Program().add(
+        "processes", pid=7, command="ls -l", ending="exit 0", start_ns=0, end_ns=MS
+    )
     lines = [line for line in kerntap("report", made.save()).stdout.splitlines() if line]
     assert lines[:2] == ["ls -l   1.00 ms   exit 0", "No GPU work was recorded."]
     assert len(lines) == 3
@@ -314,7 +321,9 @@ def test_absurd_cells_never_crash(seed):
         made.copy(chance.choice([4, 1 << 20]), MS, pageable=1)
         made.sync(chance.choice(["cudaFree", "cudaStreamSynchronize"]))
         made.host(MS, "guard", "lock")
-        made.region("step" if seed % 2 else "x", start, made.now, "marker" if seed % 2 else "function")
+        made.region(
+            "step" if seed % 2 else "x", start, made.now, "marker" if seed % 2 else "function"
+        )
     absurd = [None, 0, -1, 2**63 - 1, -(2**63) + 1, 2**53 - 1, 2**62]
     made.rows = [
         (table, {k: chance.choice(absurd) if chance.random() < 0.03 else v for k, v in row.items()})

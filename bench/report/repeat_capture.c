@@ -40,7 +40,8 @@ static enum kt_status load(struct tape *tape, const struct kt_capture *capture,
 	for (size_t i = 0; i < tape->calls.count; i++) {
 		KT_TRY(retext(capture, writer, &tape->calls.items[i].name, err));
 		KT_TRY(retext(capture, writer, &tape->calls.items[i].domain, err));
-		tape->correlations = KT_MAX(tape->correlations, tape->calls.items[i].correlation_id + 1);
+		tape->correlations =
+			KT_MAX(tape->correlations, tape->calls.items[i].correlation_id + 1);
 	}
 	int64_t min_ns = INT64_MAX, max_ns = INT64_MIN;
 	kt_capture_time_range(capture, KT_TABLE_kernels, &min_ns, &max_ns);
@@ -62,7 +63,8 @@ static enum kt_status play(const struct tape *tape, int64_t round, int64_t *left
 		kernel.end_ns += shift_ns;
 		KT_TRY(kt_writer_add(writer, KT_TABLE_kernels, &kernel, err));
 	}
-	for (size_t i = 0; i < tape->calls.count && tape->calls.items[i].start_ns <= until_ns; i++) {
+	for (size_t i = 0; i < tape->calls.count && tape->calls.items[i].start_ns <= until_ns;
+	     i++) {
 		struct kt_call call = tape->calls.items[i];
 		call.correlation_id += round * tape->correlations;
 		call.start_ns += shift_ns;
@@ -72,7 +74,8 @@ static enum kt_status play(const struct tape *tape, int64_t round, int64_t *left
 	return KT_OK;
 }
 
-static enum kt_status repeat(const char *in, const char *out, int64_t dispatches, struct kt_error *err)
+static enum kt_status repeat(const char *in, const char *out, int64_t dispatches,
+			     struct kt_error *err)
 {
 	KT_AUTO(kt_capture_drop) struct kt_capture *capture = NULL;
 	KT_AUTO(kt_writer_drop) struct kt_writer *writer = NULL;

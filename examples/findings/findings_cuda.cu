@@ -7,7 +7,8 @@ enum { BLOCK = 256, ITEMS = 1 << 18, BYTES = 256 << 20, HUGE_SHARED_BYTES = 48 <
 /* Bound by arithmetic. */
 __global__ void iterate(float *data, int items, int rounds)
 {
-	for (int item = blockIdx.x * blockDim.x + threadIdx.x; item < items; item += gridDim.x * blockDim.x) {
+	for (int item = blockIdx.x * blockDim.x + threadIdx.x; item < items;
+	     item += gridDim.x * blockDim.x) {
 		float value = data[item];
 		for (int i = 0; i < rounds; i++)
 			value = value * 0.5f + 1;
@@ -109,7 +110,8 @@ static void tiny_copies(bool fixed)
 	example_start();
 	for (int step = 0; step < 20; step++) {
 		for (size_t at = 0; at < bytes; at += at_once)
-			CUDA_CHECK(cudaMemcpyAsync(to + at, input + at, at_once, cudaMemcpyHostToDevice, stream));
+			CUDA_CHECK(cudaMemcpyAsync(to + at, input + at, at_once,
+						   cudaMemcpyHostToDevice, stream));
 		launch(to, 10000);
 	}
 }
@@ -133,8 +135,8 @@ static void low_occupancy(bool fixed)
 	const int block = fixed ? BLOCK : 32;
 	example_start();
 	for (int i = 0; i < 40; i++)
-		move<<<BYTES / sizeof(uint4) / block, block, fixed ? 0 : HUGE_SHARED_BYTES, stream>>>(
-			(const uint4 *)from, (uint4 *)to);
+		move<<<BYTES / sizeof(uint4) / block, block, fixed ? 0 : HUGE_SHARED_BYTES,
+		       stream>>>((const uint4 *)from, (uint4 *)to);
 }
 
 static void small_grid(bool fixed)
@@ -149,7 +151,8 @@ static void memory_bound(bool fixed)
 	example_start();
 	for (int i = 0; i < 10; i++) {
 		if (fixed)
-			move<<<BYTES / sizeof(uint4) / BLOCK, BLOCK, 0, stream>>>((const uint4 *)from, (uint4 *)to);
+			move<<<BYTES / sizeof(uint4) / BLOCK, BLOCK, 0, stream>>>(
+				(const uint4 *)from, (uint4 *)to);
 		else
 			move<<<BYTES / BLOCK, BLOCK, 0, stream>>>((const char *)from, to);
 	}

@@ -1,6 +1,6 @@
 /* The faults that an OpenCL device of any kind can show; see findings.h. */
-#include "findings.h"
 #include "../opencl.h"
+#include "findings.h"
 
 enum { ITEMS = 1024, BLOCK = 64 };
 
@@ -71,7 +71,8 @@ static void tiny_copies(bool fixed)
 	for (int round = 0; round < 4; round++) {
 		for (size_t item = 0; item < ITEMS; item += at_once)
 			CL_CHECK(clEnqueueWriteBuffer(queue, data, CL_TRUE, item * sizeof(float),
-						      at_once * sizeof(float), host_data + item, 0, NULL, NULL));
+						      at_once * sizeof(float), host_data + item, 0,
+						      NULL, NULL));
 		launch(data, 1, ITEMS, BLOCK);
 	}
 }

@@ -38,7 +38,8 @@ enum kt_status kt_blame_switch(struct kt_blame *blame, int64_t pid, int64_t tid,
 
 static const struct kt_recent_call *recall(const struct kt_blame *blame, uint64_t number)
 {
-	return blame->next - number < KT_RECENT_CALLS ? &blame->calls[number % KT_RECENT_CALLS] : NULL;
+	return blame->next - number < KT_RECENT_CALLS ? &blame->calls[number % KT_RECENT_CALLS]
+						      : NULL;
 }
 
 static void charge(struct kt_verdict *verdict, enum kt_cause cause, int64_t ns)
@@ -49,7 +50,7 @@ static void charge(struct kt_verdict *verdict, enum kt_cause cause, int64_t ns)
 
 /* Returns the time if it is too short to be work of the host's own, and else charges it as that. */
 static inline int64_t host_time(struct kt_blame *blame, const struct kt_gap *gap, int64_t from_ns,
-			 int64_t to_ns, int64_t call_name, struct kt_verdict *verdict)
+				int64_t to_ns, int64_t call_name, struct kt_verdict *verdict)
 {
 	if (to_ns - from_ns < HOST_WORK_NS)
 		return to_ns - from_ns;
@@ -88,7 +89,8 @@ static void walk(struct kt_blame *blame, const struct kt_gap *gap,
 {
 	int64_t from_ns = gap->place.start_ns, refill_ns = gap->place.end_ns - at_ns;
 	enum kt_cause culprit = KT_CAUSE_LAUNCH;
-	for (; call && at_ns > from_ns && call->end_ns > from_ns; call = recall(blame, call->previous)) {
+	for (; call && at_ns > from_ns && call->end_ns > from_ns;
+	     call = recall(blame, call->previous)) {
 		int64_t end_ns = KT_MIN(call->end_ns, at_ns);
 		refill_ns += host_time(blame, gap, end_ns, at_ns, KT_NULL, verdict);
 		at_ns = KT_CLAMP(call->start_ns, from_ns, end_ns);
@@ -103,11 +105,13 @@ static void walk(struct kt_blame *blame, const struct kt_gap *gap,
 		if (cause != KT_CAUSE_COPY || culprit == KT_CAUSE_LAUNCH)
 			culprit = cause;
 	}
-	charge(verdict, culprit, refill_ns + host_time(blame, gap, from_ns, at_ns, KT_NULL, verdict));
+	charge(verdict, culprit,
+	       refill_ns + host_time(blame, gap, from_ns, at_ns, KT_NULL, verdict));
 }
 
 /* The usual gap of a launch-bound program, which is too short to need the walk. */
-static bool is_merely_late(const struct kt_blame *blame, const struct kt_recent_call *launch, const struct kt_gap *gap)
+static bool is_merely_late(const struct kt_blame *blame, const struct kt_recent_call *launch,
+			   const struct kt_gap *gap)
 {
 	if (launch->role != KT_CALL_LAUNCH || launch->end_ns <= gap->place.start_ns ||
 	    gap->place.end_ns - gap->place.start_ns >= HOST_WORK_NS)
@@ -120,9 +124,10 @@ void kt_blame_gap(struct kt_blame *blame, struct kt_gap *gap, struct kt_verdict 
 {
 	int64_t from_ns = gap->place.start_ns, to_ns = gap->place.end_ns;
 	const struct kt_recent_call *launch = gap->launch;
-	const struct kt_caller *thread = launch			 ? &blame->threads.items[launch->thread]
-					 : gap->usual_thread < 0 ? NULL
-								 : &blame->threads.items[gap->usual_thread];
+	const struct kt_caller *thread = launch ? &blame->threads.items[launch->thread]
+					 : gap->usual_thread < 0
+						 ? NULL
+						 : &blame->threads.items[gap->usual_thread];
 	enum kt_cause queued = gap->beside_collective ? KT_CAUSE_COMMUNICATION : KT_CAUSE_QUEUED;
 	verdict->causes = 0;
 	verdict->freed = false;

@@ -47,10 +47,12 @@ KT_MUST_CHECK enum kt_status kt_blame_switch(struct kt_blame *blame, int64_t pid
 static inline uint32_t *kt_blame_slot(const struct kt_blame *blame, int64_t pid,
 				      int64_t correlation_id)
 {
-	return &blame->by_correlation[(uint64_t)(correlation_id + pid * 40503) % KT_CORRELATION_SLOTS];
+	return &blame->by_correlation[(uint64_t)(correlation_id + pid * 40503) %
+				      KT_CORRELATION_SLOTS];
 }
 
-static inline enum kt_status kt_blame_add_call(struct kt_blame *blame, const struct kt_event *call, struct kt_error *err)
+static inline enum kt_status kt_blame_add_call(struct kt_blame *blame, const struct kt_event *call,
+					       struct kt_error *err)
 {
 	if (!blame->threads.count || blame->threads.items[blame->last_thread].tid != call->tid ||
 	    blame->threads.items[blame->last_thread].pid != call->pid)
@@ -58,8 +60,8 @@ static inline enum kt_status kt_blame_add_call(struct kt_blame *blame, const str
 	struct kt_caller *thread = &blame->threads.items[blame->last_thread];
 	uint32_t place = blame->next % KT_RECENT_CALLS;
 	blame->calls[place] = (struct kt_recent_call){
-		call->start_ns, call->end_ns, call->correlation_id, thread->latest,
-		call->name, blame->last_thread, call->role,
+		call->start_ns, call->end_ns,	    call->correlation_id, thread->latest,
+		call->name,	blame->last_thread, call->role,
 	};
 	*kt_blame_slot(blame, call->pid, call->correlation_id) = place;
 	thread->latest = blame->next++;
@@ -73,8 +75,10 @@ static inline const struct kt_recent_call *kt_blame_launch(const struct kt_blame
 {
 	if (correlation_id == KT_NULL || !blame->threads.count)
 		return NULL;
-	const struct kt_recent_call *call = &blame->calls[*kt_blame_slot(blame, pid, correlation_id)];
-	return call->correlation_id == correlation_id && blame->threads.items[call->thread].pid == pid
+	const struct kt_recent_call *call =
+		&blame->calls[*kt_blame_slot(blame, pid, correlation_id)];
+	return call->correlation_id == correlation_id &&
+			       blame->threads.items[call->thread].pid == pid
 		       ? call
 		       : NULL;
 }

@@ -106,7 +106,8 @@ static struct kt_estimate per_step(const struct side *side, const struct kt_tall
 {
 	if (!tally || (size_t)(tally - side->tallies->list.items) >= side->by_step.names)
 		return absent;
-	const double *points = kt_series_of(&side->by_step, (size_t)(tally - side->tallies->list.items));
+	const double *points =
+		kt_series_of(&side->by_step, (size_t)(tally - side->tallies->list.items));
 	size_t empty = 0;
 	for (size_t i = 0; i < side->by_step.points; i++)
 		empty += points[i] == 0;
@@ -120,21 +121,24 @@ static struct kt_estimate per_call(const struct side *side, const struct kt_tall
 	size_t index = (size_t)(tally - side->tallies->list.items);
 	if (index >= side->by_row.names)
 		return estimate(&(double){ (double)tally->total_ns / (double)tally->timed }, 1);
-	return estimate(kt_series_of(&side->by_row, index), (size_t)KT_MIN(tally->timed, KT_SERIES_POINTS));
+	return estimate(kt_series_of(&side->by_row, index),
+			(size_t)KT_MIN(tally->timed, KT_SERIES_POINTS));
 }
 
 static double share_percent(const struct side *side, const struct kt_tally *tally)
 {
-	return tally && tally->total_ns > 0 ? 100 * (double)tally->total_ns / (double)side->tallies->total_ns : 0;
+	return tally && tally->total_ns > 0
+		       ? 100 * (double)tally->total_ns / (double)side->tallies->total_ns
+		       : 0;
 }
 
-static enum kt_status add_change(struct kt_diff *diff, enum kt_subject subject, const struct side sides[2],
-				 const struct kt_tally *old, const struct kt_tally *new,
-				 struct kt_error *err)
+static enum kt_status add_change(struct kt_diff *diff, enum kt_subject subject,
+				 const struct side sides[2], const struct kt_tally *old,
+				 const struct kt_tally *new, struct kt_error *err)
 {
 	const struct kt_tally *either = new ?: old;
 	/* Dispatches that were only counted have no time to compare. */
-	if ((old && !old->timed) || (new && !new->timed))
+	if (!either || (old && !old->timed) || (new && !new->timed))
 		return KT_OK;
 	struct kt_estimate before = per_step(&sides[0], old), after = per_step(&sides[1], new);
 	struct kt_change change = {
@@ -144,9 +148,9 @@ static enum kt_status add_change(struct kt_diff *diff, enum kt_subject subject, 
 		.per_step = (!old || !isnan(before.value)) && (!new || !isnan(after.value)),
 		.old_count = old ? old->timed : 0,
 		.new_count = new ? new->timed : 0,
-		.gpu_percent = subject == KT_SUBJECT_KERNEL
-				       ? fmax(share_percent(&sides[0], old), share_percent(&sides[1], new))
-				       : NAN,
+		.gpu_percent = subject == KT_SUBJECT_KERNEL ? fmax(share_percent(&sides[0], old),
+								   share_percent(&sides[1], new))
+							    : NAN,
 	};
 	if (!change.per_step) {
 		before = per_call(&sides[0], old);
@@ -154,11 +158,13 @@ static enum kt_status add_change(struct kt_diff *diff, enum kt_subject subject, 
 	}
 	kt_change_judge(&change, before, after);
 	double times = (double)(change.per_step ? sides[1].summary->steps.count : either->timed);
-	change.weight = old && new ? fabs(change.new - change.old) * times : (double)either->total_ns;
+	change.weight =
+		old && new ? fabs(change.new - change.old) * times : (double)either->total_ns;
 	return kt_vec_push(&diff->changes, change, err);
 }
 
-/* Numbers a tally by its name and kind. A call keeps its identity whichever API layer reported it. */
+/* Numbers a tally by its name and kind. A call keeps its identity whichever API layer reported it.
+ */
 static enum kt_status identify(struct kt_pool *names, const struct kt_tally *tally, bool by_kind,
 			       uint32_t *number, struct kt_error *err)
 {
@@ -174,7 +180,8 @@ struct pair {
 
 /* Returns in `shared_percent` how much of either run the other has names for, or NaN. */
 static enum kt_status compare_table(struct kt_diff *diff, enum kt_subject subject,
-				    const struct side sides[2], double *shared_percent, struct kt_error *err)
+				    const struct side sides[2], double *shared_percent,
+				    struct kt_error *err)
 {
 	KT_AUTO(kt_pool_free) struct kt_pool names = { 0 };
 	KT_AUTO(kt_vec_free) KT_VEC(struct pair) pairs = { 0 };
@@ -192,12 +199,16 @@ static enum kt_status compare_table(struct kt_diff *diff, enum kt_subject subjec
 		const struct kt_tally *const *pair = pairs.items[i].tallies;
 		KT_TRY(add_change(diff, subject, sides, pair[0], pair[1], err));
 		for (int run = 0; run < 2; run++) {
-			double weight = pair[run] ? (double)(kt_tally_weight_ns(pair[run]) + pair[run]->count) : 0;
+			double weight =
+				pair[run]
+					? (double)(kt_tally_weight_ns(pair[run]) + pair[run]->count)
+					: 0;
 			all[run] += weight;
 			shared[run] += pair[!run] ? weight : 0;
 		}
 	}
-	*shared_percent = pairs.count ? fmax(0, 100 * fmax(shared[0] / all[0], shared[1] / all[1])) : NAN;
+	*shared_percent =
+		pairs.count ? fmax(0, 100 * fmax(shared[0] / all[0], shared[1] / all[1])) : NAN;
 	return KT_OK;
 }
 
@@ -216,7 +227,8 @@ static struct kt_estimate typical_step(const struct kt_steps *steps)
 {
 	double points[KT_SERIES_POINTS];
 	for (size_t i = 0; i < steps->sample.count; i++)
-		points[i] = (double)(steps->sample.items[i].end_ns - steps->sample.items[i].start_ns);
+		points[i] =
+			(double)(steps->sample.items[i].end_ns - steps->sample.items[i].start_ns);
 	return (struct kt_estimate){ (double)steps->typical.duration_ns,
 				     estimate(points, steps->sample.count).noise };
 }
@@ -229,14 +241,15 @@ static int by_rank(const void *left, const void *right)
 		       ?: strcmp(a->counter ?: "", b->counter ?: "");
 }
 
-enum kt_status kt_diff_make(struct kt_diff *diff, const struct kt_summary *old, const struct kt_summary *new,
-			    struct kt_error *err)
+enum kt_status kt_diff_make(struct kt_diff *diff, const struct kt_summary *old,
+			    const struct kt_summary *new, struct kt_error *err)
 {
 	const struct {
 		enum kt_subject subject;
 		const struct kt_tally_source *source;
 		const struct kt_tallies *old, *new;
-	} tables[] = { /* the first that either run has says whether they are related */
+	} tables[] = {
+		/* the first that either run has says whether they are related */
 		{ KT_SUBJECT_KERNEL, &kt_tally_kernels, &old->kernels, &new->kernels },
 		{ KT_SUBJECT_REGION, &kt_tally_regions, &old->regions, &new->regions },
 		{ KT_SUBJECT_CALL, &kt_tally_calls, &old->calls, &new->calls },
@@ -250,7 +263,8 @@ enum kt_status kt_diff_make(struct kt_diff *diff, const struct kt_summary *old, 
 		KT_TRY(side_read(&before, tables[i].source, stepped, err));
 		KT_TRY(side_read(&after, tables[i].source, stepped, err));
 		double shared_percent;
-		KT_TRY(compare_table(diff, tables[i].subject, (struct side[]){ before, after }, &shared_percent, err));
+		KT_TRY(compare_table(diff, tables[i].subject, (struct side[]){ before, after },
+				     &shared_percent, err));
 		if (isnan(diff->shared_percent))
 			diff->shared_percent = shared_percent;
 	}
@@ -259,8 +273,12 @@ enum kt_status kt_diff_make(struct kt_diff *diff, const struct kt_summary *old, 
 	diff->has_step = stepped && diff->related;
 	if (diff->has_step) {
 		diff->step = (struct kt_change){
-			.subject = KT_SUBJECT_STEP, .name = "typical step", .label = "typical step",
-			.per_step = true, .old_count = old->steps.count, .new_count = new->steps.count,
+			.subject = KT_SUBJECT_STEP,
+			.name = "typical step",
+			.label = "typical step",
+			.per_step = true,
+			.old_count = old->steps.count,
+			.new_count = new->steps.count,
 			.gpu_percent = NAN,
 		};
 		kt_change_judge(&diff->step, typical_step(&old->steps), typical_step(&new->steps));

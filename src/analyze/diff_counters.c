@@ -33,7 +33,8 @@ static enum kt_status add_run(struct pairing *pairing, const struct kt_summary *
 	KT_AUTO(kt_buffer_free) struct kt_buffer key = { 0 };
 	KT_TRY(kt_totals_read(summary->capture, &totals, err));
 	for (size_t i = 0; i < summary->kernels.list.count; i++)
-		KT_TRY(kt_map_put(&kernels, (uint64_t)summary->kernels.list.items[i].name_cell, i, err));
+		KT_TRY(kt_map_put(&kernels, (uint64_t)summary->kernels.list.items[i].name_cell, i,
+				  err));
 	for (size_t i = 0; i < totals.count; i++) {
 		const struct kt_total *total = &totals.items[i];
 		const uint64_t *index = kt_map_find(&kernels, (uint64_t)total->kernel);

@@ -14,9 +14,9 @@ struct stream { /* a table in order of time */
 	struct kt_ordered *ordered;
 	uint64_t rows_read;
 	struct kt_tallier tallier;
-	KT_VEC(uint32_t) indexes; /* the tally of each row of the batch */
-	KT_VEC(uint8_t) roles;	  /* by tally: an activity for kernels, a role for calls */
-	KT_VEC(struct kt_event) batch; /* and after it, a start that none exceeds */
+	KT_VEC(uint32_t) indexes;	   /* the tally of each row of the batch */
+	KT_VEC(uint8_t) roles;		   /* by tally: an activity for kernels, a role for calls */
+	KT_VEC(struct kt_event) batch;	   /* and after it, a start that none exceeds */
 	const struct kt_event *next, *end; /* equal only when the table has ended */
 };
 
@@ -48,7 +48,8 @@ static enum kt_status learn_roles(struct stream *stream, struct kt_error *err)
 		uint8_t role = KT_COMPUTE;
 		if (stream->source == &kt_tally_calls) {
 			role = kt_role_of_call(tally->name);
-		} else if (stream->source == &kt_tally_kernels && kt_role_is_communication(tally->name)) {
+		} else if (stream->source == &kt_tally_kernels &&
+			   kt_role_is_communication(tally->name)) {
 			role = KT_COLLECTIVE;
 			tally->kind = "collective";
 		}
@@ -57,16 +58,22 @@ static enum kt_status learn_roles(struct stream *stream, struct kt_error *err)
 	return KT_OK;
 }
 
-static void convert_kernels(const struct stream *stream, struct kt_kernel_columns kernels, size_t rows)
+static void convert_kernels(const struct stream *stream, struct kt_kernel_columns kernels,
+			    size_t rows)
 {
 	struct kt_event *events = stream->batch.items;
 	const uint32_t *indexes = stream->indexes.items;
 	const uint8_t *roles = stream->roles.items;
 	for (size_t row = 0; row < rows; row++)
 		events[row] = (struct kt_event){
-			kernels.start_ns[row], kernels.end_ns[row], kernels.pid[row], kernels.correlation_id[row],
-			.device = kernels.device[row], .name = kernels.name[row],
-			.activity = roles[indexes[row]], .counted = kernels.counted[row] == 1,
+			kernels.start_ns[row],
+			kernels.end_ns[row],
+			kernels.pid[row],
+			kernels.correlation_id[row],
+			.device = kernels.device[row],
+			.name = kernels.name[row],
+			.activity = roles[indexes[row]],
+			.counted = kernels.counted[row] == 1,
 		};
 }
 
@@ -77,20 +84,27 @@ static void convert_calls(const struct stream *stream, struct kt_call_columns ca
 	const uint8_t *roles = stream->roles.items;
 	for (size_t row = 0; row < rows; row++)
 		events[row] = (struct kt_event){
-			calls.start_ns[row], calls.end_ns[row], calls.pid[row], calls.correlation_id[row],
-			.tid = calls.tid[row], .name = calls.name[row],
+			calls.start_ns[row],	  calls.end_ns[row],
+			calls.pid[row],		  calls.correlation_id[row],
+			.tid = calls.tid[row],	  .name = calls.name[row],
 			.activity = KT_HOST_CALL, .role = roles[indexes[row]],
 		};
 }
 
-static void convert_copies(const struct kt_events *events, struct kt_copy_columns copies, size_t rows)
+static void convert_copies(const struct kt_events *events, struct kt_copy_columns copies,
+			   size_t rows)
 {
 	for (size_t row = 0; row < rows; row++) {
 		struct kt_event *event = &events->copies.batch.items[row];
 		*event = (struct kt_event){
-			copies.start_ns[row], copies.end_ns[row], copies.pid[row], copies.correlation_id[row],
-			.device = copies.device[row], .bytes = copies.bytes[row],
-			.activity = KT_COPY, .to_host = copies.kind[row] == events->to_host,
+			copies.start_ns[row],
+			copies.end_ns[row],
+			copies.pid[row],
+			copies.correlation_id[row],
+			.device = copies.device[row],
+			.bytes = copies.bytes[row],
+			.activity = KT_COPY,
+			.to_host = copies.kind[row] == events->to_host,
 		};
 		if (event->to_host || copies.kind[row] == events->to_device)
 			event->host_memory = copies.pageable[row] == 1	 ? KT_MEMORY_PAGEABLE
@@ -99,14 +113,16 @@ static void convert_copies(const struct kt_events *events, struct kt_copy_column
 	}
 }
 
-static enum kt_status refill(const struct kt_events *events, struct stream *stream, struct kt_error *err)
+static enum kt_status refill(const struct kt_events *events, struct stream *stream,
+			     struct kt_error *err)
 {
 	struct kt_batch batch;
 	KT_TRY(kt_ordered_next(stream->ordered, &batch, err));
 	stream->rows_read += batch.rows;
 	KT_TRY(kt_vec_reserve(&stream->indexes, batch.rows, err));
 	KT_TRY(kt_vec_reserve(&stream->batch, batch.rows + 1, err));
-	KT_TRY(kt_tallier_add(&stream->tallier, stream->source, &batch, stream->indexes.items, err));
+	KT_TRY(kt_tallier_add(&stream->tallier, stream->source, &batch, stream->indexes.items,
+			      err));
 	KT_TRY(learn_roles(stream, err));
 	if (stream == &events->kernels)
 		convert_kernels(stream, batch.kernels, batch.rows);
@@ -159,7 +175,8 @@ static struct stream *merge(struct kt_events *events, struct block *block)
 	struct stream *spent = NULL;
 	struct kt_event *out = block->events + block->count;
 	while (!spent && out < block->events + BLOCK_EVENTS) {
-		if (call < calls_end && call->start_ns <= KT_MIN(kernel->start_ns, copy->start_ns)) {
+		if (call < calls_end &&
+		    call->start_ns <= KT_MIN(kernel->start_ns, copy->start_ns)) {
 			*out++ = *call++;
 			spent = call == calls_end ? &events->calls : NULL;
 		} else if (kernel < kernels_end && kernel->start_ns <= copy->start_ns) {
@@ -218,13 +235,16 @@ static void start_thread(struct kt_events *events)
 
 KT_DEFINE_DROP(events_drop, struct kt_events, kt_events_close)
 
-enum kt_status kt_events_open(struct kt_summary *summary, struct kt_events **out, struct kt_error *err)
+enum kt_status kt_events_open(struct kt_summary *summary, struct kt_events **out,
+			      struct kt_error *err)
 {
 	const struct kt_capture *capture = summary->capture;
 	KT_AUTO(events_drop) struct kt_events *events = malloc(sizeof *events);
 	if (!events)
 		return kt_fail_memory(err);
-	bool large = kt_capture_rows(capture, KT_TABLE_kernels) + kt_capture_rows(capture, KT_TABLE_calls) >= THREADED_ROWS;
+	bool large = kt_capture_rows(capture, KT_TABLE_kernels) +
+			     kt_capture_rows(capture, KT_TABLE_calls) >=
+		     THREADED_ROWS;
 	*events = (struct kt_events){
 		.summary = summary,
 		.to_device = kt_capture_find_text(capture, "host_to_device"),
@@ -236,10 +256,12 @@ enum kt_status kt_events_open(struct kt_summary *summary, struct kt_events **out
 	if (!events->blocks)
 		return kt_fail_memory(err);
 	KT_TRY(stream_open(events, &events->kernels, &kt_tally_kernels,
-			   KT_BIT(kernel, pid) | KT_BIT(kernel, device) | KT_BIT(kernel, correlation_id),
+			   KT_BIT(kernel, pid) | KT_BIT(kernel, device) |
+				   KT_BIT(kernel, correlation_id),
 			   &summary->kernels, err));
 	KT_TRY(stream_open(events, &events->copies, &kt_tally_copies,
-			   KT_BIT(copy, pid) | KT_BIT(copy, device) | KT_BIT(copy, correlation_id) | KT_BIT(copy, pageable),
+			   KT_BIT(copy, pid) | KT_BIT(copy, device) | KT_BIT(copy, correlation_id) |
+				   KT_BIT(copy, pageable),
 			   &summary->copies, err));
 	KT_TRY(stream_open(events, &events->calls, &kt_tally_calls,
 			   KT_BIT(call, pid) | KT_BIT(call, tid) | KT_BIT(call, correlation_id),
@@ -269,7 +291,8 @@ void kt_events_close(struct kt_events *events)
 }
 
 /* Leaves `*block` alone at the end. */
-static enum kt_status take_block(struct kt_events *events, const struct block **block, struct kt_error *err)
+static enum kt_status take_block(struct kt_events *events, const struct block **block,
+				 struct kt_error *err)
 {
 	pthread_mutex_lock(&events->lock);
 	while (!events->ended && events->taken == events->filled)
@@ -285,11 +308,12 @@ static enum kt_status take_block(struct kt_events *events, const struct block **
 	return status;
 }
 
-enum kt_status kt_events_next(struct kt_events *events, const struct kt_event **first, size_t *count,
-			      struct kt_error *err)
+enum kt_status kt_events_next(struct kt_events *events, const struct kt_event **first,
+			      size_t *count, struct kt_error *err)
 {
 	const struct block *block = events->threaded ? NULL : events->blocks;
-	KT_TRY(events->threaded ? take_block(events, &block, err) : fill(events, events->blocks, err));
+	KT_TRY(events->threaded ? take_block(events, &block, err)
+				: fill(events, events->blocks, err));
 	*count = block ? block->count : 0;
 	if (*count) {
 		*first = block->events;

@@ -34,6 +34,7 @@ KT_MUST_CHECK enum kt_status kt_events_open(struct kt_summary *summary, struct k
 					    struct kt_error *err);
 void kt_events_close(struct kt_events *events);
 
-/* The next events, which last until the next call. At the end, none, and the tallies are finished. */
+/* The next events, which last until the next call. At the end, none, and the tallies are finished.
+ */
 KT_MUST_CHECK enum kt_status kt_events_next(struct kt_events *events, const struct kt_event **first,
 					    size_t *count, struct kt_error *err);

@@ -46,7 +46,7 @@ enum { KT_TINY_COPY_BYTES = 16384 };
 
 struct kt_evidence { /* of one device */
 	struct kt_symptom symptoms[KT_SYMPTOM_COUNT];
-	int64_t drains_after_reading;	 /* those that follow a copy to the host */
+	int64_t drains_after_reading; /* those that follow a copy to the host */
 	int64_t gaps_with_frees;
 	int64_t pinned_bytes, pinned_ns; /* large copies between pinned memory and the device */
 	int64_t kernel_ns;		 /* summed, so overlaps count twice */

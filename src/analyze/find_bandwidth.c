@@ -47,7 +47,8 @@ static enum kt_status read_traffic(const struct kt_capture *capture, traffic_lis
 			KT_TRY(kt_vec_push(list, fresh, err));
 		for (int counter = 0; counter < COUNTER_COUNT; counter++)
 			if (total->name == cells[counter])
-				list->items[number].means[counter] = total->sum / (double)total->dispatches;
+				list->items[number].means[counter] =
+					total->sum / (double)total->dispatches;
 	}
 	return KT_OK;
 }
@@ -57,7 +58,8 @@ static enum kt_status judge(struct kt_summary *summary, const struct kt_device_t
 {
 	const double *means = traffic->means;
 	double peak = (double)device->properties.memory_bytes_per_second;
-	double achieved = (means[READ] + means[WRITTEN]) / means[DURATION] * 1e9, share = achieved / peak;
+	double achieved = (means[READ] + means[WRITTEN]) / means[DURATION] * 1e9,
+	       share = achieved / peak;
 	if (!(peak > 0 && share >= LEAST_SHARE && share < FAR_SHARE) ||
 	    means[DURATION] < LEAST_KERNEL_NS || means[CORES] >= BUSY_CORES_PERCENT)
 		return KT_OK;
@@ -65,9 +67,10 @@ static enum kt_status judge(struct kt_summary *summary, const struct kt_device_t
 	if (!tally || tally->kind || kt_role_is_tiled(tally->name))
 		return KT_OK;
 	/* The device's own duration counter is free of the collection's cost. */
-	double dispatches = (double)tally->count * (double)device->dispatches / (double)summary->kernels.count;
-	double saving_ns = (device->dispatches ? dispatches : (double)tally->count) * means[DURATION] *
-			   (1 - share / REACHABLE_SHARE);
+	double dispatches =
+		(double)tally->count * (double)device->dispatches / (double)summary->kernels.count;
+	double saving_ns = (device->dispatches ? dispatches : (double)tally->count) *
+			   means[DURATION] * (1 - share / REACHABLE_SHARE);
 	if (!kt_finding_matters(saving_ns, kt_finding_whole_ns(device)))
 		return KT_OK;
 	struct kt_finding finding = {
@@ -82,8 +85,8 @@ static enum kt_status judge(struct kt_summary *summary, const struct kt_device_t
 		finding.place.end_ns = tally->longest_start_ns + tally->max_ns;
 	}
 	return kt_finding_add(summary, finding, err,
-			      "%s moves %s a call at %s/s, only %.0f%% of the memory's peak.", tally->label,
-			      kt_text_bytes(means[READ] + means[WRITTEN]).text,
+			      "%s moves %s a call at %s/s, only %.0f%% of the memory's peak.",
+			      tally->label, kt_text_bytes(means[READ] + means[WRITTEN]).text,
 			      kt_text_bytes(achieved).text, 100 * share);
 }
 
@@ -94,6 +97,7 @@ enum kt_status kt_find_in_bandwidth(struct kt_summary *summary, struct kt_error 
 	for (size_t i = 0; i < list.count; i++)
 		for (size_t j = 0; j < summary->devices.count; j++)
 			if (summary->devices.items[j].device == list.items[i].device)
-				KT_TRY(judge(summary, &summary->devices.items[j], &list.items[i], err));
+				KT_TRY(judge(summary, &summary->devices.items[j], &list.items[i],
+					     err));
 	return KT_OK;
 }

@@ -41,7 +41,8 @@ static enum kt_status read_waiters(const struct kt_capture *capture, int64_t loc
 {
 	KT_AUTO(kt_scan_drop) struct kt_scan *scan = NULL;
 	KT_TRY(kt_scan_open(capture, KT_TABLE_regions,
-			    kt_tally_columns(&kt_tally_regions) | KT_BIT(region, pid) | KT_BIT(region, tid),
+			    kt_tally_columns(&kt_tally_regions) | KT_BIT(region, pid) |
+				    KT_BIT(region, tid),
 			    &scan, err));
 	for (struct kt_batch batch;;) {
 		KT_TRY(kt_scan_next(scan, &batch, err));
@@ -49,9 +50,10 @@ static enum kt_status read_waiters(const struct kt_capture *capture, int64_t loc
 			return KT_OK;
 		const struct kt_region_columns *regions = &batch.regions;
 		for (size_t row = 0; row < batch.rows; row++) {
-			struct kt_place place = { regions->start_ns[row], regions->end_ns[row], KT_NULL,
-						  regions->pid[row], regions->tid[row] };
-			if (regions->kind[row] == lock_kind && kt_span_is_sound(place.start_ns, place.end_ns))
+			struct kt_place place = { regions->start_ns[row], regions->end_ns[row],
+						  KT_NULL, regions->pid[row], regions->tid[row] };
+			if (regions->kind[row] == lock_kind &&
+			    kt_span_is_sound(place.start_ns, place.end_ns))
 				KT_TRY(add_wait(waiters, regions->name[row], place, err));
 		}
 	}
@@ -80,7 +82,8 @@ static enum kt_status judge(struct kt_summary *summary, const struct kt_tally *l
 		.saving_ns = worst->total_ns,
 		.place = worst->longest,
 	};
-	return kt_finding_add(summary, finding, err, "%s thread%s %s times for the lock %s, %s in all.",
+	return kt_finding_add(summary, finding, err,
+			      "%s thread%s %s times for the lock %s, %s in all.",
 			      kt_text_count(threads).text, threads == 1 ? " waits" : "s wait",
 			      kt_text_count(lock->count).text, lock->label,
 			      kt_text_duration((double)lock->total_ns).text);

@@ -8,8 +8,8 @@
 #include "base/text.h"
 
 enum {
-	MOST_CHUNKS = 8,	 /* of a long run, only so many are examined, evenly spread */
-	TILED_REGISTERS = 128,	 /* so many are a choice: the kernel keeps its data in them */
+	MOST_CHUNKS = 8,	    /* of a long run, only so many are examined, evenly spread */
+	TILED_REGISTERS = 128,	    /* so many are a choice: the kernel keeps its data in them */
 	CUDA_SHARED_RESERVE = 1024, /* per block, from Ampere on */
 };
 
@@ -57,7 +57,8 @@ static double round_up(double value, double unit)
 	return ceil(value / unit) * unit;
 }
 
-static void limit_blocks(double *blocks, struct shape *shape, double have, double each, const char *what)
+static void limit_blocks(double *blocks, struct shape *shape, double have, double each,
+			 const char *what)
 {
 	if (have > 0 && each > 0 && floor(have / each) < *blocks) {
 		*blocks = floor(have / each);
@@ -77,7 +78,8 @@ static void work_out_occupancy(struct shape *shape, const struct kt_device *devi
 	limit_blocks(&blocks, shape, (double)device->registers_per_unit,
 		     round_up((double)registers, 8) * threads, "its registers");
 	limit_blocks(&blocks, shape, (double)device->shared_bytes_per_unit,
-		     (double)shared_bytes + (cuda && shared_bytes > 0 ? CUDA_SHARED_RESERVE : 0), "its shared memory");
+		     (double)shared_bytes + (cuda && shared_bytes > 0 ? CUDA_SHARED_RESERVE : 0),
+		     "its shared memory");
 	/* With no more blocks than fit at once, room for more would change nothing. */
 	if (blocks >= 1 && shape->blocks > blocks * (double)device->compute_units)
 		shape->occupancy = blocks * shape->block_size / (double)device->threads_per_unit;
@@ -85,8 +87,10 @@ static void work_out_occupancy(struct shape *shape, const struct kt_device *devi
 
 static bool read_shape(const struct kt_kernel_columns *kernels, size_t row, struct shape *shape)
 {
-	const int64_t global[] = { kernels->global_x[row], kernels->global_y[row], kernels->global_z[row] };
-	const int64_t block[] = { kernels->block_x[row], kernels->block_y[row], kernels->block_z[row] };
+	const int64_t global[] = { kernels->global_x[row], kernels->global_y[row],
+				   kernels->global_z[row] };
+	const int64_t block[] = { kernels->block_x[row], kernels->block_y[row],
+				  kernels->block_z[row] };
 	*shape = (struct shape){ .blocks = 1, .block_size = 1 };
 	for (int axis = 0; axis < 3; axis++) {
 		if (axis && global[axis] == KT_NULL)
@@ -99,15 +103,16 @@ static bool read_shape(const struct kt_kernel_columns *kernels, size_t row, stru
 	return true;
 }
 
-static enum kt_status accuse(struct search *search, int64_t name, size_t device_index, enum fault fault,
-			     double gain, const struct shape *shape, struct kt_place place,
-			     struct kt_error *err)
+static enum kt_status accuse(struct search *search, int64_t name, size_t device_index,
+			     enum fault fault, double gain, const struct shape *shape,
+			     struct kt_place place, struct kt_error *err)
 {
 	int64_t key[] = { name, (int64_t)device_index };
 	uint32_t number;
 	KT_TRY(kt_pool_add(&search->keys, key, sizeof key, &number, err));
 	if (number == search->suspects.count)
-		KT_TRY(kt_vec_push(&search->suspects, ((struct suspect){ name, device_index }), err));
+		KT_TRY(kt_vec_push(&search->suspects, ((struct suspect){ name, device_index }),
+				   err));
 	__auto_type charge = &search->suspects.items[number].faults[fault];
 	int64_t ns = place.end_ns - place.start_ns;
 	charge->saving_ns += gain * (double)ns;
@@ -126,10 +131,11 @@ static bool cell_is(const struct kt_summary *summary, int64_t cell, const char *
 static enum kt_status examine(struct search *search, const struct kt_kernel_columns *kernels,
 			      size_t row, struct kt_error *err)
 {
-	struct kt_place place = { kernels->start_ns[row], kernels->end_ns[row], kernels->device[row],
-				  kernels->pid[row], KT_NULL };
+	struct kt_place place = { kernels->start_ns[row], kernels->end_ns[row],
+				  kernels->device[row], kernels->pid[row], KT_NULL };
 	int64_t name = kernels->name[row];
-	if (!kt_span_is_sound(place.start_ns, place.end_ns) || kernels->counted[row] == 1 || name == KT_NULL)
+	if (!kt_span_is_sound(place.start_ns, place.end_ns) || kernels->counted[row] == 1 ||
+	    name == KT_NULL)
 		return KT_OK;
 	search->examined_ns.items[name] += (double)(place.end_ns - place.start_ns);
 	if (place.end_ns - place.start_ns < LEAST_KERNEL_NS)
@@ -156,10 +162,11 @@ static enum kt_status examine_chunks(struct search *search, struct kt_error *err
 {
 	const struct kt_capture *capture = search->summary->capture;
 	KT_TRY(kt_vec_resize(&search->examined_ns, kt_capture_text_count(capture), err));
-	uint64_t columns = kt_tally_columns(&kt_tally_kernels) | KT_BIT(kernel, device) | KT_BIT(kernel, pid) |
-			   KT_BIT(kernel, global_x) | KT_BIT(kernel, global_y) | KT_BIT(kernel, global_z) |
-			   KT_BIT(kernel, block_x) | KT_BIT(kernel, block_y) | KT_BIT(kernel, block_z) |
-			   KT_BIT(kernel, registers) | KT_BIT(kernel, shared_bytes);
+	uint64_t columns =
+		kt_tally_columns(&kt_tally_kernels) | KT_BIT(kernel, device) | KT_BIT(kernel, pid) |
+		KT_BIT(kernel, global_x) | KT_BIT(kernel, global_y) | KT_BIT(kernel, global_z) |
+		KT_BIT(kernel, block_x) | KT_BIT(kernel, block_y) | KT_BIT(kernel, block_z) |
+		KT_BIT(kernel, registers) | KT_BIT(kernel, shared_bytes);
 	KT_AUTO(kt_scan_drop) struct kt_scan *scan = NULL;
 	KT_TRY(kt_scan_open(capture, KT_TABLE_kernels, columns, &scan, err));
 	size_t count;
@@ -179,25 +186,30 @@ static enum kt_status say(struct kt_summary *summary, const struct kt_device *de
 {
 	if (fault == SMALL_GRID) {
 		finding.kind = "small_grid";
-		finding.remedy = "Split its work into more blocks, or run several at once on separate queues.";
+		finding.remedy =
+			"Split its work into more blocks, or run several at once on separate queues.";
 		return kt_finding_add(summary, finding, err,
 				      "%s runs as %.0f block%s on a device with %s compute units.",
 				      finding.subject, shape->blocks, shape->blocks == 1 ? "" : "s",
 				      kt_text_count(device->compute_units).text);
 	}
 	finding.kind = "low_occupancy";
-	finding.remedy = "Use blocks of 128 to 256 threads, with less shared memory and fewer registers.";
-	return kt_finding_add(summary, finding, err,
-			      "%s can fill only %.0f%% of a compute unit's threads, because of %s (blocks of %.0f).",
-			      finding.subject, 100 * shape->occupancy, shape->limit, shape->block_size);
+	finding.remedy =
+		"Use blocks of 128 to 256 threads, with less shared memory and fewer registers.";
+	return kt_finding_add(
+		summary, finding, err,
+		"%s can fill only %.0f%% of a compute unit's threads, because of %s (blocks of %.0f).",
+		finding.subject, 100 * shape->occupancy, shape->limit, shape->block_size);
 }
 
 static enum kt_status judge(struct search *search, const struct suspect *suspect,
 			    const struct kt_tally *tally, const struct kt_evidence *evidence,
 			    struct kt_error *err)
 {
-	const struct kt_device_time *device = &search->summary->devices.items[suspect->device_index];
-	/* From the examined chunks to the run; and kernels that overlap fill the device together. */
+	const struct kt_device_time *device =
+		&search->summary->devices.items[suspect->device_index];
+	/* From the examined chunks to the run; and kernels that overlap fill the device together.
+	 */
 	double scale = (double)tally->total_ns / search->examined_ns.items[suspect->name] *
 		       (double)device->compute_ns / (double)evidence->kernel_ns;
 	for (int fault = 0; fault < FAULT_COUNT; fault++) {
@@ -205,9 +217,11 @@ static enum kt_status judge(struct search *search, const struct suspect *suspect
 		if (!kt_finding_matters(saving_ns, kt_finding_whole_ns(device)) || tally->kind ||
 		    (fault == LOW_OCCUPANCY_FAULT && kt_role_is_tiled(tally->name)))
 			continue;
-		struct kt_finding finding = { .subject = tally->label, .saving_ns = (int64_t)saving_ns,
+		struct kt_finding finding = { .subject = tally->label,
+					      .saving_ns = (int64_t)saving_ns,
 					      .place = suspect->faults[fault].place };
-		KT_TRY(say(search->summary, &device->properties, &suspect->faults[fault].shape, fault, finding, err));
+		KT_TRY(say(search->summary, &device->properties, &suspect->faults[fault].shape,
+			   fault, finding, err));
 	}
 	return KT_OK;
 }
@@ -218,12 +232,14 @@ enum kt_status kt_find_in_shapes(struct kt_summary *summary, const kt_evidence_l
 	KT_AUTO(search_free) struct search search = { .summary = summary };
 	for (size_t i = 0; i < summary->devices.count; i++)
 		if (summary->devices.items[i].properties.compute_units > 0)
-			KT_TRY(kt_map_put(&search.device_indexes, (uint64_t)summary->devices.items[i].device, i, err));
+			KT_TRY(kt_map_put(&search.device_indexes,
+					  (uint64_t)summary->devices.items[i].device, i, err));
 	bool any_long = false;
 	KT_AUTO(kt_map_free) struct kt_map tally_by_name = { 0 };
 	for (size_t i = 0; i < summary->kernels.list.count; i++) {
 		any_long |= summary->kernels.list.items[i].max_ns >= LEAST_KERNEL_NS;
-		KT_TRY(kt_map_put(&tally_by_name, (uint64_t)summary->kernels.list.items[i].name_cell, i, err));
+		KT_TRY(kt_map_put(&tally_by_name,
+				  (uint64_t)summary->kernels.list.items[i].name_cell, i, err));
 	}
 	if (!any_long || !search.device_indexes.count)
 		return KT_OK;

@@ -8,14 +8,16 @@ enum { LEAST_SAMPLES = 3 };
 static const struct {
 	const char *metric, *words, *remedy;
 } reasons[] = {
-	{ "throttle_power", "its power limit", "Raise the limit if the machine allows it (nvidia-smi -q -d POWER)." },
+	{ "throttle_power", "its power limit",
+	  "Raise the limit if the machine allows it (nvidia-smi -q -d POWER)." },
 	{ "throttle_thermal", "heat", "Check its cooling (nvidia-smi -q -d TEMPERATURE)." },
-	{ "throttle_hardware", "a hardware slowdown", "Check its power supply and cooling (nvidia-smi -q -d PERFORMANCE)." },
+	{ "throttle_hardware", "a hardware slowdown",
+	  "Check its power supply and cooling (nvidia-smi -q -d PERFORMANCE)." },
 };
 
 struct watch { /* over one device, while it had work */
 	int64_t samples, throttled, by_reason[KT_COUNT(reasons)];
-	bool counted;	  /* the latest sample, among the throttled */
+	bool counted; /* the latest sample, among the throttled */
 	double clock_mhz, top_mhz, throttled_mhz_sum;
 	struct kt_place place;
 };
@@ -35,14 +37,16 @@ static void add_reading(struct watch *watch, const struct cells *cells,
 		watch->counted = false;
 	}
 	for (size_t i = 0; i < KT_COUNT(reasons); i++) {
-		if (metrics->name[row] != cells->reasons[i] || !(metrics->value[row] > 0) || !watch->samples)
+		if (metrics->name[row] != cells->reasons[i] || !(metrics->value[row] > 0) ||
+		    !watch->samples)
 			continue;
 		watch->by_reason[i]++;
 		if (watch->counted)
 			continue;
 		watch->counted = true;
 		if (!watch->throttled++)
-			watch->place = (struct kt_place){ ns, ns, metrics->device[row], KT_NULL, KT_NULL };
+			watch->place =
+				(struct kt_place){ ns, ns, metrics->device[row], KT_NULL, KT_NULL };
 		watch->place.end_ns = ns;
 		watch->throttled_mhz_sum += watch->clock_mhz;
 	}
@@ -53,7 +57,8 @@ static enum kt_status read_watches(const struct kt_summary *summary, const struc
 {
 	KT_AUTO(kt_scan_drop) struct kt_scan *scan = NULL;
 	KT_TRY(kt_scan_open(summary->capture, KT_TABLE_metrics,
-			    KT_BIT(metric, time_ns) | KT_BIT(metric, name) | KT_BIT(metric, value) | KT_BIT(metric, device),
+			    KT_BIT(metric, time_ns) | KT_BIT(metric, name) | KT_BIT(metric, value) |
+				    KT_BIT(metric, device),
 			    &scan, err));
 	for (struct kt_batch batch;;) {
 		KT_TRY(kt_scan_next(scan, &batch, err));
@@ -63,8 +68,10 @@ static enum kt_status read_watches(const struct kt_summary *summary, const struc
 		for (size_t i = 0; i < summary->devices.count; i++) {
 			const struct kt_device_time *device = &summary->devices.items[i];
 			for (size_t row = 0; row < batch.rows && device->compute_ns; row++)
-				if (metrics->device[row] == device->device && device->device != KT_NULL &&
-				    metrics->time_ns[row] >= device->start_ns && metrics->time_ns[row] <= device->end_ns)
+				if (metrics->device[row] == device->device &&
+				    device->device != KT_NULL &&
+				    metrics->time_ns[row] >= device->start_ns &&
+				    metrics->time_ns[row] <= device->end_ns)
 					add_reading(&watches[i], cells, metrics, row);
 		}
 	}
@@ -85,12 +92,15 @@ static enum kt_status judge(struct kt_summary *summary, const struct kt_device_t
 	size_t reason = 0;
 	for (size_t i = 1; i < KT_COUNT(reasons); i++)
 		reason = watch->by_reason[i] > watch->by_reason[reason] ? i : reason;
-	struct kt_finding finding = { .kind = "throttling", .remedy = reasons[reason].remedy,
-				      .saving_ns = (int64_t)saving_ns, .place = watch->place };
-	return kt_finding_add(summary, finding, err,
-			      "Because of %s, GPU %lld runs at %.0f MHz rather than %.0f in %.0f%% of %s samples.",
-			      reasons[reason].words, (long long)device->device, held_mhz, top_mhz,
-			      100 * share, kt_text_count(watch->samples).text);
+	struct kt_finding finding = { .kind = "throttling",
+				      .remedy = reasons[reason].remedy,
+				      .saving_ns = (int64_t)saving_ns,
+				      .place = watch->place };
+	return kt_finding_add(
+		summary, finding, err,
+		"Because of %s, GPU %lld runs at %.0f MHz rather than %.0f in %.0f%% of %s samples.",
+		reasons[reason].words, (long long)device->device, held_mhz, top_mhz, 100 * share,
+		kt_text_count(watch->samples).text);
 }
 
 enum kt_status kt_find_in_sensors(struct kt_summary *summary, struct kt_error *err)

@@ -44,9 +44,10 @@ static enum kt_status find_late_launches(const struct rule *rule, struct kt_erro
 	};
 	if (!worth_saying(rule, late, 100, GRAPH_GAP_NS * (double)late->count, &finding))
 		return KT_OK;
-	return kt_finding_add(rule->summary, finding, err,
-			      "The device waits %s for the host to launch %s short kernels one by one.",
-			      cost(late).text, kt_text_count(late->count).text);
+	return kt_finding_add(
+		rule->summary, finding, err,
+		"The device waits %s for the host to launch %s short kernels one by one.",
+		cost(late).text, kt_text_count(late->count).text);
 }
 
 static enum kt_status find_drains(const struct rule *rule, struct kt_error *err)
@@ -55,15 +56,17 @@ static enum kt_status find_drains(const struct rule *rule, struct kt_error *err)
 	bool reading = rule->evidence->drains_after_reading > drains->count / 2;
 	struct kt_finding finding = {
 		.kind = "needless_sync",
-		.remedy = reading ? "Keep such values on the device, or read them less often."
-				  : "A queue keeps its own order, so synchronise only before reading a result.",
+		.remedy =
+			reading ? "Keep such values on the device, or read them less often."
+				: "A queue keeps its own order, so synchronise only before reading a result.",
 	};
 	if (!worth_saying(rule, drains, 20, 0, &finding))
 		return KT_OK;
-	return kt_finding_add(rule->summary, finding, err,
-			      "%s synchronisations%s let the queue run dry, and leave the device idle for %s.",
-			      kt_text_count(drains->count).text,
-			      reading ? ", most to read a value back," : "", cost(drains).text);
+	return kt_finding_add(
+		rule->summary, finding, err,
+		"%s synchronisations%s let the queue run dry, and leave the device idle for %s.",
+		kt_text_count(drains->count).text, reading ? ", most to read a value back," : "",
+		cost(drains).text);
 }
 
 static enum kt_status find_pageable_copies(const struct rule *rule, struct kt_error *err)
@@ -75,20 +78,23 @@ static enum kt_status find_pageable_copies(const struct rule *rule, struct kt_er
 				      : PINNED_BYTES_PER_NS;
 	struct kt_finding finding = {
 		.kind = "pageable_copies",
-		.remedy = "Copy from and to pinned memory (cudaMallocHost, hipHostMalloc, pin_memory=True).",
+		.remedy =
+			"Copy from and to pinned memory (cudaMallocHost, hipHostMalloc, pin_memory=True).",
 	};
 	if (!worth_saying(rule, copies, 10, (double)copies->bytes / bytes_per_ns, &finding))
 		return KT_OK;
-	return kt_finding_add(rule->summary, finding, err,
-			      "%s copies of pageable memory take %s for %s, and block the host meanwhile.",
-			      kt_text_count(copies->count).text, cost(copies).text,
-			      kt_text_bytes((double)copies->bytes).text);
+	return kt_finding_add(
+		rule->summary, finding, err,
+		"%s copies of pageable memory take %s for %s, and block the host meanwhile.",
+		kt_text_count(copies->count).text, cost(copies).text,
+		kt_text_bytes((double)copies->bytes).text);
 }
 
 static enum kt_status find_tiny_copies(const struct rule *rule, struct kt_error *err)
 {
 	const struct kt_symptom *copies = &rule->evidence->symptoms[KT_TINY_COPIES];
-	struct kt_finding finding = { .kind = "tiny_copies", .remedy = "Gather them into a few large copies." };
+	struct kt_finding finding = { .kind = "tiny_copies",
+				      .remedy = "Gather them into a few large copies." };
 	if (!worth_saying(rule, copies, 100, (double)copies->bytes / PINNED_BYTES_PER_NS, &finding))
 		return KT_OK;
 	return kt_finding_add(rule->summary, finding, err,
@@ -108,9 +114,10 @@ static enum kt_status find_allocations(const struct rule *rule, struct kt_error 
 	/* A pool that grows while the program warms up allocates often too, but does not free. */
 	if (rule->evidence->gaps_with_frees < 10 || !worth_saying(rule, gaps, 10, 0, &finding))
 		return KT_OK;
-	return kt_finding_add(rule->summary, finding, err,
-			      "Memory is allocated and freed between dispatches %s times, while the device waits %s.",
-			      kt_text_count(gaps->count).text, cost(gaps).text);
+	return kt_finding_add(
+		rule->summary, finding, err,
+		"Memory is allocated and freed between dispatches %s times, while the device waits %s.",
+		kt_text_count(gaps->count).text, cost(gaps).text);
 }
 
 enum kt_status kt_find_in_timeline(struct kt_summary *summary, const struct kt_device_time *device,

@@ -8,7 +8,8 @@ enum kt_status kt_finding_add(struct kt_summary *summary, struct kt_finding find
 {
 	va_list arguments;
 	va_start(arguments, format);
-	enum kt_status status = kt_summary_vtext(summary, &finding.evidence, err, format, arguments);
+	enum kt_status status =
+		kt_summary_vtext(summary, &finding.evidence, err, format, arguments);
 	va_end(arguments);
 	KT_TRY(status);
 	for (size_t i = 0; i < summary->findings.count; i++) {
@@ -32,7 +33,8 @@ enum kt_status kt_findings_make(struct kt_summary *summary, const kt_evidence_li
 				struct kt_error *err)
 {
 	for (size_t i = 0; i < summary->devices.count; i++)
-		KT_TRY(kt_find_in_timeline(summary, &summary->devices.items[i], &evidence->items[i], err));
+		KT_TRY(kt_find_in_timeline(summary, &summary->devices.items[i], &evidence->items[i],
+					   err));
 	KT_TRY(kt_find_in_shapes(summary, evidence, err));
 	KT_TRY(kt_find_in_bandwidth(summary, err));
 	KT_TRY(kt_find_in_sensors(summary, err));

@@ -9,7 +9,8 @@
 
 /* Runs every rule, and ranks what they find. */
 KT_MUST_CHECK enum kt_status kt_findings_make(struct kt_summary *summary,
-					      const kt_evidence_list *evidence, struct kt_error *err);
+					      const kt_evidence_list *evidence,
+					      struct kt_error *err);
 
 static inline bool kt_finding_matters(double saving_ns, int64_t whole_ns)
 {
@@ -26,16 +27,17 @@ static inline int64_t kt_finding_whole_ns(const struct kt_device_time *device)
  * The format makes its evidence. Devices work side by side, so of two findings with one kind and
  * subject only the larger stays.
  */
-KT_MUST_CHECK KT_PRINTF(4) enum kt_status kt_finding_add(struct kt_summary *summary,
-							 struct kt_finding finding,
-							 struct kt_error *err, const char *format, ...);
+KT_MUST_CHECK KT_PRINTF(4) enum kt_status
+	kt_finding_add(struct kt_summary *summary, struct kt_finding finding, struct kt_error *err,
+		       const char *format, ...);
 
 KT_MUST_CHECK enum kt_status kt_find_in_timeline(struct kt_summary *summary,
 						 const struct kt_device_time *device,
 						 const struct kt_evidence *evidence,
 						 struct kt_error *err);
 KT_MUST_CHECK enum kt_status kt_find_in_shapes(struct kt_summary *summary,
-					       const kt_evidence_list *evidence, struct kt_error *err);
+					       const kt_evidence_list *evidence,
+					       struct kt_error *err);
 KT_MUST_CHECK enum kt_status kt_find_in_locks(struct kt_summary *summary, struct kt_error *err);
 KT_MUST_CHECK enum kt_status kt_find_in_bandwidth(struct kt_summary *summary, struct kt_error *err);
 KT_MUST_CHECK enum kt_status kt_find_in_sensors(struct kt_summary *summary, struct kt_error *err);

@@ -37,7 +37,8 @@ void kt_host_stretches_add(struct kt_host_stretches *stretches,
 	if (stretches->list.count == KT_MOST_HOST_STRETCHES) {
 		kt_vec_sort(&stretches->list, longest_first);
 		stretches->list.count /= 2;
-		stretches->least_ns = length_ns(&stretches->list.items[stretches->list.count].place);
+		stretches->least_ns =
+			length_ns(&stretches->list.items[stretches->list.count].place);
 	}
 	stretches->list.items[stretches->list.count++] = *stretch;
 }
@@ -77,14 +78,15 @@ static void offer_region(const struct inquiry *inquiry, const struct kt_region_c
 		const struct kt_place *place = &inquiry->stretches[i].place;
 		if (middle_ns(place) > end_ns)
 			return;
-		int64_t covered_ns = KT_MIN(end_ns, place->end_ns) - KT_MAX(start_ns, place->start_ns);
+		int64_t covered_ns =
+			KT_MIN(end_ns, place->end_ns) - KT_MAX(start_ns, place->start_ns);
 		if (place->pid != regions->pid[row] || covered_ns < length_ns(place) / 2)
 			continue;
 		struct witness *best = &inquiry->witnesses[i];
 		bool same_thread = place->tid == regions->tid[row];
-		if (best->region_ns && (same_thread != best->same_thread
-						? !same_thread
-						: end_ns - start_ns >= best->region_ns))
+		if (best->region_ns &&
+		    (same_thread != best->same_thread ? !same_thread
+						      : end_ns - start_ns >= best->region_ns))
 			continue;
 		best->region_name = regions->name[row];
 		best->region_kind = regions->kind[row];
@@ -100,7 +102,8 @@ static enum kt_status ask_regions(const struct inquiry *inquiry, struct kt_error
 		least_ns = KT_MIN(least_ns, length_ns(&inquiry->stretches[i].place) / 2);
 	KT_AUTO(kt_scan_drop) struct kt_scan *scan = NULL;
 	KT_TRY(kt_scan_open(inquiry->capture, KT_TABLE_regions,
-			    kt_tally_columns(&kt_tally_regions) | KT_BIT(region, pid) | KT_BIT(region, tid),
+			    kt_tally_columns(&kt_tally_regions) | KT_BIT(region, pid) |
+				    KT_BIT(region, tid),
 			    &scan, err));
 	for (struct kt_batch batch;;) {
 		KT_TRY(kt_scan_next(scan, &batch, err));
@@ -136,7 +139,8 @@ static enum kt_status ask_samples(const struct inquiry *inquiry, struct kt_error
 {
 	KT_AUTO(kt_scan_drop) struct kt_scan *scan = NULL;
 	KT_TRY(kt_scan_open(inquiry->capture, KT_TABLE_samples,
-			    KT_BIT(sample, time_ns) | KT_BIT(sample, tid) | KT_BIT(sample, function),
+			    KT_BIT(sample, time_ns) | KT_BIT(sample, tid) |
+				    KT_BIT(sample, function),
 			    &scan, err));
 	for (struct kt_batch batch;;) {
 		KT_TRY(kt_scan_next(scan, &batch, err));

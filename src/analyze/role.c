@@ -18,14 +18,19 @@ static bool mentions(const char *name, const char *const *words)
 static const struct {
 	enum kt_call_role role;
 	const char *const *words;
-} call_rules[] = { /* the first match wins */
+} call_rules[] = {
+	/* the first match wins */
 	{ KT_CALL_OTHER, WORDS("GraphAdd", "NodeSetParams", "NodeGetParams", "CallConfiguration") },
 	{ KT_CALL_GRAPH_LAUNCH, WORDS("GraphLaunch", "EnqueueCommandBuffer") },
-	{ KT_CALL_LAUNCH, WORDS("Launch", "EnqueueNDRange", "EnqueueTask", "Memset", "EnqueueFill", "SVMMemFill") },
-	{ KT_CALL_COPY, WORDS("Memcpy", "memory_async_copy", "EnqueueRead", "EnqueueWrite", "EnqueueCopy", "EnqueueMap", "EnqueueUnmap") },
-	{ KT_CALL_SYNC, WORDS("Synchronize", "clFinish", "clWaitForEvents", "signal_wait", "EventQuery", "StreamQuery") },
+	{ KT_CALL_LAUNCH,
+	  WORDS("Launch", "EnqueueNDRange", "EnqueueTask", "Memset", "EnqueueFill", "SVMMemFill") },
+	{ KT_CALL_COPY, WORDS("Memcpy", "memory_async_copy", "EnqueueRead", "EnqueueWrite",
+			      "EnqueueCopy", "EnqueueMap", "EnqueueUnmap") },
+	{ KT_CALL_SYNC, WORDS("Synchronize", "clFinish", "clWaitForEvents", "signal_wait",
+			      "EventQuery", "StreamQuery") },
 	{ KT_CALL_FREE, WORDS("Free", "MemRelease", "ReleaseMemObject", "HostUnregister") },
-	{ KT_CALL_ALLOCATE, WORDS("Alloc", "MemCreate", "CreateBuffer", "CreateImage", "HostRegister") },
+	{ KT_CALL_ALLOCATE,
+	  WORDS("Alloc", "MemCreate", "CreateBuffer", "CreateImage", "HostRegister") },
 };
 
 enum kt_call_role kt_role_of_call(const char *name)
@@ -41,8 +46,9 @@ enum kt_call_role kt_role_of_call(const char *name)
 bool kt_role_is_communication(const char *name)
 {
 	return strncmp(name, "MPI_", 4) == 0 || strncmp(name, "PMPI_", 5) == 0 ||
-	       mentions(name, WORDS("nccl", "rccl", "msccl", "nvshmem", "rocshmem", "deep_ep",
-				    "cross_device_reduce", "gloo:", "c10d::", "record_param_comms"));
+	       mentions(name,
+			WORDS("nccl", "rccl", "msccl", "nvshmem", "rocshmem", "deep_ep",
+			      "cross_device_reduce", "gloo:", "c10d::", "record_param_comms"));
 }
 
 bool kt_role_is_tiled(const char *name)

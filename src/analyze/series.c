@@ -53,12 +53,14 @@ static bool in_steps(const struct reading *reading, int64_t from_ns, int64_t to_
 
 static void add_by_row(struct reading *reading, size_t index, double ns)
 {
-	int64_t rows = reading->tallies->list.items[index].timed, row = reading->seen.items[index]++;
+	int64_t rows = reading->tallies->list.items[index].timed,
+		row = reading->seen.items[index]++;
 	int64_t points = KT_MIN(rows, KT_SERIES_POINTS);
 	if (row >= rows)
 		return;
 	int64_t point = row * points / rows;
-	int64_t size = ((point + 1) * rows + points - 1) / points - (point * rows + points - 1) / points;
+	int64_t size =
+		((point + 1) * rows + points - 1) / points - (point * rows + points - 1) / points;
 	kt_series_of(reading->series, index)[point] += ns / (double)size;
 }
 
@@ -69,12 +71,13 @@ static void add_batch(struct reading *reading, const struct kt_batch *batch)
 		int64_t start_ns = kt_tally_cell(batch, source->start_ns, row);
 		int64_t end_ns = kt_tally_cell(batch, source->end_ns, row);
 		size_t step = 0;
-		if (!kt_span_is_sound(start_ns, end_ns) || kt_tally_cell(batch, source->counted, row) == 1 ||
+		if (!kt_span_is_sound(start_ns, end_ns) ||
+		    kt_tally_cell(batch, source->counted, row) == 1 ||
 		    (reading->steps && !in_steps(reading, start_ns, start_ns, &step)))
 			continue;
-		const uint64_t *index = kt_map_find(&reading->index_by_key,
-						    key_of(kt_tally_cell(batch, source->name, row),
-							   kt_tally_cell(batch, source->kind, row)));
+		const uint64_t *index = kt_map_find(
+			&reading->index_by_key, key_of(kt_tally_cell(batch, source->name, row),
+						       kt_tally_cell(batch, source->kind, row)));
 		if (index && reading->steps)
 			kt_series_of(reading->series, *index)[step] += (double)(end_ns - start_ns);
 		else if (index)
@@ -92,7 +95,8 @@ static enum kt_status read_series(struct reading *reading, const struct kt_captu
 	KT_TRY(kt_vec_resize(&reading->seen, series->names, err));
 	for (size_t i = 0; i < series->names; i++) {
 		const struct kt_tally *tally = &reading->tallies->list.items[i];
-		KT_TRY(kt_map_put(&reading->index_by_key, key_of(tally->name_cell, tally->kind_cell), i, err));
+		KT_TRY(kt_map_put(&reading->index_by_key,
+				  key_of(tally->name_cell, tally->kind_cell), i, err));
 	}
 	size_t count, step;
 	const struct kt_chunk *chunks = kt_capture_chunks(capture, reading->source->table, &count);

@@ -22,14 +22,13 @@ static inline double *kt_series_of(const struct kt_series *series, size_t index)
 }
 
 /* A point is the time of the rows that start within one of these steps, which are in order. */
-KT_MUST_CHECK enum kt_status kt_series_by_step(struct kt_series *series,
-					       const struct kt_summary *summary,
-					       const struct kt_tallies *tallies,
-					       const struct kt_tally_source *source,
-					       const struct kt_place *steps, size_t step_count,
-					       struct kt_error *err);
+KT_MUST_CHECK enum kt_status
+kt_series_by_step(struct kt_series *series, const struct kt_summary *summary,
+		  const struct kt_tallies *tallies, const struct kt_tally_source *source,
+		  const struct kt_place *steps, size_t step_count, struct kt_error *err);
 
-/* A point is the mean of a run of a name's rows. A name with fewer rows than points has one for each. */
+/* A point is the mean of a run of a name's rows. A name with fewer rows than points has one for
+ * each. */
 KT_MUST_CHECK enum kt_status kt_series_by_row(struct kt_series *series,
 					      const struct kt_summary *summary,
 					      const struct kt_tallies *tallies,

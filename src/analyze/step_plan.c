@@ -27,7 +27,8 @@ static enum kt_status read_window(const struct kt_capture *capture, dispatch_lis
 	uint64_t rows = kt_capture_rows(capture, KT_TABLE_kernels);
 	int64_t from_ns = INT64_MIN;
 	for (size_t i = 1; i < count && rows > WINDOW_DISPATCHES; i++)
-		if (chunks[i].first_row <= (rows - WINDOW_DISPATCHES) / 2 && chunks[i].min_ns <= chunks[i].max_ns)
+		if (chunks[i].first_row <= (rows - WINDOW_DISPATCHES) / 2 &&
+		    chunks[i].min_ns <= chunks[i].max_ns)
 			from_ns = chunks[i].min_ns;
 	KT_AUTO(kt_ordered_drop) struct kt_ordered *ordered = NULL;
 	KT_TRY(kt_ordered_open(capture, KT_TABLE_kernels,
@@ -41,7 +42,8 @@ static enum kt_status read_window(const struct kt_capture *capture, dispatch_lis
 			break;
 		const struct kt_kernel_columns *kernels = &batch.kernels;
 		for (size_t row = 0; row < batch.rows && window->count < WINDOW_DISPATCHES; row++) {
-			struct dispatch dispatch = { kernels->name[row], kernels->device[row], kernels->pid[row] };
+			struct dispatch dispatch = { kernels->name[row], kernels->device[row],
+						     kernels->pid[row] };
 			if (kernels->start_ns[row] >= from_ns)
 				KT_TRY(kt_vec_push(window, dispatch, err));
 		}
@@ -89,7 +91,7 @@ struct candidate {
 	int64_t name;
 	int64_t first, last, count; /* places in the window */
 	int64_t last_gap;
-	int64_t period, votes;	   /* the majority of its gaps, if there is one (Boyer-Moore) */
+	int64_t period, votes;	  /* the majority of its gaps, if there is one (Boyer-Moore) */
 	int64_t regular, covered; /* gaps like the one before them: how many, and their sum */
 };
 
@@ -114,7 +116,8 @@ static void come_round(struct candidate *candidate, int64_t place)
 /* A few like gaps can be chance, so the end of the last turn must resemble the one before it. */
 static bool turns_resemble(const struct candidate *candidate, const dispatch_list *window)
 {
-	int64_t lag = candidate->last_gap, from = KT_MAX(candidate->last - KT_MIN(lag, 256), lag), same = 0;
+	int64_t lag = candidate->last_gap, from = KT_MAX(candidate->last - KT_MIN(lag, 256), lag),
+		same = 0;
 	for (int64_t place = from; place < candidate->last; place++)
 		same += window->items[place].name == window->items[place - lag].name;
 	return 2 * same > candidate->last - from;
@@ -125,7 +128,8 @@ static bool qualifies(const struct candidate *candidate, const dispatch_list *wi
 	int64_t turns = candidate->count - 1, dispatches = (int64_t)window->count;
 	return candidate->count >= LEAST_STEPS && candidate->votes &&
 	       3 * candidate->regular >= 2 * (turns - 1) &&
-	       2 * KT_MIN(candidate->covered, turns * candidate->period) + 2 * candidate->period >= dispatches &&
+	       2 * KT_MIN(candidate->covered, turns * candidate->period) + 2 * candidate->period >=
+		       dispatches &&
 	       (candidate->regular >= 8 || turns_resemble(candidate, window));
 }
 
@@ -163,8 +167,8 @@ static const struct candidate *choose_anchor(const struct candidate *sorted, siz
 	return best;
 }
 
-static enum kt_status try_mask(struct kt_step_plan *plan, const dispatch_list *window, uint64_t mask,
-			       struct kt_error *err)
+static enum kt_status try_mask(struct kt_step_plan *plan, const dispatch_list *window,
+			       uint64_t mask, struct kt_error *err)
 {
 	KT_AUTO(kt_map_free) struct kt_map known = { 0 };
 	KT_AUTO(kt_vec_free) KT_VEC(struct candidate) candidates = { 0 };
@@ -223,8 +227,9 @@ struct family { /* the markers that share a stem */
 
 static bool is_marker(const struct kt_tally *tally)
 {
-	return tally->kind && (strcmp(tally->kind, "marker") == 0 || strcmp(tally->kind, "range") == 0 ||
-			       (strcmp(tally->kind, "mark") == 0 && kt_role_is_step(tally->name)));
+	return tally->kind &&
+	       (strcmp(tally->kind, "marker") == 0 || strcmp(tally->kind, "range") == 0 ||
+		(strcmp(tally->kind, "mark") == 0 && kt_role_is_step(tally->name)));
 }
 
 /* Markers that call themselves steps come first, then those that take the most time. */
@@ -251,7 +256,8 @@ static enum kt_status choose_marker(struct kt_summary *summary, const char **ste
 		bool named = kt_role_is_step(name);
 		if (family->count < LEAST_STEPS - named || family->count > MOST_MARKERS)
 			continue;
-		if (!best || (named != kt_role_is_step(best) ? named : family->total_ns > best_ns)) {
+		if (!best ||
+		    (named != kt_role_is_step(best) ? named : family->total_ns > best_ns)) {
 			best = name;
 			best_ns = family->total_ns;
 		}
@@ -280,7 +286,8 @@ static enum kt_status read_markers(struct kt_step_plan *plan, const struct kt_su
 	KT_TRY(list_family(summary, stem, &family, err));
 	KT_AUTO(kt_ordered_drop) struct kt_ordered *ordered = NULL;
 	KT_TRY(kt_ordered_open(summary->capture, KT_TABLE_regions,
-			       kt_tally_columns(&kt_tally_regions) | KT_BIT(region, pid) | KT_BIT(region, tid),
+			       kt_tally_columns(&kt_tally_regions) | KT_BIT(region, pid) |
+				       KT_BIT(region, tid),
 			       &ordered, err));
 	int64_t tid = KT_NULL, end_ns = INT64_MIN;
 	for (struct kt_batch batch;;) {
@@ -290,7 +297,8 @@ static enum kt_status read_markers(struct kt_step_plan *plan, const struct kt_su
 		const struct kt_region_columns *regions = &batch.regions;
 		for (size_t row = 0; row < batch.rows; row++) {
 			const uint64_t *kind = kt_map_find(&family, (uint64_t)regions->name[row]);
-			if (!kind || *kind != (uint64_t)regions->kind[row] || regions->start_ns[row] < end_ns ||
+			if (!kind || *kind != (uint64_t)regions->kind[row] ||
+			    regions->start_ns[row] < end_ns ||
 			    (plan->pid != KT_NULL && regions->pid[row] != plan->pid) ||
 			    (plan->bounds_ns.count && regions->tid[row] != tid))
 				continue;
@@ -309,13 +317,15 @@ static bool markers_fit(const struct kt_step_plan *plan, const struct kt_summary
 			const char *stem)
 {
 	size_t count = plan->bounds_ns.count;
-	if (count < LEAST_STEPS || !kt_span_is_sound(plan->bounds_ns.items[0], plan->bounds_ns.items[count - 1]))
+	if (count < LEAST_STEPS ||
+	    !kt_span_is_sound(plan->bounds_ns.items[0], plan->bounds_ns.items[count - 1]))
 		return false;
 	int64_t from_ns = INT64_MAX, to_ns = INT64_MIN;
 	kt_capture_time_range(summary->capture, KT_TABLE_kernels, &from_ns, &to_ns);
 	if (from_ns > to_ns || kt_role_is_step(stem))
 		return true;
-	return KT_MIN(to_ns, plan->bounds_ns.items[count - 1]) - KT_MAX(from_ns, plan->bounds_ns.items[0]) >=
+	return KT_MIN(to_ns, plan->bounds_ns.items[count - 1]) -
+		       KT_MAX(from_ns, plan->bounds_ns.items[0]) >=
 	       (to_ns - from_ns) / 2;
 }
 

@@ -50,7 +50,8 @@ static enum kt_status keep_step(struct kt_stepper *stepper, const struct kt_odom
 	const struct kt_odometer *start = &stepper->start;
 	struct kt_step step = {
 		.number = stepper->count,
-		.place = { start->time_ns, end->time_ns, stepper->plan.device, stepper->plan.pid, KT_NULL },
+		.place = { start->time_ns, end->time_ns, stepper->plan.device, stepper->plan.pid,
+			   KT_NULL },
 		.duration_ns = end->time_ns - start->time_ns,
 		.dispatches = end->dispatches - start->dispatches,
 		.busy_ns = end->busy_ns - start->busy_ns,
@@ -69,7 +70,8 @@ static enum kt_status keep_step(struct kt_stepper *stepper, const struct kt_odom
 	if (stepper->slowest.count == 4 * KT_SLOWEST_STEPS) {
 		kt_vec_sort(&stepper->slowest, slowest_first);
 		stepper->slowest.count = KT_SLOWEST_STEPS;
-		stepper->least_slowest_ns = stepper->slowest.items[KT_SLOWEST_STEPS - 1].duration_ns;
+		stepper->least_slowest_ns =
+			stepper->slowest.items[KT_SLOWEST_STEPS - 1].duration_ns;
 	}
 	return KT_OK;
 }
@@ -106,7 +108,8 @@ static enum kt_status measure_steady(const struct kt_stepper *stepper, struct kt
 	steps->sample.count = 0;
 	size_t wanted = KT_MIN(steady.count, KT_SERIES_POINTS);
 	for (size_t i = 0; i < wanted; i++)
-		KT_TRY(kt_vec_push(&steps->sample, steady.items[i * steady.count / wanted].place, err));
+		KT_TRY(kt_vec_push(&steps->sample, steady.items[i * steady.count / wanted].place,
+				   err));
 
 	kt_vec_sort(&steady, slowest_first);
 	size_t last = steady.count - 1;
@@ -124,7 +127,8 @@ static enum kt_status measure_steady(const struct kt_stepper *stepper, struct kt
 static void find_warm_up(struct kt_stepper *stepper, struct kt_steps *steps, size_t usual_bin)
 {
 	size_t count = 0, most = KT_MIN(stepper->first.count - 1, (size_t)stepper->count / 2);
-	for (; count < most && bin_of(stepper->first.items[count].duration_ns) > usual_bin; count++) {
+	for (; count < most && bin_of(stepper->first.items[count].duration_ns) > usual_bin;
+	     count++) {
 		steps->warm_up_ns += stepper->first.items[count].duration_ns;
 		stepper->bins.items[bin_of(stepper->first.items[count].duration_ns)]--;
 	}
@@ -133,8 +137,8 @@ static void find_warm_up(struct kt_stepper *stepper, struct kt_steps *steps, siz
 	steps->steady.end_ns = stepper->end_ns;
 }
 
-static enum kt_status find_slow(struct kt_stepper *stepper, struct kt_steps *steps, size_t usual_bin,
-				struct kt_error *err)
+static enum kt_status find_slow(struct kt_stepper *stepper, struct kt_steps *steps,
+				size_t usual_bin, struct kt_error *err)
 {
 	for (size_t bin = usual_bin + 1; bin < KT_DURATION_BINS; bin++)
 		steps->slow_count += stepper->bins.items[bin];
@@ -174,7 +178,8 @@ static enum kt_status describe(struct kt_summary *summary, struct kt_step *step,
 	int64_t busy_ns = step->busy_ns - typical->busy_ns, rest_ns = excess_ns - busy_ns;
 	kernel_ns = KT_MIN(kernel_ns, busy_ns);
 	add_part(&words, kernel_ns, excess_ns, "in ", kernel);
-	add_part(&words, busy_ns - kernel_ns, excess_ns, words.size ? "in other " : "in ", "GPU work");
+	add_part(&words, busy_ns - kernel_ns, excess_ns, words.size ? "in other " : "in ",
+		 "GPU work");
 	for (int cause = 0; cause < KT_CAUSE_COUNT; cause++) {
 		int64_t ns = step->idle_ns[cause] - typical->idle_ns[cause];
 		add_part(&words, ns, excess_ns, "waiting for ", kt_cause_names[cause].words);
@@ -230,7 +235,8 @@ enum kt_status kt_stepper_finish(struct kt_stepper *stepper, struct kt_summary *
 	if (stepper->count < 2)
 		return KT_OK;
 	struct kt_steps *steps = &summary->steps;
-	const struct kt_tally *anchor = kt_tallies_named(&summary->kernels, stepper->plan.anchor_name);
+	const struct kt_tally *anchor =
+		kt_tallies_named(&summary->kernels, stepper->plan.anchor_name);
 	steps->count = stepper->count;
 	steps->source = stepper->plan.marker ? "markers" : "kernels";
 	steps->name = stepper->plan.marker ?: anchor ? anchor->short_name : NULL;

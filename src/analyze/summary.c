@@ -133,7 +133,8 @@ static enum kt_status read_devices(struct kt_summary *summary, struct kt_error *
 
 static enum kt_status read_regions(struct kt_summary *summary, struct kt_error *err)
 {
-	KT_AUTO(kt_tallier_free) struct kt_tallier tallier = { summary->capture, &summary->regions };
+	KT_AUTO(kt_tallier_free)
+	struct kt_tallier tallier = { summary->capture, &summary->regions };
 	KT_TRY(kt_tallier_scan(&tallier, &kt_tally_regions, false, err));
 	return kt_tallies_finish(&summary->regions, summary, err);
 }

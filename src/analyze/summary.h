@@ -158,4 +158,5 @@ KT_MUST_CHECK KT_PRINTF(4) enum kt_status
 	kt_summary_text(struct kt_summary *summary, const char **text, struct kt_error *err,
 			const char *format, ...);
 KT_MUST_CHECK __attribute__((format(printf, 4, 0))) enum kt_status
-kt_summary_vtext(struct kt_summary *summary, const char **text, struct kt_error *err, const char *format, va_list arguments);
+kt_summary_vtext(struct kt_summary *summary, const char **text, struct kt_error *err,
+		 const char *format, va_list arguments);

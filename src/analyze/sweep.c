@@ -46,11 +46,13 @@ static enum kt_status add_lane(struct sweep *sweep, struct kt_error *err)
 {
 	size_t index = sweep->lanes.count;
 	const struct cover none = { INT64_MIN, 0 };
-	struct lane lane = { { none, none, none }, none, none, .usual_thread = -1, .last_symptom = -1 };
+	struct lane lane = {
+		{ none, none, none }, none, none, .usual_thread = -1, .last_symptom = -1
+	};
 	KT_TRY(kt_vec_push(&sweep->lanes, lane, err));
 	KT_TRY(kt_vec_resize(sweep->evidence, index + 1, err));
-	return kt_map_put(&sweep->lane_by_device, (uint64_t)sweep->summary->devices.items[index].device,
-			  index, err);
+	return kt_map_put(&sweep->lane_by_device,
+			  (uint64_t)sweep->summary->devices.items[index].device, index, err);
 }
 
 static enum kt_status switch_lane(struct sweep *sweep, int64_t device, struct kt_error *err)
@@ -59,8 +61,10 @@ static enum kt_status switch_lane(struct sweep *sweep, int64_t device, struct kt
 	sweep->lane = known ? *known : sweep->lanes.count;
 	if (known)
 		return KT_OK;
-	struct kt_device_time fresh = { .device = device, .properties = kt_device_null,
-					.start_ns = KT_NULL, .end_ns = KT_NULL };
+	struct kt_device_time fresh = { .device = device,
+					.properties = kt_device_null,
+					.start_ns = KT_NULL,
+					.end_ns = KT_NULL };
 	KT_TRY(kt_vec_push(&sweep->summary->devices, fresh, err));
 	return add_lane(sweep, err);
 }
@@ -99,7 +103,8 @@ static void finish_lane(const struct lane *lane, struct kt_device_time *device)
 	device->copy_ns = lane->alone[KT_COPY].ns;
 	device->collective_ns = lane->alone[KT_COLLECTIVE].ns;
 	device->copy_overlap_ns = device->compute_ns + device->copy_ns - lane->compute_or_copy.ns;
-	device->collective_overlap_ns = device->compute_ns + device->collective_ns - lane->compute_or_collective.ns;
+	device->collective_overlap_ns =
+		device->compute_ns + device->collective_ns - lane->compute_or_collective.ns;
 }
 
 /* The symptom that this part of a gap shows, or -1. */
@@ -121,8 +126,8 @@ static int symptom_of(enum kt_cause cause, const struct kt_gap *gap, int copy_sy
 	}
 }
 
-static void book_gap(struct sweep *sweep, const struct kt_gap *gap, const struct kt_verdict *verdict,
-		     int next_symptom)
+static void book_gap(struct sweep *sweep, const struct kt_gap *gap,
+		     const struct kt_verdict *verdict, int next_symptom)
 {
 	struct kt_device_time *device = &sweep->summary->devices.items[sweep->lane];
 	struct kt_evidence *evidence = &sweep->evidence->items[sweep->lane];
@@ -137,23 +142,27 @@ static void book_gap(struct sweep *sweep, const struct kt_gap *gap, const struct
 			lane->longest_ns[cause] = ns;
 			device->idle[cause].longest = gap->place;
 		}
-		int symptom = ns ? symptom_of(cause, gap, next_symptom >= 0 ? next_symptom : lane->last_symptom) : -1;
+		int symptom = ns ? symptom_of(cause, gap,
+					      next_symptom >= 0 ? next_symptom : lane->last_symptom)
+				 : -1;
 		if (symptom < 0)
 			continue;
 		kt_symptom_add(&evidence->symptoms[symptom], &gap->place, ns);
-		evidence->symptoms[symptom].count += symptom != KT_TINY_COPIES && symptom != KT_PAGEABLE_COPIES;
+		evidence->symptoms[symptom].count +=
+			symptom != KT_TINY_COPIES && symptom != KT_PAGEABLE_COPIES;
 		evidence->drains_after_reading += symptom == KT_DRAINS && lane->last_to_host;
 	}
 }
 
 /* The device's totals at a time no earlier than the start of its latest work. */
-static void read_odometer(const struct kt_device_time *device, int64_t time_ns, struct kt_odometer *out)
+static void read_odometer(const struct kt_device_time *device, int64_t time_ns,
+			  struct kt_odometer *out)
 {
 	out->time_ns = time_ns;
 	out->dispatches = device->dispatches;
-	out->busy_ns = device->start_ns == KT_NULL
-			       ? 0
-			       : KT_MIN(time_ns, device->end_ns) - device->start_ns - device->idle_ns;
+	out->busy_ns = device->start_ns == KT_NULL ? 0
+						   : KT_MIN(time_ns, device->end_ns) -
+							     device->start_ns - device->idle_ns;
 	for (int cause = 0; cause < KT_CAUSE_COUNT; cause++)
 		out->idle_ns[cause] = device->idle[cause].total_ns;
 }
@@ -172,7 +181,9 @@ static enum kt_status pass_markers(struct sweep *sweep, const struct kt_device_t
 	       plan->bounds_ns.items[sweep->next_bound] <= launched_ns;
 	     sweep->next_bound++) {
 		struct kt_odometer at;
-		read_odometer(device, KT_MAX(plan->bounds_ns.items[sweep->next_bound], device->end_ns), &at);
+		read_odometer(device,
+			      KT_MAX(plan->bounds_ns.items[sweep->next_bound], device->end_ns),
+			      &at);
 		for (unsigned causes = verdict->causes; causes; causes &= causes - 1)
 			at.idle_ns[__builtin_ctz(causes)] +=
 				(int64_t)((__int128)verdict->ns[__builtin_ctz(causes)] *
@@ -184,7 +195,8 @@ static enum kt_status pass_markers(struct sweep *sweep, const struct kt_device_t
 }
 
 /* Explains the gap before the work, if there is one, and then makes the device busy with it. */
-static enum kt_status occupy(struct sweep *sweep, const struct kt_event *work, int symptom, struct kt_error *err)
+static enum kt_status occupy(struct sweep *sweep, const struct kt_event *work, int symptom,
+			     struct kt_error *err)
 {
 	struct kt_device_time *device = &sweep->summary->devices.items[sweep->lane];
 	struct lane *lane = &sweep->lanes.items[sweep->lane];
@@ -202,8 +214,9 @@ static enum kt_status occupy(struct sweep *sweep, const struct kt_event *work, i
 	if (device->start_ns != KT_NULL && work->start_ns > device->end_ns)
 		kt_blame_gap(&sweep->blame, &gap, &verdict);
 	if (plan->marker && device->device == plan->device && work->pid == plan->pid)
-		KT_TRY(pass_markers(sweep, device, gap.launch ? gap.launch->start_ns : work->start_ns,
-				    &gap, &verdict, err));
+		KT_TRY(pass_markers(sweep, device,
+				    gap.launch ? gap.launch->start_ns : work->start_ns, &gap,
+				    &verdict, err));
 	if (verdict.causes)
 		book_gap(sweep, &gap, &verdict, symptom);
 
@@ -218,7 +231,8 @@ static enum kt_status occupy(struct sweep *sweep, const struct kt_event *work, i
 	return KT_OK;
 }
 
-/* A time that cannot belong to the same run as the device's first is as unsound as a negative span. */
+/* A time that cannot belong to the same run as the device's first is as unsound as a negative span.
+ */
 static bool is_placeable(const struct kt_device_time *device, const struct kt_event *work)
 {
 	return kt_span_is_sound(work->start_ns, work->end_ns) &&
@@ -258,13 +272,17 @@ static int examine_copy(struct kt_evidence *evidence, const struct kt_event *cop
 		return -1;
 	int kind = tiny ? KT_TINY_COPIES : KT_PAGEABLE_COPIES;
 	struct kt_symptom *symptom = &evidence->symptoms[kind];
-	kt_symptom_add(symptom, &(struct kt_place){ copy->start_ns, copy->end_ns, copy->device, copy->pid, KT_NULL }, ns);
+	kt_symptom_add(symptom,
+		       &(struct kt_place){ copy->start_ns, copy->end_ns, copy->device, copy->pid,
+					   KT_NULL },
+		       ns);
 	symptom->count++;
 	symptom->bytes += copy->bytes;
 	return kind;
 }
 
-static enum kt_status add_work(struct sweep *sweep, const struct kt_event *work, struct kt_error *err)
+static enum kt_status add_work(struct sweep *sweep, const struct kt_event *work,
+			       struct kt_error *err)
 {
 	KT_TRY(choose_lane(sweep, work->device, err));
 	struct kt_device_time *device = &sweep->summary->devices.items[sweep->lane];
@@ -273,7 +291,8 @@ static enum kt_status add_work(struct sweep *sweep, const struct kt_event *work,
 	bool copy = work->activity == KT_COPY;
 	if (is_placeable(device, work)) {
 		KT_TRY(occupy(sweep, work, copy ? examine_copy(evidence, work) : -1, err));
-		if (!copy && plan->period && device->device == plan->device && work->pid == plan->pid)
+		if (!copy && plan->period && device->device == plan->device &&
+		    work->pid == plan->pid)
 			KT_TRY(follow_sequence(sweep, device, work->name, work->start_ns, err));
 		if (work->activity == KT_COMPUTE)
 			evidence->kernel_ns += work->end_ns - work->start_ns;
@@ -306,13 +325,15 @@ static enum kt_status finish_steps(struct sweep *sweep, struct kt_error *err)
 	const struct kt_device_time *device = lane ? &sweep->summary->devices.items[*lane] : &none;
 	if (device->counted) /* its steps show the counters' cost, not the program's */
 		return KT_OK;
-	KT_TRY(pass_markers(sweep, device, INT64_MAX, &(struct kt_gap){ 0 }, &(struct kt_verdict){ 0 }, err));
+	KT_TRY(pass_markers(sweep, device, INT64_MAX, &(struct kt_gap){ 0 },
+			    &(struct kt_verdict){ 0 }, err));
 	if (plan->period && sweep->turn_dispatches >= plan->period) /* else the last is not whole */
 		KT_TRY(kt_stepper_cut(&sweep->stepper, &sweep->turn_end, err));
 	return kt_stepper_finish(&sweep->stepper, sweep->summary, err);
 }
 
-enum kt_status kt_sweep(struct kt_summary *summary, kt_evidence_list *evidence, struct kt_error *err)
+enum kt_status kt_sweep(struct kt_summary *summary, kt_evidence_list *evidence,
+			struct kt_error *err)
 {
 	KT_AUTO(sweep_close) struct sweep sweep = { .summary = summary, .evidence = evidence };
 	while (sweep.lanes.count < summary->devices.count)

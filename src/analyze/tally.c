@@ -12,7 +12,8 @@ void kt_tallier_free(struct kt_tallier *tallier)
 	kt_pool_free(&tallier->keys);
 }
 
-static enum kt_status look_up(struct kt_tallier *tallier, int64_t name, int64_t kind, uint32_t *index, struct kt_error *err)
+static enum kt_status look_up(struct kt_tallier *tallier, int64_t name, int64_t kind,
+			      uint32_t *index, struct kt_error *err)
 {
 	const struct kt_capture *capture = tallier->capture;
 	int64_t key[] = { name, kind };
@@ -169,9 +170,11 @@ static enum kt_status add_rows(struct kt_tallier *tallier, const struct kt_tally
 			       uint32_t *indexes, struct kt_error *err)
 {
 	if (!tallier->by_name.count)
-		KT_TRY(kt_vec_resize(&tallier->by_name, kt_capture_text_count(tallier->capture) + 1, err));
+		KT_TRY(kt_vec_resize(&tallier->by_name, kt_capture_text_count(tallier->capture) + 1,
+				     err));
 	struct kt_tally_memo *memos = tallier->by_name.items;
-	const int64_t *names = column_of(batch, source->name, first), *kinds = column_of(batch, source->kind, first);
+	const int64_t *names = column_of(batch, source->name, first),
+		      *kinds = column_of(batch, source->kind, first);
 	for (size_t row = 0; row < rows; row++) {
 		int64_t kind = kinds ? kinds[row] : KT_NULL;
 		struct kt_tally_memo *memo = &memos[KT_MAX(names[row], -1) + 1];
@@ -182,13 +185,17 @@ static enum kt_status add_rows(struct kt_tallier *tallier, const struct kt_tally
 		indexes[row] = memo->index;
 	}
 	struct kt_tally *tallies = tallier->tallies->list.items;
-	const int64_t *starts = column_of(batch, source->start_ns, first), *ends = column_of(batch, source->end_ns, first);
-	const int64_t *counted = column_of(batch, source->counted, first), *bytes = column_of(batch, source->bytes, first);
+	const int64_t *starts = column_of(batch, source->start_ns, first),
+		      *ends = column_of(batch, source->end_ns, first);
+	const int64_t *counted = column_of(batch, source->counted, first),
+		      *bytes = column_of(batch, source->bytes, first);
 	for (size_t row = 0; row < rows; row++)
-		add_row(&tallies[indexes[row]], starts[row], ends[row], counted && counted[row] == 1);
+		add_row(&tallies[indexes[row]], starts[row], ends[row],
+			counted && counted[row] == 1);
 	for (size_t row = 0; bytes && row < rows; row++)
 		if (bytes[row] >= 0)
-			tallies[indexes[row]].bytes = KT_MAX(tallies[indexes[row]].bytes, 0) + bytes[row];
+			tallies[indexes[row]].bytes =
+				KT_MAX(tallies[indexes[row]].bytes, 0) + bytes[row];
 	return KT_OK;
 }
 
@@ -213,6 +220,7 @@ enum kt_status kt_tallier_scan(struct kt_tallier *tallier, const struct kt_tally
 			KT_TRY(kt_tallier_add(tallier, source, &batch, indexes.items, err));
 		for (size_t row = 0; only_unplaced && row < batch.rows; row++)
 			if (kt_tally_cell(&batch, source->start_ns, row) == KT_NULL)
-				KT_TRY(add_rows(tallier, source, &batch, row, 1, indexes.items, err));
+				KT_TRY(add_rows(tallier, source, &batch, row, 1, indexes.items,
+						err));
 	}
 }

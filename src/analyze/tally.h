@@ -5,7 +5,7 @@
 #include "capture/scan.h"
 
 struct kt_tally_memo {
-	uint32_t kind;  /* the cell + 2; 1 for KT_NULL; 0 if the memo is empty */
+	uint32_t kind; /* the cell + 2; 1 for KT_NULL; 0 if the memo is empty */
 	uint32_t index;
 };
 
@@ -53,8 +53,10 @@ static inline int64_t kt_tally_cell(const struct kt_batch *batch, int column, si
 }
 
 /* Adds every row, and says in `indexes` where in the list the tally of each is. */
-KT_MUST_CHECK enum kt_status kt_tallier_add(struct kt_tallier *tallier, const struct kt_tally_source *source,
-			      const struct kt_batch *batch, uint32_t *indexes, struct kt_error *err);
+KT_MUST_CHECK enum kt_status kt_tallier_add(struct kt_tallier *tallier,
+					    const struct kt_tally_source *source,
+					    const struct kt_batch *batch, uint32_t *indexes,
+					    struct kt_error *err);
 /* Adds a whole table, or only the rows that have no start, which ordered reading leaves out. */
 KT_MUST_CHECK enum kt_status kt_tallier_scan(struct kt_tallier *tallier,
 					     const struct kt_tally_source *source,

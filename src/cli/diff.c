@@ -36,7 +36,8 @@ static enum kt_status read_run(struct run *run, const char *path, struct kt_erro
 	KT_TRY(kt_summary_read(&run->summary, run->capture, err));
 	for (size_t i = 0; i < run->summary.losses.count; i++)
 		if (!run->summary.losses.items[i].repair) {
-			kt_warn(&kt_console, "%s is not complete; kerntap report says what was left out", path);
+			kt_warn(&kt_console,
+				"%s is not complete; kerntap report says what was left out", path);
 			break;
 		}
 	return KT_OK;
@@ -79,7 +80,8 @@ static struct kt_label percent(double value, bool with_sign)
 {
 	struct kt_label label = { "-" };
 	if (isfinite(value))
-		snprintf(label.text, sizeof label.text, with_sign ? "%+.1f%%" : "%.1f%%", fmin(value, 1e9));
+		snprintf(label.text, sizeof label.text, with_sign ? "%+.1f%%" : "%.1f%%",
+			 fmin(value, 1e9));
 	return label;
 }
 
@@ -104,8 +106,9 @@ static void print_run(const char *which, const struct run *run)
 static void print_change(const struct kt_change *change)
 {
 	printf("%-7s %8s %6s %9s %9s  %-4s  %-7s ", kt_change_verdict(change),
-	       percent(change->change_percent, true).text, percent(change->noise_percent, false).text,
-	       value_of(change, change->old).text, value_of(change, change->new).text, unit_of(change),
+	       percent(change->change_percent, true).text,
+	       percent(change->noise_percent, false).text, value_of(change, change->old).text,
+	       value_of(change, change->new).text, unit_of(change),
 	       kt_subject_names[change->subject]);
 	if (change->counter) {
 		kt_text_print(stdout, change->counter, 0);
@@ -125,9 +128,11 @@ static void print_changes(const struct comparison *comparison)
 	for (size_t i = 0; i < diff->changes.count; i++) {
 		const struct kt_change *change = &diff->changes.items[i];
 		bool minor = change->subject != KT_SUBJECT_COUNTER && change->weight < least_ns;
-		bool wanted = comparison->all || kt_change_is_regression(change, comparison->limit_percent) ||
+		bool wanted = comparison->all ||
+			      kt_change_is_regression(change, comparison->limit_percent) ||
 			      (change->outcome != KT_OUTCOME_SAME && !minor &&
-			       rows[change->outcome] < MOST_ROWS / (change->outcome == KT_OUTCOME_MORE ? 1 : 3));
+			       rows[change->outcome] <
+				       MOST_ROWS / (change->outcome == KT_OUTCOME_MORE ? 1 : 3));
 		same += !wanted && change->outcome == KT_OUTCOME_SAME;
 		if (!wanted)
 			continue;
@@ -142,7 +147,8 @@ static void print_changes(const struct comparison *comparison)
 	else if (!printed && !hidden)
 		puts("\nNo kernel, copy, call, region or counter changed beyond noise.");
 	else if (same || hidden)
-		printf("\nNot shown: %zu smaller changes, and %zu within noise: kerntap diff --all\n", hidden, same);
+		printf("\nNot shown: %zu smaller changes, and %zu within noise: kerntap diff --all\n",
+		       hidden, same);
 }
 
 static void print_text(const struct comparison *comparison)
@@ -156,16 +162,18 @@ static void print_text(const struct comparison *comparison)
 	if (diff->related || comparison->all)
 		print_changes(comparison);
 	if (diff->has_step)
-		printf("\nTypical step: %s to %s, %s (noise %s): %s\n", kt_text_duration(diff->step.old).text,
-		       kt_text_duration(diff->step.new).text, percent(diff->step.change_percent, true).text,
+		printf("\nTypical step: %s to %s, %s (noise %s): %s\n",
+		       kt_text_duration(diff->step.old).text, kt_text_duration(diff->step.new).text,
+		       percent(diff->step.change_percent, true).text,
 		       percent(diff->step.noise_percent, false).text,
-		       diff->step.outcome == KT_OUTCOME_SAME ? "within noise" : kt_change_verdict(&diff->step));
+		       diff->step.outcome == KT_OUTCOME_SAME ? "within noise"
+							     : kt_change_verdict(&diff->step));
 	if (isinf(comparison->limit_percent))
 		return;
 	size_t count = count_regressions(comparison);
 	if (count)
-		printf("\nFailed: %zu regression%s of more than %g%%.\n", count, count == 1 ? "" : "s",
-		       comparison->limit_percent);
+		printf("\nFailed: %zu regression%s of more than %g%%.\n", count,
+		       count == 1 ? "" : "s", comparison->limit_percent);
 	else
 		printf("\nPassed: no regression of more than %g%%.\n", comparison->limit_percent);
 }
@@ -173,8 +181,9 @@ static void print_text(const struct comparison *comparison)
 static enum kt_status print_csv(const struct comparison *comparison, struct kt_error *err)
 {
 	static const char *const columns[] = {
-		"kind", "name", "counter", "verdict", "per", "old", "new", "change_percent",
-		"noise_percent", "old_count", "new_count", "gpu_percent", "regression",
+		"kind",	     "name",	    "counter",	      "verdict",       "per",
+		"old",	     "new",	    "change_percent", "noise_percent", "old_count",
+		"new_count", "gpu_percent", "regression",
 	};
 	KT_AUTO(kt_sheet_free) struct kt_sheet sheet = { stdout, KT_FORMAT_CSV };
 	for (size_t i = 0; i < KT_COUNT(columns); i++)
@@ -214,7 +223,8 @@ static void write_change(const struct comparison *comparison, const struct kt_ch
 	kt_json_int(json, "old_count", change->old_count);
 	kt_json_int(json, "new_count", change->new_count);
 	kt_json_real(json, "gpu_percent", change->gpu_percent);
-	kt_json_bool(json, "regression", kt_change_is_regression(change, comparison->limit_percent));
+	kt_json_bool(json, "regression",
+		     kt_change_is_regression(change, comparison->limit_percent));
 	kt_json_object_end(json);
 }
 
@@ -246,20 +256,24 @@ static enum kt_status print_json(const struct comparison *comparison, struct kt_
 static enum kt_status check_gate(const struct comparison *comparison, struct kt_error *err)
 {
 	if (!comparison->diff.related)
-		return kt_fail_hint(err, KT_INVALID, "record the baseline again from the same program",
+		return kt_fail_hint(err, KT_INVALID,
+				    "record the baseline again from the same program",
 				    "--fail-over cannot judge captures of unrelated programs");
 	const struct kt_change *change;
 	for (size_t i = 0; (change = change_at(&comparison->diff, i)); i++)
 		if ((change->subject == KT_SUBJECT_KERNEL || change->subject == KT_SUBJECT_STEP) &&
 		    change->old_count && change->new_count)
 			return KT_OK;
-	return kt_fail_hint(err, KT_INVALID, "record without counters, and mark the steps of a program with no GPU work",
-			    "--fail-over found no step and no timed kernel that both runs have");
+	return kt_fail_hint(
+		err, KT_INVALID,
+		"record without counters, and mark the steps of a program with no GPU work",
+		"--fail-over found no step and no timed kernel that both runs have");
 }
 
 static enum kt_status run(struct kt_arguments *arguments, struct kt_error *err)
 {
-	KT_AUTO(comparison_free) struct comparison comparison = {
+	KT_AUTO(comparison_free)
+	struct comparison comparison = {
 		.limit_percent = INFINITY,
 		.all = kt_arguments_has(arguments, "all"),
 	};
@@ -268,7 +282,8 @@ static enum kt_status run(struct kt_arguments *arguments, struct kt_error *err)
 	KT_TRY(kt_arguments_real(arguments, "fail-over", 0, 1e6, &comparison.limit_percent, err));
 	KT_TRY(read_run(&comparison.old, arguments->operands[0], err));
 	KT_TRY(read_run(&comparison.new, arguments->operands[1], err));
-	KT_TRY(kt_diff_make(&comparison.diff, &comparison.old.summary, &comparison.new.summary, err));
+	KT_TRY(kt_diff_make(&comparison.diff, &comparison.old.summary, &comparison.new.summary,
+			    err));
 	kt_console_clear();
 	bool gated = isfinite(comparison.limit_percent);
 	if (gated)
