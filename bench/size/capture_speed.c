@@ -121,19 +121,26 @@ static enum kt_status functions(const char *to, size_t calls, struct kt_error *e
 {
 	KT_AUTO(kt_writer_drop) struct kt_writer *writer = NULL;
 	KT_TRY(kt_writer_open(to, KT_WRITE_WHOLE, &writer, err));
-	KT_AUTOFREE struct kt_region *rows = calloc(calls, sizeof *rows);
+	enum { TIMED = 100000 }; /* more than a chunk; later calls repeat these, later in time */
+	KT_AUTOFREE struct kt_region *rows = calloc(TIMED, sizeof *rows);
 	if (!rows)
 		return kt_fail_memory(err);
-	struct call_tree tree = { memset(rows, 1, calls * sizeof *rows), 0, calls };
+	struct call_tree tree = { rows, 0, TIMED };
 	for (size_t i = 0; i < KT_COUNT(tree.names); i++)
 		KT_TRY(kt_writer_text(writer, (char[]){ (char)('a' + i), 0 }, &tree.names[i], err));
-	while (tree.count < calls)
+	while (tree.count < TIMED)
 		call(&tree, 24, 0);
 
 	struct stopwatch watch = { 0 };
 	tally(&watch, -1);
-	for (size_t i = 0; i < calls; i++)
-		KT_TRY(kt_writer_add(writer, KT_TABLE_regions, &rows[i], err));
+	int64_t span_ns = rows[TIMED - 1].end_ns - rows[0].start_ns + KT_MS;
+	for (size_t i = 0; i < calls; i++) {
+		int64_t round = (int64_t)(i / TIMED);
+		struct kt_region row = rows[i % TIMED];
+		row.id += round * tree.next_id;
+		row.start_ns += round * span_ns, row.end_ns += round * span_ns;
+		KT_TRY(kt_writer_add(writer, KT_TABLE_regions, &row, err));
+	}
 	KT_TRY(kt_writer_finish(writer, err));
 	tally(&watch, 1);
 	print_time("write", watch);
