@@ -82,7 +82,7 @@ static enum kt_status relive(const char *from, const char *to, int64_t copies, s
 	KT_TRY(kt_writer_finish(writer, err));
 	tally(&closing, 1);
 	tally(&all, 1);
-	printf("dispatches %lld\nflushes %lld\n", (long long)(copies * kernels.count),
+	printf("dispatches %lld\nflushes %lld\n", (long long)kernels.count * copies,
 	       (long long)flushes);
 	print_time("write", all);
 	print_time("flush", flushing);

@@ -42,8 +42,8 @@ KT_MUST_CHECK enum kt_status kt_codec_begin(struct kt_codec *codec, struct kt_cu
 					    size_t *column_count, struct kt_error *err);
 
 /* Decodes one column of that list. Its cells last until the next kt_codec_begin. */
-KT_MUST_CHECK enum kt_status kt_codec_decode(struct kt_codec *codec, size_t column,
+KT_MUST_CHECK enum kt_status kt_codec_decode(struct kt_codec *codec, size_t index,
 					     const union kt_cell **cells, struct kt_error *err);
 
 /* Straight after decoding a column: every value that it holds, often in far fewer cells. */
-const union kt_cell *kt_codec_values(const struct kt_codec *codec, size_t column, size_t *count);
+const union kt_cell *kt_codec_values(const struct kt_codec *codec, size_t index, size_t *count);

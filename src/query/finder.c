@@ -15,10 +15,28 @@ struct kt_finder {
 	struct kt_finder_plan plan;
 	const struct kt_chunk *chunks;
 	KT_VEC(struct chunk_state) states;
-	KT_VEC(struct kt_bound) ranges; /* per chunk and bound: what the column may hold */
+	/* What each bounded column may hold. Node n of this tree covers nodes 2n and 2n + 1, and
+	 * node `leaves` is the first chunk. */
+	KT_VEC(struct kt_bound) ranges;
+	size_t leaves;
 	KT_VEC(struct kt_piece *) pieces;
 	uint64_t clock;
 };
+
+static struct kt_bound *ranges_of(const struct kt_finder *finder, size_t node)
+{
+	return finder->ranges.items + node * finder->plan.bound_count;
+}
+
+static void set_range(struct kt_finder *finder, size_t chunk, size_t bound, struct kt_bound range)
+{
+	for (size_t node = finder->leaves + chunk; node; node /= 2) {
+		ranges_of(finder, node)[bound] = range;
+		struct kt_bound sibling = ranges_of(finder, node ^ 1)[bound];
+		range = (struct kt_bound){ KT_MIN(range.low, sibling.low),
+					   KT_MAX(range.high, sibling.high) };
+	}
+}
 
 enum kt_status kt_finder_create(const struct kt_capture *capture, const struct kt_finder_plan *plan,
 				struct kt_finder **out, struct kt_error *err)
@@ -31,7 +49,11 @@ enum kt_status kt_finder_create(const struct kt_capture *capture, const struct k
 	finder->plan = *plan;
 	finder->chunks = kt_capture_chunks(capture, plan->table, &count);
 	KT_TRY(kt_vec_resize(&finder->states, count, err));
-	KT_TRY(kt_vec_resize(&finder->ranges, count * plan->bound_count, err));
+	for (finder->leaves = 1; finder->leaves < count;)
+		finder->leaves *= 2;
+	KT_TRY(kt_vec_resize(&finder->ranges, 2 * finder->leaves * plan->bound_count, err));
+	for (size_t i = 0; i < finder->ranges.count; i++)
+		finder->ranges.items[i] = (struct kt_bound){ INT64_MAX, INT64_MIN };
 	for (size_t i = 0; i < plan->bound_count; i++) {
 		enum kt_role role = kt_schema[plan->table].columns[plan->bound_columns[i]].role;
 		finder->plan.columns |= UINT64_C(1) << plan->bound_columns[i];
@@ -40,7 +62,7 @@ enum kt_status kt_finder_create(const struct kt_capture *capture, const struct k
 			if (role == KT_ROLE_START || role == KT_ROLE_END)
 				range = (struct kt_bound){ finder->chunks[chunk].min_ns,
 							   finder->chunks[chunk].max_ns };
-			finder->ranges.items[chunk * plan->bound_count + i] = range;
+			set_range(finder, chunk, i, range);
 		}
 	}
 	*out = KT_TAKE(finder);
@@ -101,7 +123,7 @@ static enum kt_status measure(struct kt_finder *finder, struct kt_piece *piece,
 			whole.low = KT_MIN(whole.low, range.low);
 			whole.high = KT_MAX(whole.high, range.high);
 		}
-		finder->ranges.items[piece->chunk * width + i] = whole;
+		set_range(finder, piece->chunk, i, whole);
 	}
 	return KT_OK;
 }
@@ -152,26 +174,35 @@ enum kt_status kt_piece_slot(struct kt_piece *piece, size_t slot, const double *
 	return KT_OK;
 }
 
-static uint64_t mix(uint64_t hash, int64_t cell)
+static bool is_serial(const struct kt_finder_plan *plan, size_t bound)
 {
-	return (hash ^ hash >> 32 ^ (uint64_t)cell) * 0x9e3779b97f4a7c15U;
+	return kt_schema[plan->table].columns[plan->bound_columns[bound]].role == KT_ROLE_SERIAL;
+}
+
+/* Neighbouring serial numbers get neighbouring buckets, so that a join in order stays in the cache.
+ */
+static uint64_t hash_of(const struct kt_finder_plan *plan, size_t bound, int64_t cell)
+{
+	return is_serial(plan, bound) ? (uint64_t)cell
+				      : (uint64_t)cell * (0x9e3779b97f4a7c15U << bound) >> 20;
 }
 
 static uint32_t *bucket_of(const struct kt_piece *piece, uint64_t hash)
 {
-	return &piece->buckets.items[(hash >> 32) * piece->buckets.count >> 32];
+	return &piece->buckets.items[hash % piece->buckets.count];
 }
 
 static enum kt_status chain_rows(const struct kt_finder *finder, struct kt_piece *piece,
 				 struct kt_error *err)
 {
 	KT_TRY(kt_vec_reserve(&piece->chain, piece->batch.rows, err));
-	KT_TRY(kt_vec_resize(&piece->buckets, piece->batch.rows, err));
+	KT_TRY(kt_vec_resize(&piece->buckets, piece->batch.rows | 1, err));
 	for (size_t row = piece->batch.rows; row--;) {
 		uint64_t hash = 0;
 		for (size_t i = 0; i < finder->plan.bound_count; i++)
 			if (finder->plan.is_equality[i])
-				hash = mix(hash, bounded_cells(finder, piece, i)[row].integer);
+				hash += hash_of(&finder->plan, i,
+						bounded_cells(finder, piece, i)[row].integer);
 		uint32_t *bucket = bucket_of(piece, hash);
 		piece->chain.items[row] = *bucket;
 		*bucket = (uint32_t)row + 1;
@@ -194,9 +225,8 @@ static bool wants_chain(const struct kt_search *search, uint64_t *hash)
 			continue;
 		if (search->bounds[i].low != search->bounds[i].high)
 			return false;
-		has_serial |= kt_schema[plan->table].columns[plan->bound_columns[i]].role ==
-			      KT_ROLE_SERIAL;
-		*hash = mix(*hash, search->bounds[i].low);
+		has_serial |= is_serial(plan, i);
+		*hash += hash_of(plan, i, search->bounds[i].low);
 	}
 	return plan->bound_count && (has_serial || !has_range);
 }
@@ -260,15 +290,32 @@ void kt_search_reset(struct kt_search *search)
 	search->next_chunk = 0;
 }
 
+/* The next chunk that may hold a match, or a number past the last. */
+static size_t find_chunk(const struct kt_search *search)
+{
+	const struct kt_finder *finder = search->finder;
+	if (search->next_chunk >= finder->states.count)
+		return search->next_chunk;
+	size_t node = finder->leaves + search->next_chunk;
+	for (node >>= __builtin_ctzll(node);;) {
+		if (!overlaps(search, ranges_of(finder, node))) {
+			node = (node + 1) >> __builtin_ctzll(node + 1);
+			if (node == 1)
+				return finder->leaves;
+		} else if (node < finder->leaves) {
+			node *= 2;
+		} else {
+			return node - finder->leaves;
+		}
+	}
+}
+
 enum kt_status kt_search_next(struct kt_search *search, struct kt_error *err)
 {
 	const struct kt_finder *finder = search->finder;
 	while (!search->piece || !next_in_piece(search)) {
 		leave_piece(search);
-		size_t chunk = search->next_chunk;
-		while (chunk < finder->states.count &&
-		       !overlaps(search, finder->ranges.items + chunk * finder->plan.bound_count))
-			chunk++;
+		size_t chunk = find_chunk(search);
 		search->next_chunk = chunk + 1;
 		if (chunk >= finder->states.count)
 			break;

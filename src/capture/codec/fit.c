@@ -55,6 +55,7 @@ static void take_sample(const struct sample *sample, const int64_t *numbers, int
 static int64_t middle_of(const int64_t *numbers, size_t count)
 {
 	int64_t medians[MOST_SAMPLES / 3];
+	medians[0] = 0;
 	for (; count >= 3; numbers = medians) {
 		count /= 3;
 		for (size_t i = 0; i < count; i++)
@@ -207,7 +208,7 @@ static bool solve(const struct regression *sums, size_t count, struct kt_model *
 	int exponent = 0;
 	frexp(widest / fmax(noise, 0.01 * (double)count), &exponent);
 	model->term_shift = (unsigned)KT_CLAMP(exponent / 2 + 3, 0, 40);
-	for (size_t i = 0; i < model->term_count; i++) {
+	for (size_t i = 0; i < KT_MOST_TERMS; i++) {
 		double weight = weights[i] * (double)(UINT64_C(1) << model->term_shift);
 		if (!(fabs(weight) < 0x1p50))
 			return false;

@@ -177,14 +177,21 @@ void kt_ticks_take(int64_t *cells, size_t rows, int64_t tick, struct kt_buffer *
 	if (!codes)
 		return;
 	remainders->size = (rows + 3) / 4;
-	memset(codes, 0, remainders->size);
+
+	/* For most cells, multiplying by this and dropping 39 bits divides exactly. */
+	enum { SMALL = 1 << 24 };
+	uint64_t reciprocal = (UINT64_C(1) << 39) / (uint64_t)tick + 1, held = 0;
 	for (size_t row = 0; row < rows; row++) {
-		int64_t moved = cells[row] + 1, code = moved % tick;
-		cells[row] = moved / tick - (code < 0);
-		code += code < 0 ? tick : 0;
+		int64_t moved = cells[row] + 1;
+		int64_t ticks = __builtin_expect((uint64_t)moved < SMALL, 1)
+					? (int64_t)((uint64_t)moved * reciprocal >> 39)
+					: moved / tick - (moved % tick < 0);
+		int64_t code = moved - ticks * tick;
+		cells[row] = ticks;
 		if (code >= ESCAPE)
 			kt_buffer_byte(escapes, (uint8_t)(code - ESCAPE));
-		codes[row / 4] |= (uint8_t)(KT_MIN(code, ESCAPE) << row % 4 * 2);
+		held = held >> 2 | (uint64_t)KT_MIN(code, ESCAPE) << 6;
+		codes[row / 4] = (uint8_t)(held >> (3 - row % 4) * 2);
 	}
 }
 
