@@ -188,6 +188,12 @@ def test_a_file_as_a_spreadsheet_saves_it():
     assert read(saved)[1] == clean
 
 
+def test_a_row_of_totals_is_no_sample():
+    result, found = read("index,time,load\n0,1,5\n1,2,5\nTotal,3,10\n")
+    assert found["load"]["max"] == 5
+    assert warned(result, "line 4 sums up the table")
+
+
 def test_a_cell_that_is_no_number_is_named():
     result, found = read("time,load\n1,5\n2,ERR!\n3,5\n")
     assert (found["load"]["mean"], found["load"]["missing"]) == (5, 1)

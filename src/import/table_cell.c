@@ -156,6 +156,8 @@ enum kt_status kt_table_real_scaled(struct kt_table_reader *table, int column, i
 	int64_t whole;
 	if (unit)
 		*unit = "";
+	if (!power && table->mark == '.' && kt_number_plain_real(cell.text, cell.size, value))
+		return KT_OK;
 	if (!power && kt_number_plain(cell.text, cell.size, &whole)) {
 		*value = (double)whole;
 		return KT_OK;

@@ -85,7 +85,8 @@ static bool starts_timed(void *self, const struct kt_table_row *row)
 		if (is_time && search->time_column < 0)
 			search->time_column = (int)i;
 		else
-			has_number |= isdigit((unsigned char)*row->cells[i].text);
+			has_number |= isdigit(
+				(unsigned char)row->cells[i].text[strspn(row->cells[i].text, " ")]);
 	}
 	if (search->time_column >= 0 && has_number) {
 		search->header_line *= search->header_count >= row->count;
@@ -135,6 +136,8 @@ static enum kt_status add_column(struct reader *reader, size_t number, struct kt
 	struct kt_timeseries_set *set = &reader->grid.run->set;
 	struct kt_table_cell cell = kt_table_header(reader->table)->cells[number];
 	KT_AUTO(kt_buffer_free) struct kt_buffer name = { 0 };
+	for (; *cell.text == ' '; cell.size--)
+		cell.text++;
 	if (reader->grid.headless || !cell.size)
 		kt_buffer_printf(&name, "column %zu", number + 1);
 	else
@@ -255,6 +258,12 @@ static enum kt_status read_row(struct reader *reader, uint32_t row, struct kt_er
 	return KT_OK;
 }
 
+/* Whether the first column holds words, of which "total" may be one. */
+static bool is_labelled(const struct reader *reader)
+{
+	return reader->time_column && !reader->grid.columns.items->numbers;
+}
+
 static enum kt_status read_table(struct reader *reader, struct kt_error *err)
 {
 	struct kt_grid *grid = &reader->grid;
@@ -270,7 +279,14 @@ static enum kt_status read_table(struct reader *reader, struct kt_error *err)
 		KT_TRY(kt_table_next(reader->table, &row, err));
 		if (!row)
 			break;
-		KT_TRY(read_row(reader, number, err));
+		if (isalpha((unsigned char)*row->cells->text) &&
+		    kt_name_is(row->cells->text, "total grandtotal sum average mean") &&
+		    !is_labelled(reader))
+			kt_warn(grid->run->options.listener,
+				"%s: line %llu sums up the table, and was left out",
+				grid->log->name, (unsigned long long)row->line);
+		else
+			KT_TRY(read_row(reader, number, err));
 	}
 	if (reader->bad_times > grid->axis.times_ns.count)
 		return kt_fail_hint(

@@ -33,7 +33,9 @@ static void reader_free(struct reader *reader)
 
 static bool is_count(const char *text)
 {
-	return !strncmp(text, "<not ", 5) || (*text && !text[strspn(text, "0123456789., ")]);
+	return !strncmp(text, "<not ", 5) ||
+	       (isdigit((unsigned char)*text) &&
+		!text[strspn(text, "0123456789.,Ee+-' \u00a0\u202f")]);
 }
 
 static bool starts(void *self, const struct kt_table_row *row)
