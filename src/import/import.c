@@ -1,6 +1,7 @@
 #include "import/import.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <string.h>
 
 #include "base/file.h"
@@ -101,15 +102,28 @@ static enum kt_status follow_plan(struct kt_plan *plan, const char *const *paths
 	return write_source(writer, paths, count, err);
 }
 
+/* Any JSON file may be a trace until it is read, but those beside DCPerf's monitors are results. */
+static bool has_profile(const struct kt_plan *plan)
+{
+	bool has_json = false, has_monitors = false;
+	for (size_t i = 0; i < plan->inputs.count; i++) {
+		const struct kt_input *input = &plan->inputs.items[i];
+		if (input->format && (!input->in_folder || fnmatch("*.json", input->path, 0) != 0))
+			return true;
+		has_json |= input->format != NULL;
+		has_monitors |=
+			!fnmatch("*/@(breakdown|mpstat|mem-stat).csv", input->path, FNM_EXTMATCH);
+	}
+	return has_json && !has_monitors;
+}
+
 /* Monitoring files have clocks of their own, so they are read only where there is no profile. */
 static enum kt_status read_all(struct kt_plan *plan, enum kt_status planned,
 			       const char *const *paths, size_t count, struct kt_writer *writer,
 			       const struct kt_listener *listener, struct kt_error *err)
 {
-	bool has_profile = false, has_series = false;
-	for (size_t i = 0; i < plan->inputs.count; i++)
-		has_profile |= plan->inputs.items[i].format != NULL;
-	if (!has_profile && (!planned || planned == KT_INVALID))
+	bool has_series = false;
+	if (!has_profile(plan) && (!planned || planned == KT_INVALID))
 		KT_TRY(kt_import_timeseries(paths, count, writer, listener, &has_series, err));
 	if (has_series)
 		return write_source(writer, paths, count, err);

@@ -57,6 +57,9 @@ static inline const struct kt_window_span *span_of(const struct kt_window *windo
 	int64_t end_ns = time_ns + (window->exact ? axis->late_ns : 0) - jitter_ns;
 	if (likely && likely->start_ns <= start_ns && end_ns <= likely->end_ns)
 		return likely;
+	if (likely && end_ns > likely->end_ns &&
+	    likely + 1 < window->spans.items + window->spans.count && end_ns < likely[1].start_ns)
+		return NULL;
 	size_t at = kt_window_find_span(window, end_ns);
 	return at < window->spans.count && window->spans.items[at].start_ns <= start_ns
 		       ? &window->spans.items[at]
