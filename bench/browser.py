@@ -21,7 +21,7 @@ from typing import Any
 from measure import KERNTAP
 
 CHROMIUM = shutil.which("chromium-headless-shell")
-PATIENCE_S = 60
+PATIENCE_S = 45
 CONTROL, SHIFT = 2, 8
 DRAWN = "document.querySelector('.timeline[aria-busy=false]')"
 
@@ -102,7 +102,7 @@ class Page:
 
     def wait(self, condition: str) -> None:
         deadline = time.monotonic() + PATIENCE_S
-        while not self.evaluate(f"Boolean(document.body && ({condition}))"):
+        while not self.evaluate(f"Boolean(document.readyState === 'complete' && ({condition}))"):
             if time.monotonic() > deadline or self.problems:
                 shown = self.evaluate("document.body.innerText")
                 raise RuntimeError(f"never true: {condition}\n{self.problems}\n{shown}")
@@ -133,7 +133,7 @@ class Page:
 
     def drag(self, *points: tuple[float, float], modifiers: int = 0) -> None:
         """With one point, a click."""
-        held = {"button": "left", "modifiers": modifiers}
+        held: dict[str, Any] = {"button": "left", "modifiers": modifiers}
         self.mouse("Pressed", *points[0], clickCount=1, buttons=1, **held)
         for point in points[1:]:
             self.mouse("Moved", *point, buttons=1, **held)
@@ -161,7 +161,7 @@ def browser() -> Iterator[Page]:
         ]
         # Chromium reads descriptor 3 and writes 4.
         command = ["sh", "-c", 'exec "$@" 3<&0 4<&0 </dev/null >/dev/null 2>&1', "sh", CHROMIUM]
-        with subprocess.Popen([*command, *options], stdin=theirs) as process:
+        with subprocess.Popen([*command, *options], stdin=theirs.fileno()) as process:
             theirs.close()
             try:
                 yield Page(ours)

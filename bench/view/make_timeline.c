@@ -1,9 +1,9 @@
 /*
  * make_timeline OUT EVENTS [live]
  *
- * Writes a training loop's capture with at least EVENTS events: nested regions, launches, kernels on
- * two queues, copies, stack samples and a metric, with seeded jitter. With `live` it writes EVENTS
- * more for each line of its input, flushes, and answers with a line.
+ * Writes a training loop's capture with at least EVENTS events: nested regions, launches, kernels
+ * on two queues, copies, stack samples and a metric, with seeded jitter. With `live` it writes
+ * EVENTS more for each line of its input, flushes, and answers with a line.
  */
 #include <stdio.h>
 #include <string.h>
@@ -110,7 +110,9 @@ static enum kt_status step(struct loop *loop, struct kt_error *err)
 	for (int layer = 0; layer < LAYERS; layer++) {
 		int64_t layer_ns = loop->host_ns;
 		for (int i = 0; i < KERNELS_PER_LAYER; i++)
-			KT_TRY(launch(loop, i * 7 % KERNELS_PER_LAYER + layer % 2 * KERNELS_PER_LAYER, err));
+			KT_TRY(launch(loop,
+				      i * 7 % KERNELS_PER_LAYER + layer % 2 * KERNELS_PER_LAYER,
+				      err));
 		KT_TRY(end_region(loop, layer % 2 ? "mlp" : "attention", layer_ns, 2, err));
 		if (layer % 8 == 0)
 			KT_TRY(sample(loop, "main;train;forward", err));
@@ -152,7 +154,8 @@ int main(int argc, char **argv)
 	bool live = argc > 3;
 	struct kt_error err;
 	struct loop loop = { .seed = 1, .host_ns = 1000 * KT_SECOND };
-	bool failed = kt_writer_open(argv[1], live ? KT_WRITE_LIVE : KT_WRITE_WHOLE, &loop.writer, &err) ||
+	bool failed = kt_writer_open(argv[1], live ? KT_WRITE_LIVE : KT_WRITE_WHOLE, &loop.writer,
+				     &err) ||
 		      write_loop(&loop, strtoll(argv[2], NULL, 10), live, &err);
 	kt_writer_destroy(loop.writer);
 	if (failed)

@@ -44,10 +44,11 @@ function paintPixels(pen, view, { frame, content, look }, top, height) {
   const left = view.xOf(frame.from_ns);
   const wide = (view.xOf(frame.to_ns) - left) / frame.width;
   const instants = !pixels.some((value, i) => i % 4 === 2 && value > 0);
-  for (let i = 0; i < pixels.length; i += 4) {
+  for (let i = 0, painted = -1; i < pixels.length; i += 4) {
     const x = Math.round(left + pixels[i] * wide);
     const width = Math.max(Math.round(left + (pixels[i] + 1) * wide) - x, 1);
-    if (x + width < GUTTER || x > GUTTER + view.width) continue;
+    if (x + width < GUTTER || x > GUTTER + view.width || x === painted) continue;
+    painted = x;
     const { colour, dim } = look(pixels[i + 3]);
     const solid = Math.max((height * pixels[i + 2]) / 100, 1);
     pen.fillStyle = colour;

@@ -56,7 +56,7 @@ function deviceTime(device, reveal) {
   const parts = [
     { cause: "busy", label: "Busy", total_ns: device.busy_ns || 0, place: null },
     ...device.idle
-      .map((idle) => ({ ...idle, label: `Waiting for ${idle.waiting_for}` }))
+      .map((idle) => ({ ...idle, label: `Idle: ${idle.waiting_for}` }))
       .sort((a, b) => b.total_ns - a.total_ns),
   ];
   const whole = (device.busy_ns || 0) + (device.idle_ns || 0);
@@ -136,8 +136,8 @@ export function overview(summary, reveal) {
   return make(
     "div",
     "overview",
-    make("div", "", findings(summary, reveal)),
-    make("div", "", ...idle, typicalStep(summary, reveal), hostWork(summary, reveal)),
+    make("div", "", findings(summary, reveal), typicalStep(summary, reveal)),
+    make("div", "", ...idle, hostWork(summary, reveal)),
     make("div", "", heaviest(summary, reveal))
   );
 }

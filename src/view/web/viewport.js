@@ -89,7 +89,7 @@ export class Viewport {
 }
 
 /**
- * Round times about 130 pixels apart, counted from `zero`.
+ * Round times at least 100 pixels apart, counted from `zero`.
  * @param {Span} span
  * @param {number} width
  * @param {number} zero

@@ -1,0 +1,364 @@
+"""The viewer's server: its guards, and its answers against SQL over the same capture."""
+
+import http.client
+import json
+import random
+import socket
+import subprocess
+from pathlib import Path
+from urllib.parse import parse_qs, urlencode, urlsplit
+
+import pytest
+from browser import serve
+from harness import kerntap, program, query, rows, run, scalar
+from made_up import Program
+
+TOPICS = ["outline", "frame", "event", "search", "statistics", "flames", "summary"]
+
+
+class Client:
+    def __init__(self, server):
+        address = urlsplit(server.url)
+        self.port = address.port
+        (self.token,) = parse_qs(address.query)["token"]
+
+    def get(self, target, method="GET", **headers):
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
+        connection.request(method, target, headers=headers)
+        with connection.getresponse() as response:
+            answer = response.status, response.read().decode(), response.headers
+        connection.close()
+        return answer
+
+    def try_to_ask(self, topic, **parameters):
+        named = {name.rstrip("_"): value for name, value in parameters.items()}
+        return self.get(f"/api/{topic}?{urlencode({'token': self.token, **named})}")[:2]
+
+    def ask(self, topic, **parameters):
+        status, body = self.try_to_ask(topic, **parameters)
+        assert status == 200, body
+        return json.loads(body)
+
+    def outline(self):
+        while (outline := self.ask("outline"))["unread_chunks"]:
+            pass
+        return outline
+
+    def lane(self, table, **keys):
+        lanes = self.outline()["lanes"]
+        (found,) = (lane for lane in lanes if {**keys, "table": table}.items() <= lane.items())
+        return found["id"]
+
+    def frame(self, **parameters):
+        while not (frame := self.ask("frame", **parameters))["final"]:
+            pass
+        return frame
+
+
+def grouped(numbers, size):
+    return [tuple(numbers[at : at + size]) for at in range(0, len(numbers), size)]
+
+
+@pytest.fixture(scope="module")
+def loop(tmp_path_factory):
+    """Large enough for full chunks, which have summaries."""
+    path = tmp_path_factory.mktemp("view") / "loop.ktap"
+    run(program("bench/view/make_timeline"), path, 450_000)
+    return path
+
+
+@pytest.fixture(scope="module")
+def client(loop):
+    with serve(loop) as server:
+        yield Client(server)
+
+
+@pytest.fixture(scope="module")
+def origin(client):
+    return client.outline()["origin_ns"]
+
+
+def test_it_listens_on_loopback_only(client):
+    sockets = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:]]
+    listening = [s[1] for s in sockets if s[3] == "0A" and s[1].endswith(f":{client.port:04X}")]
+    assert listening == [f"0100007F:{client.port:04X}"]
+
+
+@pytest.mark.parametrize("path", ["/", "/api/outline", "/elsewhere"])
+def test_every_request_needs_the_token(client, path):
+    token = client.token
+    for wrong in ["", "?token", "?token=", f"?token={token[:-1]}", f"?token={token[:-1]}x"]:
+        status, body, _ = client.get(path + wrong)
+        assert (status, "token" in body, token in body) == (403, True, False)
+
+
+@pytest.mark.parametrize(
+    ("host", "status"),
+    [
+        ("localhost:8080", 200),  # the near end of a tunnel
+        ("127.0.0.1:1", 200),
+        ("[::1]:9000", 200),
+        ("LOCALHOST", 200),
+        ("site.example", 403),
+        ("localhost.site.example", 403),
+        ("127.0.0.1:80.site.example", 403),
+        ("127.0.0.10", 403),
+        ("", 403),
+    ],
+)
+def test_the_host_header_must_name_loopback(client, host, status):
+    assert client.get(f"/?token={client.token}", Host=host)[0] == status
+
+
+def test_the_page_is_locked_down(client):
+    _, page, headers = client.get(f"/?token={client.token}")
+    assert "default-src 'none'; script-src 'nonce-" in page
+    assert "unsafe-" not in page
+    assert headers["Content-Security-Policy"] == "frame-ancestors 'none'"
+    assert headers["Referrer-Policy"] == "no-referrer"
+
+
+@pytest.mark.parametrize(
+    ("topic", "parameters", "status", "cause"),
+    [
+        ("frame", {"width": 0}, 400, "'width' must be a whole number from 1 to 4096"),
+        ("frame", {"from_": "soon"}, 400, "'from' must be"),
+        ("frame", {"from_": 9, "to": 1}, 400, "'from' must not be after 'to'"),
+        ("frame", {"lanes": "99_1_1_1"}, 400, "'lanes' must be"),
+        ("frame", {"lanes": ".".join(["0_1_1_1"] * 257)}, 400, "at most 256 lanes"),
+        ("event", {}, 400, "name an event, or one lane"),
+        ("event", {"event": 2**45}, 400, "there is no event"),
+        ("nothing", {}, 404, "no such page"),
+    ],
+)
+def test_a_bad_request_is_told_why(client, topic, parameters, status, cause):
+    answer = client.try_to_ask(topic, **parameters)
+    assert answer[0] == status
+    assert cause in answer[1]
+
+
+def test_only_reading_is_allowed(client):
+    assert client.get(f"/?token={client.token}", "POST")[0] == 405
+
+
+def test_a_port_in_use_is_named(loop):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        result = kerntap("view", loop, "--port", port, status=1)
+    assert f"port {port}: Address already in use" in result.stderr
+    assert "--port" in result.stderr
+    with serve(loop, "--port", port) as server:
+        assert Client(server).port == port
+
+
+def test_a_missing_file_is_named():
+    assert "gone.ktap" in kerntap("view", "gone.ktap", status=1).stderr
+    assert "kerntap record" in kerntap("view", status=1).stderr
+
+
+def test_summaries_account_for_full_chunks_and_stay_small(loop):
+    counted = dict(rows(loop, "SELECT source, sum(count) FROM overview GROUP BY 1"))
+    assert counted == {"kernels": 2 * 65536, "calls": 2 * 65536, "regions": 2 * 65536}
+    (line,) = (x for x in kerntap("check", loop).stdout.splitlines() if x.startswith("overview"))
+    assert line.endswith(" kB")
+    assert float(line.split()[-2]) * 1000 < loop.stat().st_size / 100
+
+
+def test_merging_makes_new_summaries(loop):
+    kerntap("import", loop, "-o", "again.ktap")
+    sql = "SELECT sum(count) FROM overview"
+    assert scalar("again.ktap", sql) == scalar(loop, sql)
+
+
+def test_the_outline_counts_every_event(client, loop):
+    lanes = client.outline()["lanes"]
+    for table, key in [("kernels", "queue"), ("regions", "depth"), ("calls", "domain")]:
+        counts = {lane[key]: lane["count"] for lane in lanes if lane["table"] == table}
+        assert counts == dict(rows(loop, f"SELECT {key}, count(*) FROM {table} GROUP BY 1"))
+
+
+@pytest.mark.parametrize("width", [20, 1500], ids=["from summaries", "from events"])
+def test_a_frame_of_the_whole_run_adds_up(client, loop, width):
+    frame = client.frame(lanes=client.lane("kernels", queue=0), width=width)
+    pixels = grouped(frame["lanes"][0]["pixels"], 4)
+    sql = "SELECT count(*), sum(end_ns - start_ns) FROM kernels WHERE queue = 0"
+    ((count, busy_ns),) = rows(loop, sql)
+    pixel_ns = (frame["to_ns"] - frame["from_ns"]) / width
+    assert len(pixels) <= width
+    assert sum(pixel[1] for pixel in pixels) == pytest.approx(count, abs=width / 2)
+    assert sum(pixel[2] for pixel in pixels) / 100 * pixel_ns == pytest.approx(busy_ns, rel=0.01)
+
+
+@pytest.mark.parametrize("dispatch", [65_520, 140_000], ids=["across chunks", "in the last"])
+def test_a_close_frame_holds_the_very_events_and_arrows(client, loop, origin, dispatch):
+    start = scalar(loop, f"SELECT start_ns FROM kernels WHERE dispatch_id = {dispatch}") - 400_000
+    end = start + 900_000
+    lanes = f"{client.lane('kernels', queue=0)}.{client.lane('calls')}"
+    frame = client.frame(lanes=lanes, from_=start - origin, to=end - origin, width=4000)
+    within = f"end_ns >= {start} AND start_ns <= {end}"
+    columns = f"start_ns - {origin}, end_ns - start_ns, name, correlation_id"
+    kernels = rows(loop, f"SELECT {columns} FROM kernels WHERE queue = 0 AND {within}")
+    calls = {row[3]: row[0] for row in rows(loop, f"SELECT {columns} FROM calls WHERE {within}")}
+
+    slices = grouped(frame["lanes"][0]["slices"], 3)
+    assert [(at, ns, frame["names"][str(name)]) for at, ns, name in slices] == [
+        (at, ns, name.removeprefix("void model::").split("(")[0]) for at, ns, name, _ in kernels
+    ]
+    arrows = [(1, calls[link], 0, at) for at, _, _, link in kernels if link in calls]
+    assert sorted(grouped(frame["arrows"], 4)) == arrows != []
+
+
+def test_a_metric_keeps_its_extremes(client, loop):
+    (lane,) = client.frame(lanes=client.lane("metrics"), width=10)["lanes"]
+    values = [
+        lane["low"] + steps * lane["step"] for r in grouped(lane["readings"], 3) for steps in r[1:]
+    ]
+    (extremes,) = rows(loop, "SELECT min(value), max(value) FROM metrics")
+    assert (min(values), max(values)) == pytest.approx(extremes)
+
+
+def test_a_click_finds_the_event_and_its_launch(client, loop, origin):
+    (kernel,) = query(loop, "SELECT * FROM kernels WHERE dispatch_id = 70001")
+    at = kernel["start_ns"] - origin + 1
+    lane = client.lane("kernels", queue=kernel["queue"])
+    event = client.ask("event", lanes=lane, from_=at - 5000, to=at + 5000)["event"]
+    assert event["columns"] == {name: cell for name, cell in kernel.items() if cell is not None}
+    (link,) = event["links"]
+    call = client.ask("event", event=link["id"])["event"]
+    assert call["columns"]["correlation_id"] == kernel["correlation_id"]
+    assert [link["id"] for link in call["links"]] == [event["id"]]
+    assert client.ask("event", lanes=lane, from_=-900, to=-100)["event"] is None
+
+
+def test_search_goes_through_the_matches_in_order(client, loop, origin):
+    sql = f"SELECT start_ns - {origin} FROM kernels WHERE name LIKE '%kernel_33<%' ORDER BY 1"
+    starts = [start for (start,) in rows(loop, sql)]
+    first = next(i for i in range(len(starts)) if i * 40 > 65536 - 120)
+    event = client.ask("search", text="KERNEL_33<", from_=starts[first] - 1)["event"]
+    for place in [*range(first + 1, first + 6), first + 4, first + 3]:
+        backwards = int(starts[place] < event["start_ns"])
+        event = client.ask("search", text="KERNEL_33<", event=event["id"], backwards=backwards)[
+            "event"
+        ]
+        assert event["start_ns"] == starts[place]
+    assert client.ask("search", text="kernel_33<", backwards=1)["event"]["start_ns"] == starts[-1]
+    assert client.ask("search", text="no such name")["event"] is None
+
+
+def test_statistics_agree_with_sql(client, loop, origin):
+    start, end = origin + 123_456_789, origin + 923_456_789
+    lanes = ".".join(client.lane("regions", depth=depth) for depth in (1, 3))
+    answer = client.ask("statistics", lanes=lanes, from_=start - origin, to=end - origin)
+    figures = ["label", "count", "sum", "least", "most", "inside_ns"]
+    assert [tuple(group[name] for name in figures) for group in answer["groups"]] == rows(
+        loop,
+        f"""SELECT name, count(*), sum(ns), min(ns), max(ns),
+                   sum(min(end_ns, {end}) - max(start_ns, {start})) AS inside
+            FROM (SELECT *, end_ns - start_ns AS ns FROM regions)
+            WHERE depth IN (1, 3) AND end_ns >= {start} AND start_ns <= {end}
+            GROUP BY 1 ORDER BY inside DESC""",
+    )
+
+
+def paths(flame):
+    named = {0: ()}
+    for number, parent, label, _ in flame:
+        named[number] = (*named[parent], label)
+    return {";".join(named[number]): weight for number, _, _, weight in flame}
+
+
+def test_flames_nest_regions_and_split_stacks(client, loop):
+    flames = client.ask("flames")
+    time = dict(rows(loop, "SELECT name, sum(end_ns - start_ns) FROM regions GROUP BY 1"))
+    regions = paths(flames["regions"])
+    assert len(regions) == 8
+    for path in ["train", "train;step", "train;step;mlp", "train;step;attention"]:
+        assert regions[path] == time[path.split(";")[-1]]
+    assert regions["train;step;mlp;norm"] + regions["train;step;attention;norm"] == time["norm"]
+    stacks = dict(rows(loop, "SELECT stack, count(*) FROM samples GROUP BY 1"))
+    total = sum(stacks.values())
+    assert paths(flames["samples"]) == {"main": total, "main;train": total, **stacks}
+
+
+def test_the_summary_is_the_report(client, loop):
+    report = json.loads(kerntap("report", loop, "--format", "json").stdout)
+    assert client.ask("summary")["summary"] == report
+
+
+def test_an_event_shows_its_args_and_counters():
+    made = Program()
+    made.launch("_Z5scalePfi", 5000, dispatch_id=3)
+    made.add("counted", pid=7, dispatch_id=3, cycles=1234)
+    made.add("counted", pid=8, dispatch_id=3, cycles=1)
+    made.add("regions", id=5, name="load (cached)", start_ns=made.now, end_ns=made.now + 9)
+    made.add("args", region_id=5, name="shape", value="[2, 3]")
+    with serve(made.save()) as server:
+        kernel, region = (
+            Client(server).ask("search", text=text)["event"] for text in ["scale(float", "cached"]
+        )
+    assert (kernel["label"], kernel["values"]) == ("scale", [["cycles", 1234]])
+    assert (region["label"], region["values"]) == ("load (cached)", [["shape", "[2, 3]"]])
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_it_follows_a_recording(killed):
+    command = [program("bench/view/make_timeline"), "live.ktap", "120000", "live"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as writer:
+        dispatches = int(writer.stdout.readline())
+        with serve("live.ktap") as server:
+            client = Client(server)
+            for _ in range(2):
+                outline = client.outline()
+                drawn = sum(
+                    lane["count"] for lane in outline["lanes"] if lane["table"] == "kernels"
+                )
+                assert (outline["recording"], drawn) == (True, dispatches)
+                writer.stdin.write(b"\n")
+                writer.stdin.flush()
+                dispatches = int(writer.stdout.readline())
+            client.outline()
+            writer.kill() if killed else writer.stdin.close()
+            writer.wait()
+            outline = client.outline()
+    assert (outline["recording"], outline["rows"]["kernels"]) == (False, dispatches)
+    assert any("cut short" in warning for warning in outline["warnings"]) == killed
+
+
+def test_absurd_cells_and_requests_get_an_answer():
+    chance = random.Random(9)
+    numbers = [None, 0, 1, -1, 1000, 2**53, 2**63 - 1, -(2**63) + 1]
+    made = Program()
+    for _ in range(60):
+        start, end, key = (chance.choice(numbers) for _ in range(3))
+        span = {"start_ns": start, "end_ns": end, "name": chance.choice([None, "", "a"])}
+        made.add("kernels", queue=key, correlation_id=key, **span)
+        made.add("calls", tid=key, correlation_id=key, **span)
+        made.add("regions", depth=key, **span)
+        made.add("samples", time_ns=start, stack=chance.choice([None, ";;", "a;b;"]))
+        made.add("metrics", time_ns=start, value=chance.choice([None, "inf", -1e308, 1e308, 0]))
+    with serve(made.save()) as server:
+        client = Client(server)
+        lanes = [lane["id"] for lane in client.outline()["lanes"]]
+        statuses = set()
+        for _ in range(300):
+            choices = {
+                "from_": numbers,
+                "to": numbers,
+                "event": [None, None, *numbers],
+                "width": [None, 1, 4096],
+                "text": [None, "", "a", b"\xff"],
+                "lanes": [None, "0_", chance.choice(lanes), ".".join(lanes + lanes)],
+            }
+            given = {name: chance.choice(values) for name, values in choices.items()}
+            given = {name: value for name, value in given.items() if value is not None}
+            status, body = client.try_to_ask(chance.choice(TOPICS), **given)
+            statuses.add(status)
+            assert status != 200 or isinstance(json.loads(body), dict)
+    assert statuses == {200, 400}
+
+
+def test_a_report_never_replaces_its_input(loop):
+    before = loop.read_bytes()
+    assert "is an input" in kerntap("report", loop, "--html", loop, status=2).stderr
+    assert loop.read_bytes() == before
+    assert "no/such/r.html" in kerntap("report", loop, "--html", "no/such/r.html", status=1).stderr

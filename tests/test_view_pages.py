@@ -1,0 +1,303 @@
+"""The viewer and the HTML reports in headless Chromium, which starts once."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+from browser import CHROMIUM, CONTROL, DRAWN, SHIFT, browser, serve
+from harness import kerntap, program, run, scalar, shared
+from made_up import MS, US, Program
+
+HOSTILE = "</script><img src=x onerror=\"alert('a')\"><!-- \x1b[31m\\ \u202e&amp;"
+SPELLED = HOSTILE.replace("\x1b", "\\x1b").replace("\u202e", "\\u202e")
+
+# Keeps what the last painting of each canvas wrote, with its place on the page.
+WATCH_TEXT = """
+const { fillText, clearRect } = CanvasRenderingContext2D.prototype;
+CanvasRenderingContext2D.prototype.clearRect = function (...rest) {
+  this.canvas.written = [];
+  clearRect.apply(this, rest);
+};
+CanvasRenderingContext2D.prototype.fillText = function (text, x, y, ...rest) {
+  const { left, top } = this.canvas.getBoundingClientRect();
+  this.canvas.written?.push([text, left + x, top + y]);
+  fillText.call(this, text, x, y, ...rest);
+};
+"""
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    if not CHROMIUM:
+        pytest.skip("no chromium-headless-shell")
+    with browser() as tab:
+        tab.call("Page.enable")
+        tab.call("Page.addScriptToEvaluateOnNewDocument", source=WATCH_TEXT)
+        yield tab
+
+
+@pytest.fixture
+def page(chromium):
+    yield chromium
+    assert chromium.problems == []
+
+
+def show(page, url):
+    page.open(url)
+    page.wait(f"{DRAWN} && document.querySelector('.overview')")
+
+
+def text(page, selector="body"):
+    return page.evaluate(f"document.querySelector('{selector}').innerText")
+
+
+def wait_for_text(page, wanted, selector=".content"):
+    page.wait(f"document.querySelector('{selector}')?.innerText.includes({json.dumps(wanted)})")
+
+
+def click(page, selector, label=""):
+    found = f"[...document.querySelectorAll('{selector}')]"
+    page.evaluate(f"{found}.find((e) => e.textContent.startsWith({json.dumps(label)})).click()")
+
+
+def written(page, selector=".lanes"):
+    """The texts on a canvas, each with where it first appears."""
+    page.wait(DRAWN)
+    items = page.evaluate(f"document.querySelector('{selector}').written")
+    return {label: (x, y) for label, x, y in reversed(items)}
+
+
+def span(page):
+    return next(label for label in written(page) if label.endswith(" in view"))
+
+
+def first_column(page):
+    return page.evaluate(
+        "[...document.querySelectorAll('.content td:first-child')].map((e) => e.innerText)"
+    )
+
+
+def three_kernels():
+    made = Program()
+    start = made.now
+    for name, ns in [("alpha", 2 * MS), ("gamma", 5 * MS), ("beta", 3 * MS)]:
+        made.launch(name, ns, queue=1)
+    made.sync()
+    made.region("inner", start, start + 4 * MS)
+    made.region("outer", start, made.now)
+    return made.save()
+
+
+def test_keys_and_mouse_move_the_view(page):
+    with serve(three_kernels()) as server:
+        show(page, server.url)
+        whole = span(page)
+        page.press("w")
+        assert span(page) != whole
+        page.mouse("Wheel", 800, 150, deltaX=0, deltaY=-200, modifiers=CONTROL)
+        page.wait("!document.querySelector('.lanes').written.some(([t]) => t === 'alpha')")
+        before = written(page)["beta"][0]
+        page.drag((800, 150), (700, 150), modifiers=SHIFT)
+        assert written(page)["beta"][0] == pytest.approx(before - 100, abs=1)
+        page.press("d")
+        assert written(page)["beta"][0] < before - 120
+        page.press("0")
+        assert span(page) == whole
+        page.drag(written(page)["Device 0"])
+        assert "gamma" not in written(page)
+
+
+def test_selecting_follows_lanes_and_arrows(page):
+    with serve(three_kernels()) as server:
+        show(page, server.url)
+        page.mouse("Moved", *written(page)["gamma"])
+        wait_for_text(page, "gamma\n5.00 ms", ".tip")
+        page.drag(written(page)["gamma"])
+        wait_for_text(page, "gamma", "h4")
+        for key, name in [(".", "beta"), ("[", "cudaLaunchKernel"), ("]", "beta"), (",", "gamma")]:
+            page.press(key)
+            wait_for_text(page, name, "h4")
+        page.press("f")
+        page.press("m")
+        assert span(page) == "7.50 ms in view"
+        page.wait("document.querySelector('.lanes').written.some(([t]) => t === 'Mark · 5.00 ms')")
+
+        page.press("0")
+        (left, y), (right, _) = written(page)["alpha"], written(page)["gamma"]
+        page.drag((left, y), (right + 40, y))
+        wait_for_text(page, "of 1 lane · 2 events")
+        assert first_column(page) == ["alpha", "gamma"]
+
+
+def test_search_tables_and_flames(page):
+    with serve(three_kernels()) as server:
+        show(page, server.url)
+        page.press("/")
+        page.call("Input.insertText", text="LAUNCH")
+        wait_for_text(page, "3 matches", ".search")
+        page.press("Enter")
+        wait_for_text(page, "It launched\nalpha")
+        page.press("Enter", SHIFT)
+        wait_for_text(page, "It launched\nbeta")
+        page.press("Escape")
+        page.press("0")
+
+        click(page, "[role=tab]", "Flame graph")
+        page.wait("document.querySelector('.flame')?.written")
+        flames = written(page, ".flame")
+        assert flames["outer  10.0 ms"][1] < flames["inner  4.00 ms"][1]
+
+        click(page, "[role=tab]", "Kernels")
+        assert first_column(page) == ["gamma", "beta", "alpha"]
+        click(page, "th button", "Name")
+        assert first_column(page) == ["alpha", "beta", "gamma"]
+        click(page, "tr.link", "beta")
+        assert "Longest beta · 3.00 ms" in written(page)
+
+
+def test_a_finding_of_a_real_trace_leads_to_its_place(page):
+    files = [
+        shared(f"data/mistral/mistral_{name}_trace.csv.zst") for name in ("kernel", "cuda_api")
+    ]
+    kerntap("import", *files, "-o", "mistral.ktap")
+    result = kerntap("report", "mistral.ktap", "--html", "report.html", "--format", "json")
+    finding = json.loads(result.stdout)["findings"][0]
+    report = Path("report.html").resolve().as_uri()
+    with serve("mistral.ktap") as server:
+        for url in (server.url, report):
+            show(page, url)
+            assert "75,518 dispatches" in text(page, ".masthead")
+            assert finding["evidence"] in text(page, ".finding")
+            click(page, ".finding .go")
+            assert any(label.startswith("Launch bound · ") for label in written(page))
+            page.wait("Object.keys(Chart.instances).length")
+        assert [url for url in page.requests if not url.startswith("data:")] == [report]
+
+
+def test_names_stay_text(page):
+    made = Program()
+    made.add("meta", name="command", value=HOSTILE)
+    made.add("threads", pid=7, tid=7, name=HOSTILE)
+    made.add("losses", kind=HOSTILE, reason=HOSTILE)
+    made.add("metrics", time_ns=made.now, source=HOSTILE, name=HOSTILE, unit=HOSTILE, value=1)
+    made.add("samples", time_ns=made.now, pid=7, tid=7, stack=f"main;{HOSTILE}")
+    made.region(HOSTILE, made.now, made.now + MS)
+    made.launch(HOSTILE, MS)
+    kerntap("report", made.save(), "--html", "report.html")
+
+    def check():
+        assert SPELLED in text(page)
+        assert not page.evaluate("document.querySelector('img')")
+        assert "\x1b" not in text(page)
+
+    show(page, Path("report.html").resolve().as_uri())
+    check()
+    with serve("made.ktap") as server:
+        show(page, server.url)
+        assert text(page, "h1") == SPELLED
+        page.drag((800, max(y for label, (_, y) in written(page).items() if label == "Ranges")))
+        wait_for_text(page, SPELLED, "h4")
+        assert SPELLED in written(page)
+        for tab in ("Overview", "Kernels", "Regions", "Flame graph"):
+            click(page, "[role=tab]", tab)
+            check()
+
+
+def empty():
+    return Program().save()
+
+
+def host_only():
+    made = Program()
+    made.host(3 * MS, "parse")
+    return made.save()
+
+
+def one_kernel():
+    return Program().add("kernels", name="only", start_ns=5, end_ns=5 + 20 * US).save()
+
+
+def one_instant():
+    return Program().add("kernels", name="only", start_ns=5, end_ns=5).save()
+
+
+def cut():
+    run(program("bench/view/make_timeline"), "whole.ktap", 220_000)
+    whole = Path("whole.ktap").read_bytes()
+    Path("cut.ktap").write_bytes(whole[: len(whole) * 2 // 3])
+    assert scalar("cut.ktap", "SELECT count(*) FROM regions") == 65536
+    return "cut.ktap"
+
+
+@pytest.mark.parametrize(
+    ("capture", "says", "draws"),
+    [
+        (empty, "nothing that has a place in time", None),
+        (host_only, "No kernel ran", "parse"),
+        (one_kernel, "1 dispatch\n", "only"),
+        (one_instant, "1 dispatch\n", "Kernels"),
+        (cut, "was cut short", "Thread 100"),
+    ],
+)
+def test_a_slight_capture_gives_a_sensible_page(page, capture, says, draws):
+    path = capture()
+    assert kerntap("report", path, "--html", "report.html").stdout == ""
+    with serve(path) as server:
+        for url in (server.url, Path("report.html").resolve().as_uri()):
+            show(page, url)
+            assert says in text(page)
+            assert not draws or draws in written(page)
+            everything = text(page) + " ".join(written(page))
+            assert not [
+                word for word in ("NaN", "undefined", "null", "Infinity") if word in everything
+            ]
+
+
+def test_the_page_follows_a_recording(page):
+    command = [program("bench/view/make_timeline"), "live.ktap", "1000", "live"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as writer:
+        writer.stdout.readline()
+        with serve("live.ktap") as server:
+            show(page, server.url)
+            assert "recording" in text(page, ".chips")
+            before = span(page)
+            writer.communicate(b"\n")
+            wait_for_text(page, "960 dispatches", ".chips")
+            page.wait("!document.querySelector('.live')")
+            assert span(page) != before
+            page.open("about:blank")
+
+
+def test_a_server_that_has_gone_is_reported(page):
+    with serve(one_kernel()) as server:
+        show(page, server.url)
+    page.press("w")
+    page.problems.clear()
+    page.evaluate(
+        "new Promise((done) => setInterval(() => document.querySelector('.failure') && done(), 10))"
+    )
+    assert "Is 'kerntap view' still running?" in text(page, ".failure")
+    page.open("about:blank")
+
+
+def test_the_window_is_shaded_on_each_series(page):
+    lines = [f"{second},{100 if second == 777 else second % 7},1" for second in range(2001)]
+    Path("load.csv").write_text("\n".join(["time,<b>load</b>,flat", *lines, ""]))
+    kerntap("window", "load.csv", "--from", 500, "--to", 1500, "--html", "window.html")
+    page.open(Path("window.html").resolve().as_uri(), scheme="light")
+    page.wait("Object.keys(Chart.instances).length === 2")
+    assert "<b>load</b>" in text(page, ".gallery")
+    charts = page.evaluate(
+        """Object.values(Chart.instances).map(({ ctx, scales, chartArea, data }) => ({
+          shaded: [470, 530, 1470, 1530].map((second) => {
+            const x = scales.x.getPixelForValue(second);
+            return ctx.getImageData(x, chartArea.top + 8, 1, 1).data[3] > 0;
+          }),
+          points: data.datasets[0].data.length,
+          peak: Math.max(...data.datasets[0].data.map(({ y }) => y)),
+        }))"""
+    )
+    assert [chart["shaded"] for chart in charts] == [[False, True, True, False]] * 2
+    assert sorted(chart["peak"] for chart in charts) == [1, 100]
+    assert all(chart["points"] <= 600 for chart in charts)
