@@ -95,7 +95,7 @@ def test_keys_and_mouse_move_the_view(page):
         whole = span(page)
         page.press("w")
         assert span(page) != whole
-        page.mouse("Wheel", 800, 150, deltaX=0, deltaY=-200, modifiers=CONTROL)
+        page.mouse("Wheel", 1100, 150, deltaX=0, deltaY=-200, modifiers=CONTROL)
         page.wait("!document.querySelector('.lanes').written.some(([t]) => t === 'alpha')")
         before = written(page)["beta"][0]
         page.drag((800, 150), (700, 150), modifiers=SHIFT)

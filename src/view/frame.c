@@ -224,8 +224,7 @@ static enum kt_status draw_piece(struct frame *frame, struct kt_piece *piece, in
 	struct kt_timeline *timeline = frame->timeline;
 	if (piece->last_use != timeline->use)
 		return draw_runs(frame, piece, err);
-	if (!piece->events.count &&
-	    (!piece->summarised || kt_timeline_make_room(timeline, piece))) {
+	if (!piece->events.count && (!piece->refined || kt_timeline_make_room(timeline, piece))) {
 		if (frame->decoded && kt_now_ns() > deadline_ns)
 			frame->sharp = false;
 		else

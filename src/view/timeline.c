@@ -6,7 +6,7 @@
 
 enum {
 	MOST_CACHED_EVENTS = 1 << 22, /* 134 MB */
-	ROWS_PER_RUN = 256,	      /* in a summary made here */
+	ROWS_PER_RUN = 128,	      /* in a summary made here */
 };
 
 void kt_timeline_free(struct kt_timeline *timeline)
@@ -52,11 +52,12 @@ static enum kt_status adopt_summary(struct kt_timeline *timeline, struct kt_piec
 		if (run.lane == KT_NO_LANE)
 			continue;
 		KT_TRY(kt_vec_push(&timeline->runs, run, err));
-		KT_TRY(add_to_totals(timeline, &run, err));
+		if (!piece->summarised)
+			KT_TRY(add_to_totals(timeline, &run, err));
 	}
 	piece->run_count = timeline->runs.count - piece->first_run;
+	timeline->unsummarised -= !piece->summarised;
 	piece->summarised = true;
-	timeline->unsummarised--;
 	return KT_OK;
 }
 
@@ -172,13 +173,14 @@ enum kt_status kt_timeline_load(struct kt_timeline *timeline, struct kt_piece *p
 	bool keep = kt_timeline_make_room(timeline, piece);
 	KT_AUTO(kt_vec_free) kt_events events = { 0 };
 	KT_TRY(kt_event_reader_read(&timeline->reader, piece->table, piece->chunk, &events, err));
-	if (!piece->summarised) {
+	if (!piece->refined) {
 		struct kt_overview_source source = { piece->table, events.count, 1 };
 		memcpy(source.columns, timeline->reader.batch.columns, sizeof source.columns);
 		KT_AUTO(kt_vec_free) kt_overview_runs summary = { 0 };
 		KT_TRY(kt_overview_summarise(&source, events.count / ROWS_PER_RUN + 8, &summary,
 					     err));
 		KT_TRY(adopt_summary(timeline, piece, &summary, err));
+		piece->refined = true;
 	}
 	if (keep) {
 		timeline->cached_events += events.count;

@@ -20,7 +20,8 @@ struct kt_piece { /* a chunk */
 	enum kt_table table;
 	size_t chunk;
 	const struct kt_chunk *stored;
-	bool summarised;
+	bool summarised,
+		refined; /* refined: the summary was made here, and is finer than a stored one */
 	size_t first_run, run_count;
 	kt_events events;  /* empty unless it is cached */
 	uint64_t last_use; /* the timeline's `use` when it was last drawn */
@@ -55,6 +56,6 @@ KT_MUST_CHECK enum kt_status kt_timeline_summarise(struct kt_timeline *timeline,
 
 /* Frees older pieces to fit this one; false if all of the cache is in use. */
 bool kt_timeline_make_room(struct kt_timeline *timeline, const struct kt_piece *piece);
-/* Gives the piece a summary if it has none, and caches its events if there is room. */
+/* Refines the piece's summary, and caches its events if there is room. */
 KT_MUST_CHECK enum kt_status kt_timeline_load(struct kt_timeline *timeline, struct kt_piece *piece,
 					      struct kt_error *err);

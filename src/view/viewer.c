@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "analyze/summary.h"
@@ -203,7 +204,7 @@ static enum kt_status outline(struct asking *asking, struct kt_error *err)
 static enum kt_status frame(struct asking *asking, struct kt_error *err)
 {
 	HOLD(&asking->viewer->drawing);
-	asking->question.budget_ns = 25 * KT_MS;
+	asking->question.budget_ns = 12 * KT_MS;
 	return kt_answer_frame(&asking->question, &asking->snapshot->timeline, &asking->json, err);
 }
 
@@ -245,10 +246,12 @@ static enum kt_status summary(struct asking *asking, struct kt_error *err)
 static const struct topic {
 	const char *name;
 	enum kt_status (*answer)(struct asking *asking, struct kt_error *err);
+	bool slow; /* it may read every row */
 } topics[] = {
-	{ "outline", outline }, { "frame", frame },   { "event", event },
-	{ "search", search },	{ "flames", flames }, { "statistics", statistics },
-	{ "summary", summary },
+	{ "outline", outline },	      { "frame", frame },
+	{ "event", event },	      { "search", search },
+	{ "flames", flames, true },   { "statistics", statistics, true },
+	{ "summary", summary, true },
 };
 
 static const struct topic *find_topic(const char *name)
@@ -257,6 +260,34 @@ static const struct topic *find_topic(const char *name)
 		if (strcmp(topics[i].name, name) == 0)
 			return &topics[i];
 	return NULL;
+}
+
+struct errand {
+	const struct topic *topic;
+	struct asking *asking;
+	struct kt_error *err;
+	enum kt_status status;
+};
+
+static void *run_errand(void *self)
+{
+	struct errand *errand = self;
+	setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + 15);
+	errand->status = errand->topic->answer(errand->asking, errand->err);
+	return NULL;
+}
+
+/* Yields the processor to frames and to the browser. On Linux a priority is one thread's, and it
+ * cannot be raised again, so this takes a thread of its own. */
+static enum kt_status answer_gently(const struct topic *topic, struct asking *asking,
+				    struct kt_error *err)
+{
+	struct errand errand = { topic, asking, err };
+	pthread_t thread;
+	if ((errno = pthread_create(&thread, NULL, run_errand, &errand)))
+		return kt_fail_errno(err, "cannot start a thread");
+	pthread_join(thread, NULL);
+	return errand.status;
 }
 
 bool kt_viewer_has_topic(const char *topic)
@@ -285,7 +316,7 @@ enum kt_status kt_viewer_answer(struct kt_viewer *viewer, const struct kt_reques
 	KT_TRY(parse(request, &asking.question, err));
 	KT_TRY(kt_json_open(&asking.json, out, false, err));
 	kt_json_object(&asking.json, NULL);
-	KT_TRY(topic->answer(&asking, err));
+	KT_TRY(topic->slow ? answer_gently(topic, &asking, err) : topic->answer(&asking, err));
 	kt_json_object_end(&asking.json);
 	return KT_OK;
 }

@@ -96,7 +96,7 @@ export function writeFitted(pen, text, x, y, room) {
  * @param {number} height
  */
 export function fillBox(pen, x, y, width, height) {
-  if (width < 8) {
+  if (width < 16) {
     pen.fillRect(x, y, Math.max(width - 0.5, 1), height);
     return;
   }

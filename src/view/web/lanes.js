@@ -7,8 +7,13 @@ import { GUTTER } from "./viewport.js";
 /**
  * @typedef {import("./rows.js").Row} Row
  * @typedef {import("./viewport.js").Viewport} Viewport
- * @typedef {{ label: string, colour: string, dim: boolean }} Look
- * @typedef {{ frame: Frame, content: FrameLane, look: (name: number) => Look }} Picture
+ * @typedef {{ label: string, colour: string, bgr: number, dim: boolean }} Look
+ *
+ * @typedef {object} Picture
+ * @property {Frame} frame
+ * @property {FrameLane} content
+ * @property {(name: number) => Look} look
+ * @property {HTMLCanvasElement} [thin] made when it is first painted
  */
 
 const DIM = 0.14;
@@ -25,7 +30,9 @@ export function looksOf(frame, isDim) {
     let look = known.get(name);
     if (!look) {
       const label = frame.names[name];
-      known.set(name, (look = { label, colour: colourOf(label), dim: isDim(name, label) }));
+      const colour = colourOf(label);
+      const bgr = parseInt(colour.replace(/#(..)(..)(..)/, "$3$2$1"), 16);
+      known.set(name, (look = { label, colour, bgr, dim: isDim(name, label) }));
     }
     return look;
   };
@@ -33,30 +40,53 @@ export function looksOf(frame, isDim) {
 
 /**
  * Events too thin to see: a faint stroke says that there are some, a solid one how busy they are.
+ * Setting the pixels once a frame is far quicker than filling thousands of boxes at each painting.
+ * @param {Picture} picture
+ * @param {number} height
+ */
+function thinEvents({ frame, content, look }, height) {
+  const pixels = content.pixels || [];
+  const instants = !pixels.some((value, i) => i % 4 === 2 && value > 0);
+  const image = new ImageData(frame.width, height);
+  const points = new Uint32Array(image.data.buffer); // from the low byte: red, green, blue, alpha
+  for (let i = 0; i < pixels.length; i += 4) {
+    const { bgr, dim } = look(pixels[i + 3]);
+    const alpha = dim ? DIM * 255 : 255;
+    const [faint, solid] = [bgr | ((alpha * (instants ? 0.85 : 0.3)) << 24), bgr | (alpha << 24)];
+    const edge = height - Math.max(Math.round((height * pixels[i + 2]) / 100), 1);
+    for (let y = 0; y < height; y++) points[y * frame.width + pixels[i]] = y < edge ? faint : solid;
+  }
+  const canvas = Object.assign(document.createElement("canvas"), { width: frame.width, height });
+  /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d")).putImageData(image, 0, 0);
+  return canvas;
+}
+
+/**
  * @param {CanvasRenderingContext2D} pen
  * @param {Viewport} view
  * @param {Picture} picture
  * @param {number} top
  * @param {number} height
  */
-function paintPixels(pen, view, { frame, content, look }, top, height) {
-  const pixels = content.pixels || [];
-  const left = view.xOf(frame.from_ns);
-  const wide = (view.xOf(frame.to_ns) - left) / frame.width;
-  const instants = !pixels.some((value, i) => i % 4 === 2 && value > 0);
-  for (let i = 0, painted = -1; i < pixels.length; i += 4) {
-    const x = Math.round(left + pixels[i] * wide);
-    const width = Math.max(Math.round(left + (pixels[i] + 1) * wide) - x, 1);
-    if (x + width < GUTTER || x > GUTTER + view.width || x === painted) continue;
-    painted = x;
-    const { colour, dim } = look(pixels[i + 3]);
-    const solid = Math.max((height * pixels[i + 2]) / 100, 1);
-    pen.fillStyle = colour;
-    pen.globalAlpha = (dim ? DIM : 1) * (instants ? 0.85 : 0.3);
-    pen.fillRect(x, top, width, height - solid);
-    pen.globalAlpha = dim ? DIM : 1;
-    pen.fillRect(x, top + height - solid, width, solid);
-  }
+function paintPixels(pen, view, picture, top, height) {
+  const { frame, content } = picture;
+  const [from, to] = [Math.max(frame.from_ns, view.from), Math.min(frame.to_ns, view.to)];
+  if (!content.pixels || !content.pixels.length || from >= to) return;
+  picture.thin = picture.thin || thinEvents(picture, height);
+  const scale = frame.width / (frame.to_ns - frame.from_ns);
+  const [left, right] = [from, to].map((ns) => Math.round(view.xOf(ns)));
+  pen.imageSmoothingEnabled = (to - from) * scale > right - left + 1;
+  pen.drawImage(
+    picture.thin,
+    (from - frame.from_ns) * scale,
+    0,
+    (to - from) * scale,
+    height,
+    left,
+    Math.round(top),
+    right - left,
+    height
+  );
 }
 
 /**
