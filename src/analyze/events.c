@@ -34,7 +34,7 @@ struct kt_events {
 	bool threaded;
 	pthread_t thread;
 	pthread_mutex_t lock; /* over the rest */
-	pthread_cond_t changed;
+	pthread_cond_t changed; /* signalled only when there is half a ring to do: waking is slow */
 	size_t filled, taken; /* the caller holds block `taken` - 1 */
 	bool ended;	      /* set by either side */
 	enum kt_status status;
@@ -214,7 +214,8 @@ static void *read_ahead(void *argument)
 		events->status = status;
 		events->ended |= status || !block->count;
 		events->filled += !events->ended;
-		pthread_cond_signal(&events->changed);
+		if (events->ended || events->filled - events->taken >= BLOCKS / 2)
+			pthread_cond_signal(&events->changed);
 		while (!events->ended && events->filled - events->taken >= BLOCKS - 1)
 			pthread_cond_wait(&events->changed, &events->lock);
 		ended = events->ended;
@@ -299,7 +300,7 @@ static enum kt_status take_block(struct kt_events *events, const struct block **
 		pthread_cond_wait(&events->changed, &events->lock);
 	if (events->taken < events->filled)
 		*block = &events->blocks[events->taken++ % BLOCKS];
-	if (events->filled - events->taken <= BLOCKS / 2) /* so that the reader wakes seldom */
+	if (events->filled - events->taken <= BLOCKS / 2)
 		pthread_cond_signal(&events->changed);
 	enum kt_status status = events->status;
 	pthread_mutex_unlock(&events->lock);

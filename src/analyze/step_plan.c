@@ -216,7 +216,8 @@ static enum kt_status plan_kernels(struct kt_step_plan *plan, const dispatch_lis
 static size_t stem_bytes(const char *name)
 {
 	size_t size = strlen(name);
-	while (size && strchr("0123456789 #_-:=/[]()", name[size - 1]))
+	bool numbered = strpbrk(name, "0123456789");
+	while (numbered && size && strchr("0123456789 #_-:=/[]()", name[size - 1]))
 		size--;
 	return size;
 }
@@ -227,9 +228,7 @@ struct family { /* the markers that share a stem */
 
 static bool is_marker(const struct kt_tally *tally)
 {
-	return tally->kind &&
-	       (strcmp(tally->kind, "marker") == 0 || strcmp(tally->kind, "range") == 0 ||
-		(strcmp(tally->kind, "mark") == 0 && kt_role_is_step(tally->name)));
+	return kt_tally_is_marker(tally) || (tally->kind && strcmp(tally->kind, "mark") == 0 && kt_role_is_step(tally->name));
 }
 
 /* Markers that call themselves steps come first, then those that take the most time. */
@@ -329,6 +328,19 @@ static bool markers_fit(const struct kt_step_plan *plan, const struct kt_summary
 	       (to_ns - from_ns) / 2;
 }
 
+/* Such a marker may be only a part of the step, so the last step is given as long as the one before,
+ * within the GPU's work. If that was over already, it is no step. */
+static void settle_last_step(struct kt_step_plan *plan, const struct kt_capture *capture)
+{
+	int64_t from_ns = INT64_MAX, to_ns = INT64_MIN;
+	kt_capture_time_range(capture, KT_TABLE_kernels, &from_ns, &to_ns);
+	int64_t *end = &plan->bounds_ns.items[plan->bounds_ns.count - 1];
+	if (from_ns <= to_ns && to_ns <= end[-1])
+		plan->bounds_ns.count--;
+	else
+		*end = KT_MAX(*end, KT_MIN(to_ns, end[-1] + (end[-1] - end[-2])));
+}
+
 enum kt_status kt_step_plan_make(struct kt_step_plan *plan, struct kt_summary *summary,
 				 struct kt_error *err)
 {
@@ -343,6 +355,8 @@ enum kt_status kt_step_plan_make(struct kt_step_plan *plan, struct kt_summary *s
 		KT_TRY(read_markers(plan, summary, stem, err));
 	if (stem && markers_fit(plan, summary, stem)) {
 		plan->marker = stem;
+		if (!kt_role_is_step(stem))
+			settle_last_step(plan, summary->capture);
 		return KT_OK;
 	}
 	plan->bounds_ns.count = 0;

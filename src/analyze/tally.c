@@ -33,6 +33,11 @@ static enum kt_status look_up(struct kt_tallier *tallier, int64_t name, int64_t 
 	return kt_vec_push(&tallier->tallies->list, tally, err);
 }
 
+bool kt_tally_is_marker(const struct kt_tally *tally)
+{
+	return tally->kind && (strcmp(tally->kind, "marker") == 0 || strcmp(tally->kind, "range") == 0);
+}
+
 static int compare_tallies(const void *left, const void *right)
 {
 	const struct kt_tally *a = left, *b = right;

@@ -31,6 +31,9 @@ static inline int64_t kt_tally_weight_ns(const struct kt_tally *tally)
 	return (tally->timed ? tally->total_ns : 0) + tally->counted_ns;
 }
 
+/* Whether it is of spans that the program marked. */
+bool kt_tally_is_marker(const struct kt_tally *tally);
+
 /* Sorts, sums and names the tallies; the tallier's places no longer hold after it. */
 KT_MUST_CHECK enum kt_status kt_tallies_finish(struct kt_tallies *tallies,
 					       struct kt_summary *summary, struct kt_error *err);

@@ -6,6 +6,7 @@
 
 enum {
 	LINE_COLUMNS = 100,
+	TITLE_COLUMNS = 56,
 	MOST_DEVICES = 8,
 	MOST_KERNELS = 8,
 	MOST_OTHERS = 3, /* copies, calls, regions, findings, named host work */
@@ -70,8 +71,10 @@ enum kt_status kt_report_program(const struct kt_report *report, UNUSED struct k
 	const struct kt_summary *summary = report->summary;
 	const struct kt_program *program = &summary->program;
 	FILE *stream = report->stream;
-	kt_text_print(stream, program->command ?: program->source ?: report->path ?: "(no command)",
-		      report->all ? 0 : 56);
+	const char *file = program->source ?: report->path ?: "(no command)";
+	if (!report->all && strlen(file) > TITLE_COLUMNS)
+		file = basename(file);
+	kt_text_print(stream, program->command ?: file, report->all ? 0 : TITLE_COLUMNS);
 	if (program->duration_ns != KT_NULL)
 		fprintf(stream, "   %s", duration(program->duration_ns).text);
 	if (program->ending) {
@@ -97,6 +100,10 @@ static void add_causes(const struct kt_report *report, const struct kt_device_ti
 {
 	double span_ns = (double)device->busy_ns + (double)device->idle_ns;
 	int64_t left_ns = device->idle_ns;
+	if (left_ns && device->idle[KT_CAUSE_UNKNOWN].total_ns == left_ns) {
+		kt_buffer_printf(line, "; without the launch calls, its cause is not known");
+		return;
+	}
 	for (unsigned done = 0;;) {
 		int top = -1;
 		for (int cause = 0; cause < KT_CAUSE_COUNT; cause++)
@@ -312,11 +319,24 @@ enum kt_status kt_report_calls(const struct kt_report *report, UNUSED struct kt_
 	return print_tallies(report, calls, "call", MOST_OTHERS, calls->total_ns);
 }
 
-enum kt_status kt_report_regions(const struct kt_report *report, UNUSED struct kt_error *err)
+static void tallies_free(struct kt_tallies *tallies)
+{
+	kt_vec_free(&tallies->list);
+}
+
+/* The screen has the program's own markers only: functions nest too deeply for their totals to say much. */
+enum kt_status kt_report_regions(const struct kt_report *report, struct kt_error *err)
 {
 	const struct kt_summary *summary = report->summary;
-	return print_tallies(report, &summary->regions, "region (share of the run)", MOST_OTHERS,
-			     summary->program.duration_ns);
+	KT_AUTO(tallies_free) struct kt_tallies chosen = { 0 };
+	for (size_t i = 0; i < summary->regions.list.count; i++) {
+		const struct kt_tally *tally = &summary->regions.list.items[i];
+		if (report->all || kt_tally_is_marker(tally))
+			KT_TRY(kt_vec_push(&chosen.list, *tally, err));
+	}
+	return print_tallies(report, &chosen,
+			     report->all ? "region (share of the run)" : "marker (share of the run)",
+			     MOST_OTHERS, summary->program.duration_ns);
 }
 
 enum kt_status kt_report_findings(const struct kt_report *report, struct kt_error *err)
@@ -385,7 +405,7 @@ enum kt_status kt_report_footer(const struct kt_report *report, UNUSED struct kt
 	}
 	fprintf(stream, "%s dispatch%s   %s   next: kerntap view%s\n",
 		kt_text_count(summary->kernels.count).text, summary->kernels.count == 1 ? "" : "es",
-		lost ? "not complete, see above" : "nothing lost",
+		lost ? "something is missing, see above" : "nothing lost",
 		report->path && strcmp(report->path, KT_DEFAULT_CAPTURE) == 0 ? "" : " FILE");
 	return KT_OK;
 }
