@@ -33,10 +33,10 @@ struct kt_events {
 
 	bool threaded;
 	pthread_t thread;
-	pthread_mutex_t lock; /* over the rest */
+	pthread_mutex_t lock;	/* over the rest */
 	pthread_cond_t changed; /* signalled only when there is half a ring to do: waking is slow */
-	size_t filled, taken; /* the caller holds block `taken` - 1 */
-	bool ended;	      /* set by either side */
+	size_t filled, taken;	/* the caller holds block `taken` - 1 */
+	bool ended;		/* set by either side */
 	enum kt_status status;
 	struct kt_error error;
 };

@@ -228,7 +228,8 @@ struct family { /* the markers that share a stem */
 
 static bool is_marker(const struct kt_tally *tally)
 {
-	return kt_tally_is_marker(tally) || (tally->kind && strcmp(tally->kind, "mark") == 0 && kt_role_is_step(tally->name));
+	return kt_tally_is_marker(tally) ||
+	       (tally->kind && strcmp(tally->kind, "mark") == 0 && kt_role_is_step(tally->name));
 }
 
 /* Markers that call themselves steps come first, then those that take the most time. */
@@ -328,8 +329,8 @@ static bool markers_fit(const struct kt_step_plan *plan, const struct kt_summary
 	       (to_ns - from_ns) / 2;
 }
 
-/* Such a marker may be only a part of the step, so the last step is given as long as the one before,
- * within the GPU's work. If that was over already, it is no step. */
+/* Such a marker may be only a part of the step, so the last step is given as long as the one
+ * before, within the GPU's work. If that was over already, it is no step. */
 static void settle_last_step(struct kt_step_plan *plan, const struct kt_capture *capture)
 {
 	int64_t from_ns = INT64_MAX, to_ns = INT64_MIN;

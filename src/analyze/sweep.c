@@ -251,7 +251,9 @@ static enum kt_status follow_sequence(struct sweep *sweep, const struct kt_devic
 	}
 	sweep->history = kt_step_history(sweep->history, name);
 	if (++sweep->turn_dispatches == plan->period) {
-		read_odometer(device, sweep->lanes.items[sweep->lane].compute_or_collective.until_ns, &sweep->turn_end);
+		read_odometer(device,
+			      sweep->lanes.items[sweep->lane].compute_or_collective.until_ns,
+			      &sweep->turn_end);
 		sweep->turn_end.dispatches++;
 	}
 	return KT_OK;

@@ -35,7 +35,8 @@ static enum kt_status look_up(struct kt_tallier *tallier, int64_t name, int64_t 
 
 bool kt_tally_is_marker(const struct kt_tally *tally)
 {
-	return tally->kind && (strcmp(tally->kind, "marker") == 0 || strcmp(tally->kind, "range") == 0);
+	return tally->kind &&
+	       (strcmp(tally->kind, "marker") == 0 || strcmp(tally->kind, "range") == 0);
 }
 
 static int compare_tallies(const void *left, const void *right)

@@ -324,7 +324,8 @@ static void tallies_free(struct kt_tallies *tallies)
 	kt_vec_free(&tallies->list);
 }
 
-/* The screen has the program's own markers only: functions nest too deeply for their totals to say much. */
+/* The screen has the program's own markers only: functions nest too deeply for their totals to say
+ * much. */
 enum kt_status kt_report_regions(const struct kt_report *report, struct kt_error *err)
 {
 	const struct kt_summary *summary = report->summary;
@@ -335,7 +336,8 @@ enum kt_status kt_report_regions(const struct kt_report *report, struct kt_error
 			KT_TRY(kt_vec_push(&chosen.list, *tally, err));
 	}
 	return print_tallies(report, &chosen,
-			     report->all ? "region (share of the run)" : "marker (share of the run)",
+			     report->all ? "region (share of the run)"
+					 : "marker (share of the run)",
 			     MOST_OTHERS, summary->program.duration_ns);
 }
 
