@@ -200,6 +200,8 @@ static enum kt_status store_rows(struct kt_writer *writer, struct series *series
 		cell_list spare = worker->cells;
 		worker->cells = series->cells;
 		series->cells = spare;
+		if (alone) /* this set may never get another row */
+			kt_vec_free(&series->cells);
 	}
 	kt_job_start(job, in_background);
 

@@ -192,7 +192,8 @@ static int choose_plan(sqlite3_vtab *base, sqlite3_index_info *info)
 static int open_cursor(sqlite3_vtab *table, sqlite3_vtab_cursor **out)
 {
 	(void)table;
-	*out = calloc(1, sizeof(struct cursor));
+	struct cursor *cursor = calloc(1, sizeof *cursor);
+	*out = (sqlite3_vtab_cursor *)cursor;
 	return *out ? SQLITE_OK : SQLITE_NOMEM;
 }
 

@@ -11,7 +11,7 @@ static size_t compress(ZSTD_CCtx *zstd, uint8_t *to, size_t room, const struct k
 	/* A match found by chance costs more than its symbols, so the smallest table is best. */
 	bool symbols = kind == KT_BLOB_SYMBOLS;
 	ZSTD_CCtx_reset(zstd, ZSTD_reset_session_only);
-	ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, symbols ? 1 : 3);
+	ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, 1);
 	ZSTD_CCtx_setParameter(zstd, ZSTD_c_hashLog, symbols ? 6 : 0);
 	ZSTD_CCtx_setParameter(zstd, ZSTD_c_minMatch, 7);
 	ZSTD_CCtx_setParameter(zstd, ZSTD_c_contentSizeFlag, 0);
