@@ -285,6 +285,16 @@ def test_the_summary_is_the_report(client, loop):
     assert client.ask("summary")["summary"] == report
 
 
+def test_a_report_counts_the_names_it_has_no_room_for():
+    made = Program()
+    for number in range(1, 601):
+        made.host(number, f"step {number}")
+    kerntap("report", made.save(), "--html", "report.html")
+    data = json.loads(Path("report.html").read_text().split('id="data">')[1].split("</script>")[0])
+    assert len(data["summary"]["regions"]) == 500
+    assert data["left_out"]["regions"] == {"names": 100, "total_ns": sum(range(101))}
+
+
 def test_an_event_shows_its_args_and_counters():
     made = Program()
     made.launch("_Z5scalePfi", 5000, dispatch_id=3)

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "cli/window.h"
 #include "view/page.h"
-#include "view/series.h"
+#include "view/window_plots.h"
 
 enum { SPARK_WIDTH = 20, MOST_NAME_WIDTH = 56, MOST_RESULTS_SHOWN = 8 };
 
@@ -114,7 +114,7 @@ enum kt_status kt_window_save_html(const struct kt_window_result *results, size_
 	kt_json_array_end(&page.json);
 	kt_json_array(&page.json, "plots");
 	for (size_t i = 0; i < count; i++)
-		kt_series_write_plots(&results[i].window, &page.json);
+		kt_window_write_plots(&results[i].window, &page.json);
 	kt_json_array_end(&page.json);
 	return kt_page_save(&page, path, err);
 }

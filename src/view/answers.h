@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "analyze/summary.h"
 #include "view/timeline.h"
 
 enum { KT_MOST_WIDTH = 4096, KT_MOST_FRAME_LANES = 256 };
@@ -57,3 +58,6 @@ KT_MUST_CHECK enum kt_status kt_answer_statistics(const struct kt_question *ques
 /* The call trees of `regions` and of `samples` within the range. */
 KT_MUST_CHECK enum kt_status kt_answer_flames(const struct kt_question *question,
 					      struct kt_json *json, struct kt_error *err);
+/* The summary with at most so many names in each of its tables, and the totals of the rest. */
+KT_MUST_CHECK enum kt_status kt_answer_summary(const struct kt_summary *summary, size_t most_names,
+					       struct kt_json *json, struct kt_error *err);

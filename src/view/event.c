@@ -31,18 +31,18 @@ struct candidate {
 
 struct finder {
 	const struct kt_question *question;
-	struct kt_event_reader reader;
+	struct kt_lane_reader reader;
 	struct kt_names names;
-	kt_events events;
+	kt_lane_events events;
 	KT_VEC(struct candidate) candidates;
 	bool found;
 	struct place place;
-	struct kt_event event;
+	struct kt_lane_event event;
 };
 
 static void finder_free(struct finder *finder)
 {
-	kt_event_reader_free(&finder->reader);
+	kt_lane_reader_free(&finder->reader);
 	kt_names_free(&finder->names);
 	kt_vec_free(&finder->events);
 	kt_vec_free(&finder->candidates);
@@ -56,16 +56,15 @@ static enum kt_status finder_open(struct finder *finder, const struct kt_questio
 	finder->reader.capture = finder->names.capture = question->capture;
 	uint32_t number;
 	for (size_t i = 0; i < question->lanes.count; i++)
-		KT_TRY(kt_event_reader_add_lane(&finder->reader, &question->lanes.items[i], &number,
-						err));
+		KT_TRY(kt_lane_reader_add_lane(&finder->reader, &question->lanes.items[i], &number,
+					       err));
 	return KT_OK;
 }
 
 static enum kt_status read_chunk(struct finder *finder, struct place place, struct kt_error *err)
 {
 	KT_TRY(kt_question_go_on(finder->question, err));
-	return kt_event_reader_read(&finder->reader, place.table, place.chunk, &finder->events,
-				    err);
+	return kt_lane_reader_read(&finder->reader, place.table, place.chunk, &finder->events, err);
 }
 
 static void choose(struct finder *finder, struct place place)
@@ -137,7 +136,7 @@ static enum kt_status find_nearest(struct finder *finder, struct kt_error *err)
 			break;
 		KT_TRY(read_chunk(finder, near.place, err));
 		for (; near.place.row < finder->events.count; near.place.row++) {
-			const struct kt_event *event = &finder->events.items[near.place.row];
+			const struct kt_lane_event *event = &finder->events.items[near.place.row];
 			uint64_t away_ns = distance_ns(ns, event->start_ns, event->end_ns);
 			if (event->lane != 0 || away_ns > best_ns ||
 			    (away_ns == best_ns && finder->found &&
@@ -179,7 +178,7 @@ static enum kt_status find_next(struct finder *finder, struct cursor after, size
 			break;
 		KT_TRY(read_chunk(finder, near.place, err));
 		for (; near.place.row < finder->events.count; near.place.row++) {
-			const struct kt_event *event = &finder->events.items[near.place.row];
+			const struct kt_lane_event *event = &finder->events.items[near.place.row];
 			struct cursor here = { event->start_ns, id_of(near.place) };
 			if (event->lane < lane_count &&
 			    kt_names_match(&finder->names, event->name) &&
@@ -193,12 +192,12 @@ static enum kt_status find_next(struct finder *finder, struct cursor after, size
 	return KT_OK;
 }
 
-static void write_brief(struct finder *finder, struct place place, const struct kt_event *event,
-			struct kt_json *json)
+static void write_brief(struct finder *finder, struct place place,
+			const struct kt_lane_event *event, struct kt_json *json)
 {
 	kt_json_int(json, "id", id_of(place));
 	kt_json_text(json, "table", kt_schema[place.table].name);
-	kt_lane_write(json, "lane", kt_event_reader_lane(&finder->reader, event->lane));
+	kt_lane_write(json, "lane", kt_lane_reader_lane(&finder->reader, event->lane));
 	kt_json_text(json, "label", kt_names_label(&finder->names, event->name));
 	kt_json_int(json, "start_ns", event->start_ns - finder->question->origin_ns);
 	kt_json_int(json, "duration_ns", event->end_ns - event->start_ns);
@@ -208,8 +207,8 @@ static void write_brief(struct finder *finder, struct place place, const struct 
 static enum kt_status write_links_in(struct finder *finder, enum kt_table table,
 				     struct kt_json *json, struct kt_error *err)
 {
-	const struct kt_event *from = &finder->event;
-	int64_t pid = kt_event_reader_lane(&finder->reader, from->lane)->key[0];
+	const struct kt_lane_event *from = &finder->event;
+	int64_t pid = kt_lane_reader_lane(&finder->reader, from->lane)->key[0];
 	finder->candidates.count = 0;
 	KT_TRY(add_candidates(finder, table, from->start_ns, INT64_MIN, INT64_MAX, err));
 	size_t written = 0;
@@ -218,10 +217,10 @@ static enum kt_status write_links_in(struct finder *finder, enum kt_table table,
 		size_t before = written;
 		KT_TRY(read_chunk(finder, place, err));
 		for (; place.row < finder->events.count && written < MOST_LINKS; place.row++) {
-			const struct kt_event *event = &finder->events.items[place.row];
+			const struct kt_lane_event *event = &finder->events.items[place.row];
 			if (event->correlation_id != from->correlation_id ||
 			    event->lane == KT_NO_LANE ||
-			    kt_event_reader_lane(&finder->reader, event->lane)->key[0] != pid)
+			    kt_lane_reader_lane(&finder->reader, event->lane)->key[0] != pid)
 				continue;
 			kt_json_object(json, NULL);
 			write_brief(finder, place, event, json);

@@ -34,7 +34,7 @@ struct row {
 	uint32_t lane;
 	/* A metric has two more: its last value before the range and its first after. */
 	struct pixel *pixels;
-	KT_VEC(struct kt_event) slices;
+	KT_VEC(struct kt_lane_event) slices;
 };
 
 struct frame {
@@ -43,7 +43,7 @@ struct frame {
 	double pixels_per_ns, width;
 	KT_VEC(struct row) rows;
 	KT_VEC(struct row *) by_lane;
-	kt_events linked; /* in view, with a correlation id */
+	kt_lane_events linked; /* in view, with a correlation id */
 	struct kt_map names;
 	bool sharp, decoded;
 };
@@ -151,7 +151,7 @@ static inline void add_spread(const struct frame *frame, struct row *row, double
 }
 
 static inline enum kt_status add_event(const struct frame *frame, struct row *row,
-				       const struct kt_event *event, struct kt_error *err)
+				       const struct kt_lane_event *event, struct kt_error *err)
 {
 	double left = pixels_between(frame, frame->question->from_ns, event->start_ns),
 	       wide = pixels_between(frame, event->start_ns, event->end_ns);
@@ -168,7 +168,7 @@ static enum kt_status draw_events(struct frame *frame, const struct kt_piece *pi
 				  struct kt_error *err)
 {
 	for (size_t i = 0; i < piece->events.count; i++) {
-		const struct kt_event *event = &piece->events.items[i];
+		const struct kt_lane_event *event = &piece->events.items[i];
 		struct row *row = row_of(frame, event->lane);
 		if (row && row->is_metric) {
 			add_reading(frame, row, event->start_ns, event->value, event->value);
@@ -193,7 +193,8 @@ static enum kt_status draw_runs(struct frame *frame, const struct kt_piece *piec
 		} else if (!row || !in_view(frame, run->start_ns, run->end_ns)) {
 			continue;
 		} else if (run->count == 1) {
-			struct kt_event event = { run->start_ns, run->end_ns, .name = run->name };
+			struct kt_lane_event event = { run->start_ns, run->end_ns,
+						       .name = run->name };
 			KT_TRY(add_event(frame, row, &event, err));
 		} else {
 			int64_t from_ns = frame->question->from_ns;
@@ -258,7 +259,7 @@ static enum kt_status draw(struct frame *frame, struct kt_error *err)
 
 static int order_slices(const void *left, const void *right)
 {
-	const struct kt_event *a = left, *b = right;
+	const struct kt_lane_event *a = left, *b = right;
 	return a->start_ns != b->start_ns ? KT_ORDER(a->start_ns, b->start_ns)
 					  : KT_ORDER(b->end_ns, a->end_ns);
 }
@@ -276,7 +277,7 @@ static enum kt_status write_events(struct frame *frame, struct row *row, struct 
 	kt_vec_sort(&row->slices, order_slices);
 	kt_json_array(json, "slices");
 	for (size_t i = 0; i < row->slices.count; i++) {
-		const struct kt_event *slice = &row->slices.items[i];
+		const struct kt_lane_event *slice = &row->slices.items[i];
 		kt_json_int(json, NULL, slice->start_ns - frame->question->origin_ns);
 		kt_json_int(json, NULL, slice->end_ns - slice->start_ns);
 		KT_TRY(write_name(frame, slice->name, json, err));
@@ -321,7 +322,7 @@ static void write_readings(const struct frame *frame, const struct row *row, str
 }
 
 /* A call and what it caused share a process and a correlation id. */
-static uint64_t link_of(const struct kt_lane *lane, const struct kt_event *event)
+static uint64_t link_of(const struct kt_lane *lane, const struct kt_lane_event *event)
 {
 	return (uint64_t)lane->key[0] << 40 ^ (uint64_t)event->correlation_id;
 }
@@ -329,12 +330,12 @@ static uint64_t link_of(const struct kt_lane *lane, const struct kt_event *event
 static enum kt_status write_arrows(const struct frame *frame, struct kt_json *json,
 				   struct kt_error *err)
 {
-	const struct kt_event_reader *reader = &frame->timeline->reader;
-	const kt_events *linked = &frame->linked;
+	const struct kt_lane_reader *reader = &frame->timeline->reader;
+	const kt_lane_events *linked = &frame->linked;
 	KT_AUTO(kt_map_free) struct kt_map calls = { 0 };
 	size_t caused = 0;
 	for (size_t i = 0; i < linked->count; i++) {
-		const struct kt_lane *lane = kt_event_reader_lane(reader, linked->items[i].lane);
+		const struct kt_lane *lane = kt_lane_reader_lane(reader, linked->items[i].lane);
 		if (lane->table == KT_TABLE_calls)
 			KT_TRY(kt_map_put(&calls, link_of(lane, &linked->items[i]), i, err));
 		else
@@ -343,12 +344,12 @@ static enum kt_status write_arrows(const struct frame *frame, struct kt_json *js
 	bool few = caused <= MOST_ARROWS && linked->count < MOST_LINKED;
 	kt_json_array(json, "arrows");
 	for (size_t i = 0; few && i < linked->count; i++) {
-		const struct kt_event *event = &linked->items[i];
-		const struct kt_lane *lane = kt_event_reader_lane(reader, event->lane);
+		const struct kt_lane_event *event = &linked->items[i];
+		const struct kt_lane *lane = kt_lane_reader_lane(reader, event->lane);
 		const uint64_t *call = kt_map_find(&calls, link_of(lane, event));
 		if (!call || (lane->table != KT_TABLE_kernels && lane->table != KT_TABLE_copies))
 			continue;
-		const struct kt_event *ends[] = { &linked->items[*call], event };
+		const struct kt_lane_event *ends[] = { &linked->items[*call], event };
 		for (size_t end = 0; end < KT_COUNT(ends); end++) {
 			kt_json_int(json, NULL, row_of(frame, ends[end]->lane) - frame->rows.items);
 			kt_json_int(json, NULL, ends[end]->start_ns - frame->question->origin_ns);

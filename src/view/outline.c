@@ -22,7 +22,7 @@ static enum kt_status write_table(const struct kt_capture *capture, enum kt_tabl
 
 static void write_lane(struct kt_timeline *timeline, uint32_t number, struct kt_json *json)
 {
-	const struct kt_lane *lane = kt_event_reader_lane(&timeline->reader, number);
+	const struct kt_lane *lane = kt_lane_reader_lane(&timeline->reader, number);
 	const struct kt_lane_totals *totals = &timeline->totals.items[number];
 	const struct kt_table_schema *schema = &kt_schema[lane->table];
 	const struct kt_lane_columns *columns = kt_lane_columns((enum kt_table)lane->table);

@@ -4,7 +4,7 @@
 #include "view/page.h"
 
 /* These bound the file's size, whatever the capture's. */
-enum { WIDTH = 1600, MOST_LANES = 48, MOST_CLOSE_UPS = 6 };
+enum { WIDTH = 1600, MOST_LANES = 48, MOST_CLOSE_UPS = 6, MOST_NAMES = 500 };
 
 /* Lower is more worth its room: the device's work, then each thread from the outside in. */
 static int64_t rank(const struct kt_lane *lane)
@@ -33,7 +33,7 @@ static enum kt_status choose_lanes(const struct kt_timeline *timeline, struct kt
 {
 	for (uint32_t number = 0; number < timeline->totals.count; number++)
 		KT_TRY(kt_vec_push(&question->lanes,
-				   *kt_event_reader_lane(&timeline->reader, number), err));
+				   *kt_lane_reader_lane(&timeline->reader, number), err));
 	kt_vec_sort(&question->lanes, order_lanes);
 	question->lanes.count = KT_MIN(question->lanes.count, MOST_LANES);
 	return KT_OK;
@@ -90,7 +90,7 @@ enum kt_status kt_report_save_html(const struct kt_summary *summary, const char 
 					.width = WIDTH,
 					.budget_ns = INT64_MAX / 2 };
 	struct kt_json *json = &page.json;
-	KT_TRY(kt_summary_write_json(summary, json, "summary", err));
+	KT_TRY(kt_answer_summary(summary, MOST_NAMES, json, err));
 
 	kt_json_object(json, "outline");
 	kt_json_text(json, "title", title);

@@ -15,17 +15,17 @@ struct group {
 
 struct tally {
 	const struct kt_question *question;
-	struct kt_event_reader reader;
+	struct kt_lane_reader reader;
 	struct kt_names names;
 	size_t lane_count; /* lanes numbered below this are wanted */
-	kt_events events;
+	kt_lane_events events;
 	struct kt_map places;
 	KT_VEC(struct group) groups;
 };
 
 static void tally_free(struct tally *tally)
 {
-	kt_event_reader_free(&tally->reader);
+	kt_lane_reader_free(&tally->reader);
 	kt_names_free(&tally->names);
 	kt_vec_free(&tally->events);
 	kt_map_free(&tally->places);
@@ -33,7 +33,7 @@ static void tally_free(struct tally *tally)
 }
 
 static enum kt_status add_event(struct tally *tally, enum kt_table table,
-				const struct kt_event *event, struct kt_error *err)
+				const struct kt_lane_event *event, struct kt_error *err)
 {
 	bool is_metric = table == KT_TABLE_metrics;
 	double value = is_metric ? event->value : (double)(event->end_ns - event->start_ns);
@@ -71,9 +71,9 @@ static enum kt_status add_table(struct tally *tally, enum kt_table table, struct
 		    chunks[chunk].min_ns > question->to_ns)
 			continue;
 		KT_TRY(kt_question_go_on(question, err));
-		KT_TRY(kt_event_reader_read(&tally->reader, table, chunk, &tally->events, err));
+		KT_TRY(kt_lane_reader_read(&tally->reader, table, chunk, &tally->events, err));
 		for (size_t i = 0; i < tally->events.count; i++) {
-			const struct kt_event *event = &tally->events.items[i];
+			const struct kt_lane_event *event = &tally->events.items[i];
 			if (event->lane < tally->lane_count && event->end_ns >= question->from_ns &&
 			    event->start_ns <= question->to_ns &&
 			    kt_names_match(&tally->names, event->name))
@@ -114,7 +114,7 @@ static void write_groups(struct tally *tally, struct kt_json *json)
 		kt_json_text(json, "table", kt_schema[group->table].name);
 		kt_json_int(json, "name", group->name);
 		kt_json_text(json, "label", kt_names_label(&tally->names, group->name));
-		kt_lane_write(json, "lane", kt_event_reader_lane(&tally->reader, group->lane));
+		kt_lane_write(json, "lane", kt_lane_reader_lane(&tally->reader, group->lane));
 		kt_json_int(json, "count", group->count);
 		kt_json_real(json, "sum", group->sum);
 		kt_json_real(json, "least", group->least);
@@ -136,8 +136,8 @@ enum kt_status kt_answer_statistics(const struct kt_question *question, struct k
 	tally.reader.capture = tally.names.capture = question->capture;
 	uint32_t number;
 	for (size_t i = 0; i < question->lanes.count; i++)
-		KT_TRY(kt_event_reader_add_lane(&tally.reader, &question->lanes.items[i], &number,
-						err));
+		KT_TRY(kt_lane_reader_add_lane(&tally.reader, &question->lanes.items[i], &number,
+					       err));
 	tally.lane_count = question->lanes.count ? tally.reader.lanes.list.count : KT_MOST_LANES;
 	bool any = true;
 	if (question->text)

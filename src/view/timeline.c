@@ -17,7 +17,7 @@ void kt_timeline_free(struct kt_timeline *timeline)
 	kt_vec_free(&timeline->runs);
 	kt_vec_free(&timeline->totals);
 	kt_names_free(&timeline->names);
-	kt_event_reader_free(&timeline->reader);
+	kt_lane_reader_free(&timeline->reader);
 }
 
 static enum kt_status add_to_totals(struct kt_timeline *timeline, const struct kt_run *run,
@@ -48,7 +48,7 @@ static enum kt_status adopt_summary(struct kt_timeline *timeline, struct kt_piec
 				      .high = row->high,
 				      .name = kt_name_of(piece->table, row->name),
 				      .count = (uint32_t)row->count };
-		KT_TRY(kt_event_reader_add_lane(&timeline->reader, &lane, &run.lane, err));
+		KT_TRY(kt_lane_reader_add_lane(&timeline->reader, &lane, &run.lane, err));
 		if (run.lane == KT_NO_LANE)
 			continue;
 		KT_TRY(kt_vec_push(&timeline->runs, run, err));
@@ -162,7 +162,7 @@ bool kt_timeline_make_room(struct kt_timeline *timeline, const struct kt_piece *
 			return false;
 		timeline->cached_events -= oldest->events.count;
 		kt_vec_free(&oldest->events);
-		oldest->events = (kt_events){ 0 };
+		oldest->events = (kt_lane_events){ 0 };
 	}
 	return true;
 }
@@ -171,8 +171,8 @@ enum kt_status kt_timeline_load(struct kt_timeline *timeline, struct kt_piece *p
 				struct kt_error *err)
 {
 	bool keep = kt_timeline_make_room(timeline, piece);
-	KT_AUTO(kt_vec_free) kt_events events = { 0 };
-	KT_TRY(kt_event_reader_read(&timeline->reader, piece->table, piece->chunk, &events, err));
+	KT_AUTO(kt_vec_free) kt_lane_events events = { 0 };
+	KT_TRY(kt_lane_reader_read(&timeline->reader, piece->table, piece->chunk, &events, err));
 	if (!piece->refined) {
 		struct kt_overview_source source = { piece->table, events.count, 1 };
 		memcpy(source.columns, timeline->reader.batch.columns, sizeof source.columns);
@@ -186,7 +186,7 @@ enum kt_status kt_timeline_load(struct kt_timeline *timeline, struct kt_piece *p
 		timeline->cached_events += events.count;
 		piece->last_use = timeline->use;
 		piece->events = events;
-		events = (kt_events){ 0 };
+		events = (kt_lane_events){ 0 };
 	}
 	return KT_OK;
 }

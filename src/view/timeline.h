@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "view/events.h"
+#include "view/lanes.h"
 #include "view/names.h"
 
 struct kt_run { /* neighbouring events of a lane; with a count of 1 it is the event */
@@ -23,8 +23,8 @@ struct kt_piece { /* a chunk */
 	bool summarised,
 		refined; /* refined: the summary was made here, and is finer than a stored one */
 	size_t first_run, run_count;
-	kt_events events;  /* empty unless it is cached */
-	uint64_t last_use; /* the timeline's `use` when it was last drawn */
+	kt_lane_events events; /* empty unless it is cached */
+	uint64_t last_use;     /* the timeline's `use` when it was last drawn */
 };
 
 struct kt_lane_totals {
@@ -34,7 +34,7 @@ struct kt_lane_totals {
 };
 
 struct kt_timeline {
-	struct kt_event_reader reader;
+	struct kt_lane_reader reader;
 	struct kt_names names;
 	int64_t min_ns, max_ns; /* both 0 if nothing has a time */
 	KT_VEC(struct kt_piece) pieces;

@@ -5,9 +5,10 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include "analyze/summary.h"
 #include "base/clock.h"
 #include "view/answers.h"
+
+enum { MOST_NAMES = 20000 }; /* in each table of the summary */
 
 /* The capture as it was at one moment. A request keeps its snapshot though a newer one arrives. */
 struct snapshot {
@@ -240,7 +241,7 @@ static enum kt_status summary(struct asking *asking, struct kt_error *err)
 		KT_TRY(kt_summary_read(&snapshot->summary, snapshot->capture, err));
 		snapshot->summarised = true;
 	}
-	return kt_summary_write_json(&snapshot->summary, &asking->json, "summary", err);
+	return kt_answer_summary(&snapshot->summary, MOST_NAMES, &asking->json, err);
 }
 
 static const struct topic {

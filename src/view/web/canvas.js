@@ -21,15 +21,29 @@ const NAME_COLOURS = [
   "#e3b07d",
 ];
 
+/** @type {Map<string, string>} */
+const colours = new Map();
+/** @type {Set<string>} */
+const takenThisRound = new Set();
+
 /**
- * A name has the same colour everywhere. Overloads, which tables tell apart as "name #2", share it.
+ * A name keeps its colour throughout a page, and tends to on other pages. No colour comes again
+ * until all have been used. Overloads, which tables tell apart as "name #2", share one.
  * @param {string} name
  */
 export function colourOf(name) {
   const text = name.replace(/ #\d+$/, "").slice(0, 200);
+  let colour = colours.get(text);
+  if (colour) return colour;
   let hash = 0x811c9dc5;
   for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), 0x01000193);
-  return NAME_COLOURS[(hash >>> 12) % NAME_COLOURS.length];
+  if (takenThisRound.size === NAME_COLOURS.length) takenThisRound.clear();
+  for (hash >>>= 12; !colour || takenThisRound.has(colour); hash++) {
+    colour = NAME_COLOURS[hash % NAME_COLOURS.length];
+  }
+  takenThisRound.add(colour);
+  colours.set(text, colour);
+  return colour;
 }
 
 function readTheme() {

@@ -18,7 +18,7 @@ const token = new URLSearchParams(location.search).get("token") || "";
  * @property {{ event: Maybe<EventDetail> }} search
  * @property {Statistics} statistics
  * @property {Flames} flames
- * @property {{ summary: Summary }} summary
+ * @property {Analysis} summary
  */
 
 /**

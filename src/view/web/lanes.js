@@ -109,13 +109,14 @@ function paintSlices(pen, view, { content, look }, top, height) {
     const drop = (openEnds.length * height) / 5;
     openEnds.push(right);
     const { label, colour, dim } = look(slices[i + 2]);
-    pen.globalAlpha = dim ? DIM : 1;
+    const backdrop = right - left > view.width * 0.98; // so that what it encloses stands out
+    pen.globalAlpha = dim ? DIM : backdrop ? 0.3 : 1;
     pen.fillStyle = theme.back;
     if (drop) pen.fillRect(left - 1, top + drop - 1, right - left + 1, height - drop + 1);
     pen.fillStyle = colour;
     fillBox(pen, left, top + drop, right - left, height - drop);
     pen.globalAlpha = dim ? 0.6 : 1;
-    pen.fillStyle = dim ? theme.muted : theme.onColour;
+    pen.fillStyle = dim ? theme.muted : backdrop ? theme.text : theme.onColour;
     const x = Math.max(left, GUTTER) + 5;
     if (height - drop > 10)
       writeFitted(pen, label, x, top + (height + drop) / 2 + 0.5, right - x - 4);

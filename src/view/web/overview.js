@@ -33,19 +33,23 @@ function findingItem({ kind, evidence, remedy, saving_ns: saving, place }, index
  */
 function findings(summary, reveal) {
   const items = summary.findings.map((finding, index) => findingItem(finding, index, reveal));
-  const losses = summary.losses.map(({ kind, count, reason, repair }) => {
-    const amount = count === null ? "" : `${number(count)} `;
-    return make(
-      "p",
-      "loss",
-      make("b", "", `${repair ? "Repaired" : "Lost"}: ${amount}${kind}. `),
-      reason
-    );
-  });
   const none = summary.kernels.length
     ? "Nothing stands out as worth changing."
     : "No kernel ran, and nothing else stands out.";
-  return card("Findings", items.length ? make("ol", "", ...items) : note(none), ...losses);
+  return card("Findings", items.length ? make("ol", "", ...items) : note(none));
+}
+
+/** @param {Summary} summary */
+function losses(summary) {
+  const lines = summary.losses.map(({ kind, count, reason }) =>
+    make(
+      "p",
+      "loss",
+      make("b", "", count === null ? `${kind}: ` : `${kind} (${number(count)}): `),
+      reason
+    )
+  );
+  return lines.length > 0 && card("Left out or repaired", ...lines);
 }
 
 /**
@@ -125,10 +129,11 @@ function typicalStep({ steps }, reveal) {
 }
 
 /**
- * @param {Summary} summary
+ * @param {Analysis} analysis
  * @param {Reveal} reveal
  */
-export function overview(summary, reveal) {
+export function overview(analysis, reveal) {
+  const { summary } = analysis;
   const devices = summary.devices.filter((device) => device.busy_ns !== null);
   const idle = devices.length
     ? devices.map((device) => deviceTime(device, reveal))
@@ -136,8 +141,8 @@ export function overview(summary, reveal) {
   return make(
     "div",
     "overview",
-    make("div", "", findings(summary, reveal), typicalStep(summary, reveal)),
+    make("div", "", findings(summary, reveal), typicalStep(summary, reveal), losses(summary)),
     make("div", "", ...idle, hostWork(summary, reveal)),
-    make("div", "", heaviest(summary, reveal))
+    make("div", "", heaviest(analysis, reveal))
   );
 }

@@ -24,7 +24,8 @@ function bestFrame(frames, { from, to }) {
 }
 
 /** @param {ReportData} data */
-export function showReport({ summary, outline, flames, frames }) {
+export function showReport(data) {
+  const { summary, outline, flames, frames } = data;
   const masthead = new Masthead();
   masthead.showCapture(outline, summary);
   const timeline = new Timeline(async (span) => bestFrame(frames, span));
@@ -39,11 +40,11 @@ export function showReport({ summary, outline, flames, frames }) {
   const page = make(
     "main",
     "stack",
-    overview(summary, reveal),
+    overview(data, reveal),
     card("Timeline", timeline.element, note(about, "kerntap view")),
     summary.steps && stepsPanel(summary.steps, reveal),
     ...TALLIES.map(
-      (kind) => summary[kind].length > 0 && card(words(kind), tallyTable(summary[kind], reveal, 15))
+      (kind) => summary[kind].length > 0 && card(words(kind), tallyTable(data, kind, reveal, 15))
     ),
     flames.regions.length + flames.samples.length > 0 && flamesPanel(flames)
   );

@@ -59,6 +59,7 @@ function groupOf(lane) {
   if (["calls", "regions", "samples"].includes(lane.table)) {
     return { key: `thread ${lane.pid} ${lane.tid}`, rank: 1 };
   }
+  if (lane.table === "allocations" && lane.device === undefined) return { key: "memory", rank: 3 };
   if (lane.table === "metrics" && lane.device === undefined) {
     return { key: `metrics ${lane.source}`, rank: 3 };
   }
@@ -74,7 +75,8 @@ function groupOf(lane) {
  * @returns {[string, string]}
  */
 function titleOf(outline, lane, rank) {
-  if (rank === 3) return [lane.source || "Metrics", ""];
+  if (rank === 3)
+    return [lane.source || (lane.table === "metrics" ? "Metrics" : "Other memory"), ""];
   if (rank === 1) {
     const thread = outline.threads.find(({ pid, tid }) => pid === lane.pid && tid === lane.tid);
     const process = outline.processes.find(({ pid }) => pid === lane.pid);

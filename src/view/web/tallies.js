@@ -1,23 +1,27 @@
 // Kernels, copies, calls and regions by name. A row leads to the longest of them on the timeline.
 
-import { card } from "./dom.js";
-import { bytes, duration, number } from "./format.js";
+import { card, make, note } from "./dom.js";
+import { bytes, counted, duration, number } from "./format.js";
 import { nameCell, shareCell, table } from "./table.js";
 
 /** @typedef {import("./table.js").Column<Tally>} Column */
 
-/** @type {("kernels" | "copies" | "calls" | "regions")[]} */
+/** @type {TallyKind[]} */
 export const TALLIES = ["kernels", "copies", "calls", "regions"];
 
 /** @param {Tally} tally */
 const labelOf = (tally) => tally.short_name || "(no name)";
 
 /**
- * @param {Tally[]} tallies
+ * @param {Analysis} analysis
+ * @param {TallyKind} kind
  * @returns {Column[]}
  */
-function mainColumns(tallies) {
-  const whole = tallies.reduce((sum, tally) => sum + (tally.total_ns || 0), 0);
+function mainColumns({ summary, left_out: left }, kind) {
+  const whole = summary[kind].reduce(
+    (sum, tally) => sum + (tally.total_ns || 0),
+    left[kind].total_ns
+  );
   return [
     { title: "Name", value: labelOf, show: (tally) => nameCell(labelOf(tally), tally.name) },
     {
@@ -45,12 +49,15 @@ function showLongest(reveal) {
 }
 
 /**
- * @param {Tally[]} tallies
+ * @param {Analysis} analysis
+ * @param {TallyKind} kind
  * @param {Reveal} reveal
  * @param {number} [firstRows]
  */
-export function tallyTable(tallies, reveal, firstRows) {
-  const columns = mainColumns(tallies);
+export function tallyTable(analysis, kind, reveal, firstRows) {
+  const tallies = analysis.summary[kind];
+  const left = analysis.left_out[kind];
+  const columns = mainColumns(analysis, kind);
   columns.push(
     { title: "Count", value: (tally) => tally.count, figure: number },
     { title: "Mean", value: (tally) => tally.mean_ns, figure: duration },
@@ -61,21 +68,28 @@ export function tallyTable(tallies, reveal, firstRows) {
     columns.push({ title: "Size", value: (tally) => tally.bytes || null, figure: bytes });
   if (tallies.some((tally) => tally.kind))
     columns.push({ title: "Kind", value: (tally) => tally.kind });
-  return table(columns, tallies, showLongest(reveal), firstRows);
+  const rest = `${counted(left.names, "more name")} took ${duration(left.total_ns)}. To list them, use `;
+  return make(
+    "div",
+    "",
+    table(columns, tallies, showLongest(reveal), firstRows),
+    left.names > 0 && note(rest, "kerntap report --all")
+  );
 }
 
 /**
  * The top of the first table that has rows.
- * @param {Summary} summary
+ * @param {Analysis} analysis
  * @param {Reveal} reveal
  */
-export function heaviest(summary, reveal) {
+export function heaviest(analysis, reveal) {
+  const { summary } = analysis;
   const kind = TALLIES.find((name) => summary[name].length);
   return (
     kind &&
     card(
       `Top ${kind}`,
-      table(mainColumns(summary[kind]), summary[kind].slice(0, 8), showLongest(reveal))
+      table(mainColumns(analysis, kind), summary[kind].slice(0, 8), showLongest(reveal))
     )
   );
 }

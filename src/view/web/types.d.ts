@@ -183,9 +183,16 @@ interface Summary {
   losses: { kind: Maybe<string>; count: Maybe<number>; reason: Maybe<string>; repair: boolean }[];
 }
 
-interface ReportData {
-  kind: "report";
+type TallyKind = "kernels" | "copies" | "calls" | "regions";
+
+interface Analysis {
   summary: Summary;
+  /** The names that its tables have no room for. */
+  left_out: Record<TallyKind, { names: number; total_ns: number }>;
+}
+
+interface ReportData extends Analysis {
+  kind: "report";
   outline: Outline;
   flames: Flames;
   /** The whole timeline, then close-ups; all have the same lanes. */

@@ -31,8 +31,8 @@ export class Viewer {
       search,
       button("round", () => this.help.showModal(), "?")
     );
-    /** @type {Maybe<Summary>} */
-    this.summary = null;
+    /** @type {Maybe<Analysis>} */
+    this.analysis = null;
     /** @type {Maybe<Promise<void>>} */
     this.summarising = null;
     this.askFlames = latestOnly();
@@ -88,26 +88,22 @@ export class Viewer {
   }
 
   setTabs() {
-    const { summary, selection } = this;
+    const { analysis, selection } = this;
     /** @type {Reveal} */
     const reveal = (place, label) => this.timeline.reveal(place, label);
     /** @type {import("./drawer.js").Tab[]} */
     const tabs = [
       {
         title: "Overview",
-        content: () => (summary ? overview(summary, reveal) : note("Looking for findings…")),
+        content: () => (analysis ? overview(analysis, reveal) : note("Looking for findings…")),
       },
     ];
     for (const kind of TALLIES) {
-      const tallies = summary ? summary[kind] : [];
-      if (tallies.length)
-        tabs.push({
-          title: words(kind),
-          count: number(tallies.length),
-          content: () => tallyTable(tallies, reveal),
-        });
+      if (!analysis || !analysis.summary[kind].length) continue;
+      const count = number(analysis.summary[kind].length + analysis.left_out[kind].names);
+      tabs.push({ title: words(kind), count, content: () => tallyTable(analysis, kind, reveal) });
     }
-    const steps = summary && summary.steps;
+    const steps = analysis && analysis.summary.steps;
     if (steps)
       tabs.push({
         title: "Steps",
@@ -124,7 +120,7 @@ export class Viewer {
     for (;;) {
       const started = performance.now();
       const outline = await ask("outline");
-      this.masthead.showCapture(outline, this.summary);
+      this.masthead.showCapture(outline, this.analysis && this.analysis.summary);
       await this.timeline.load(outline);
       if (!this.summarising) this.summarising = this.followSummary();
       if (!outline.recording && !outline.unread_chunks) return;
@@ -136,9 +132,8 @@ export class Viewer {
   async followSummary() {
     for (let { outline } = this.timeline; outline; { outline } = this.timeline) {
       const started = performance.now();
-      const { summary } = await ask("summary");
-      this.summary = summary;
-      this.masthead.showCapture(this.timeline.outline || outline, summary);
+      this.analysis = await ask("summary");
+      this.masthead.showCapture(this.timeline.outline || outline, this.analysis.summary);
       this.setTabs();
       if (this.drawer.current === "Overview") this.drawer.show("Overview");
       if (!outline.recording) return;

@@ -134,7 +134,7 @@ function resultSection(result, plots, filter) {
   ].map(([name, value]) => make("div", "tile", make("span", "muted", name), make("b", "", value)));
   const remarks = [
     ...chosen.notes.map((text) => make("p", "muted", text)),
-    ...result.warnings.map((text) => make("p", "loss", text)),
+    ...result.warnings.map((text) => make("p", "warning", text)),
   ];
   return make(
     "div",

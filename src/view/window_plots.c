@@ -1,4 +1,4 @@
-#include "view/series.h"
+#include "view/window_plots.h"
 
 #include "base/clock.h"
 
@@ -36,7 +36,7 @@ static void write_plot(const struct kt_window *window, const struct kt_window_me
 	kt_json_array_end(json);
 }
 
-void kt_series_write_plots(const struct kt_window *window, struct kt_json *json)
+void kt_window_write_plots(const struct kt_window *window, struct kt_json *json)
 {
 	size_t stretches = ALL_STRETCHES / KT_MAX(window->metrics.count, 1);
 	kt_json_array(json, NULL);

@@ -9,4 +9,4 @@
  * whole run. A long series keeps the least and greatest value of each stretch, so no peak goes
  * missing. A stretch with nothing measured has a null value.
  */
-void kt_series_write_plots(const struct kt_window *window, struct kt_json *json);
+void kt_window_write_plots(const struct kt_window *window, struct kt_json *json);

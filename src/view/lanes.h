@@ -22,7 +22,7 @@ void kt_lane_write(struct kt_json *json, const char *member, const struct kt_lan
 /* Moves *text past the name. */
 bool kt_lane_parse(const char **text, struct kt_lane *lane);
 
-struct kt_event {
+struct kt_lane_event {
 	int64_t start_ns, end_ns; /* the end is never before the start */
 	union {
 		int64_t correlation_id;
@@ -32,9 +32,9 @@ struct kt_event {
 	uint32_t name; /* see names.h */
 };
 
-typedef KT_VEC(struct kt_event) kt_events;
+typedef KT_VEC(struct kt_lane_event) kt_lane_events;
 
-struct kt_event_reader { /* set the capture, and zero the rest */
+struct kt_lane_reader { /* set the capture, and zero the rest */
 	const struct kt_capture *capture;
 	struct kt_pool lanes;
 	bool too_many_lanes;
@@ -42,18 +42,18 @@ struct kt_event_reader { /* set the capture, and zero the rest */
 	struct kt_batch batch; /* of the last chunk read */
 };
 
-void kt_event_reader_free(struct kt_event_reader *reader);
+void kt_lane_reader_free(struct kt_lane_reader *reader);
 /* Numbers a lane, counting from 0 in the order first seen. */
-KT_MUST_CHECK enum kt_status kt_event_reader_add_lane(struct kt_event_reader *reader,
-						      const struct kt_lane *lane, uint32_t *number,
-						      struct kt_error *err);
+KT_MUST_CHECK enum kt_status kt_lane_reader_add_lane(struct kt_lane_reader *reader,
+						     const struct kt_lane *lane, uint32_t *number,
+						     struct kt_error *err);
 /* Replaces `events` with one event per row of the chunk. */
-KT_MUST_CHECK enum kt_status kt_event_reader_read(struct kt_event_reader *reader,
-						  enum kt_table table, size_t chunk,
-						  kt_events *events, struct kt_error *err);
+KT_MUST_CHECK enum kt_status kt_lane_reader_read(struct kt_lane_reader *reader, enum kt_table table,
+						 size_t chunk, kt_lane_events *events,
+						 struct kt_error *err);
 
-static inline const struct kt_lane *kt_event_reader_lane(const struct kt_event_reader *reader,
-							 uint32_t number)
+static inline const struct kt_lane *kt_lane_reader_lane(const struct kt_lane_reader *reader,
+							uint32_t number)
 {
 	return (const void *)reader->lanes.list.items[number].data;
 }

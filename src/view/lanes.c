@@ -1,4 +1,4 @@
-#include "view/events.h"
+#include "view/lanes.h"
 
 #include <string.h>
 
@@ -32,15 +32,15 @@ bool kt_lane_parse(const char **text, struct kt_lane *lane)
 	return true;
 }
 
-void kt_event_reader_free(struct kt_event_reader *reader)
+void kt_lane_reader_free(struct kt_lane_reader *reader)
 {
 	for (int table = 0; table < KT_TABLE_COUNT; table++)
 		kt_scan_close(reader->scans[table]);
 	kt_pool_free(&reader->lanes);
 }
 
-enum kt_status kt_event_reader_add_lane(struct kt_event_reader *reader, const struct kt_lane *lane,
-					uint32_t *number, struct kt_error *err)
+enum kt_status kt_lane_reader_add_lane(struct kt_lane_reader *reader, const struct kt_lane *lane,
+				       uint32_t *number, struct kt_error *err)
 {
 	if (reader->lanes.list.count < KT_MOST_LANES)
 		return kt_pool_add(&reader->lanes, lane, sizeof *lane, number, err);
@@ -62,8 +62,8 @@ static uint64_t wanted_columns(const struct kt_lane_columns *lane)
 	return wanted;
 }
 
-enum kt_status kt_event_reader_read(struct kt_event_reader *reader, enum kt_table table,
-				    size_t chunk, kt_events *events, struct kt_error *err)
+enum kt_status kt_lane_reader_read(struct kt_lane_reader *reader, enum kt_table table, size_t chunk,
+				   kt_lane_events *events, struct kt_error *err)
 {
 	const struct kt_lane_columns *columns = kt_lane_columns(table);
 	if (!reader->scans[table])
@@ -90,9 +90,9 @@ enum kt_status kt_event_reader_read(struct kt_event_reader *reader, enum kt_tabl
 		    (!seen->used || seen->lane.key[0] != key_1 || seen->lane.key[1] != key_2 ||
 		     seen->lane.key[2] != key_3)) {
 			*seen = (struct recent){ { table, { key_1, key_2, key_3 } }, .used = true };
-			KT_TRY(kt_event_reader_add_lane(reader, &seen->lane, &seen->number, err));
+			KT_TRY(kt_lane_reader_add_lane(reader, &seen->lane, &seen->number, err));
 		}
-		events->items[row] = (struct kt_event){
+		events->items[row] = (struct kt_lane_event){
 			.start_ns = start_ns,
 			.end_ns = KT_MAX(start_ns, cells[columns->end][row].integer),
 			.correlation_id = extra < 0 ? KT_NULL : cells[extra][row].integer,
