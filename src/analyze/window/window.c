@@ -57,9 +57,7 @@ static inline const struct kt_window_span *span_of(const struct kt_window *windo
 	int64_t end_ns = time_ns + (window->exact ? axis->late_ns : 0) - jitter_ns;
 	if (likely && likely->start_ns <= start_ns && end_ns <= likely->end_ns)
 		return likely;
-	if (likely && end_ns > likely->end_ns &&
-	    likely + 1 < window->spans.items + window->spans.count && end_ns < likely[1].start_ns)
-		return NULL;
+
 	size_t at = kt_window_find_span(window, end_ns);
 	return at < window->spans.count && window->spans.items[at].start_ns <= start_ns
 		       ? &window->spans.items[at]
@@ -145,8 +143,8 @@ static enum kt_status summarise(struct work *work, struct kt_window_metric *metr
 	metric->mean = count ? KT_CLAMP(sum / total, min, max) : NAN;
 	metric->min = count ? min : NAN;
 	metric->max = count ? max : NAN;
-	metric->p50 = count ? kt_weighted_quantile(points, count, 0.5 * time) : NAN;
-	metric->p95 = count ? kt_weighted_quantile(points, count, 0.95 * time) : NAN;
+	metric->p50 = min < max ? kt_weighted_quantile(points, count, 0.5 * time) : metric->min;
+	metric->p95 = min < max ? kt_weighted_quantile(points, count, 0.95 * time) : metric->min;
 	return KT_OK;
 }
 
@@ -388,39 +386,57 @@ enum kt_status kt_window_compute(struct kt_window *window, const struct kt_times
 	return add_headlines(window, err);
 }
 
+/* The first row whose time is not before `time_ns`. */
+static size_t find_row(const struct kt_axis *axis, int64_t time_ns)
+{
+	size_t low = 0, high = axis->times_ns.count;
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+		if (axis->times_ns.items[middle] < time_ns)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+/* Adds up the rows in a piece of one span, or else takes the row that covers that piece. */
+static void add_piece(const struct kt_window *window, const struct kt_window_metric *metric,
+		      const struct kt_window_span *span, struct kt_window_span piece, double *sum,
+		      double *samples)
+{
+	const struct kt_axis *axis = axis_of(window, metric->series);
+	size_t first = find_row(axis, piece.start_ns + (piece.start_ns > span->start_ns)),
+	       end = find_row(axis, piece.end_ns + 1);
+	end += first == end && end < axis->times_ns.count &&
+	       axis->times_ns.items[end] - axis->lengths_ns.items[end] < piece.end_ns;
+	for (size_t row = first; row < end; row++) {
+		double value = kt_window_value(window, metric, row);
+		if (!isnan(value) && span_of(window, metric->series, row, span)) {
+			*sum += value;
+			++*samples;
+		}
+	}
+}
+
 void kt_window_profile(const struct kt_window *window, const struct kt_window_metric *metric,
 		       double *means, size_t count)
 {
-	const struct kt_axis *axis = axis_of(window, metric->series);
-	const struct kt_window_span *passed = window->spans.items;
-	double passed_ns = 0, sum = 0, samples = 0;
-	size_t current = 0;
-	for (size_t part = 0; part < count; part++)
-		means[part] = NAN;
-	double parts_per_ns = (double)count / (double)KT_MAX(window->length_ns, 1);
-	for (size_t row = 0; row < axis->times_ns.count && count; row++) {
-		const struct kt_window_span *span = span_of(window, metric->series, row, passed);
-		double value = span ? kt_window_value(window, metric, row) : NAN;
-		if (!span || isnan(value))
-			continue;
-		for (; passed < span; passed++)
-			passed_ns += (double)(passed->end_ns - passed->start_ns);
-		int64_t middle_ns =
-			axis->times_ns.items[row] - (metric->series->kind == KT_TIMESERIES_GAUGE
-							     ? 0
-							     : axis->lengths_ns.items[row] / 2);
-		double place = (passed_ns + (double)(middle_ns - span->start_ns)) * parts_per_ns;
-		size_t part = (size_t)KT_CLAMP(place, 0, (double)count - 1);
-		/* A sample may be longer than a part. */
-		if (part == current + 2 && row &&
-		    kt_window_holds(window, metric->series, row - 1) &&
-		    axis->times_ns.items[row] - axis->lengths_ns.items[row] <=
-			    axis->times_ns.items[row - 1])
-			means[part - 1] = means[current];
-		if (part != current)
-			sum = samples = 0;
-		current = part;
-		sum += value;
-		means[part] = sum / ++samples;
+	const struct kt_window_span *span = window->spans.items,
+				    *last = span + window->spans.count - 1;
+	int64_t at_ns = span->start_ns, part_ns = window->length_ns / (int64_t)KT_MAX(count, 1) + 1;
+	for (size_t part = 0; part < count; part++) {
+		double sum = 0, samples = 0;
+		for (int64_t left_ns = part_ns;; at_ns = (++span)->start_ns) {
+			int64_t taken_ns = KT_MIN(left_ns, span->end_ns - at_ns);
+			add_piece(window, metric, span,
+				  (struct kt_window_span){ at_ns, at_ns + taken_ns }, &sum,
+				  &samples);
+			at_ns += taken_ns;
+			left_ns -= taken_ns;
+			if (!left_ns || span == last)
+				break;
+		}
+		means[part] = sum / samples;
 	}
 }

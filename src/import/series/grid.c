@@ -175,7 +175,7 @@ static enum kt_status read_stamp(struct reader *reader, struct kt_stamp *stamp,
 			 kt_table_text(reader->table, reader->date_column).text, text);
 		text = joined;
 	}
-	double first;
+	double number;
 	if (reader->power < 0) {
 		*stamp = kt_stamp_parse(text);
 		if (stamp->ambiguous)
@@ -185,10 +185,17 @@ static enum kt_status read_stamp(struct reader *reader, struct kt_stamp *stamp,
 					     "may have its day or its month first",
 					     "write dates as 2026-03-10", err);
 		if (reader->grid.log->form || !stamp->form || strchr(text, ':') ||
-		    kt_table_real(reader->table, reader->time_column, &first, NULL, NULL) != KT_OK)
+		    kt_table_real(reader->table, reader->time_column, &number, NULL, NULL) != KT_OK)
 			return KT_OK;
 		reader->power = power_of_name(
-			kt_table_header(reader->table)->cells[reader->time_column].text, first);
+			kt_table_header(reader->table)->cells[reader->time_column].text, number);
+	}
+	/* A double holds a month of seconds to the nanosecond, and is quicker to read. */
+	if (reader->power == 9 && reader->grid.log->form == KT_STAMP_SECONDS &&
+	    kt_table_real(reader->table, reader->time_column, &number, NULL, NULL) == KT_OK &&
+	    fabs(number) < 3e6) {
+		*stamp = (struct kt_stamp){ KT_STAMP_SECONDS, llround(number * 1e9) };
+		return KT_OK;
 	}
 	int64_t ns = KT_NULL;
 	enum kt_status status =
@@ -206,14 +213,15 @@ static enum kt_status add_word(struct reader *reader, struct kt_grid_column *col
 	return kt_vec_push(&column->words, word, err);
 }
 
-static enum kt_status read_cell(struct reader *reader, int number, struct kt_error *err)
+static enum kt_status read_cell(struct reader *reader, int number, bool empty, struct kt_error *err)
 {
 	struct kt_timeseries_set *set = &reader->grid.run->set;
 	struct kt_grid_column *column = &reader->grid.columns.items[number];
 	struct kt_error complaint;
-	const char *unit;
-	double value;
-	enum kt_status status = kt_table_real(reader->table, number, &value, &unit, &complaint);
+	const char *unit = "";
+	double value = NAN;
+	enum kt_status status =
+		empty ? KT_OK : kt_table_real(reader->table, number, &value, &unit, &complaint);
 	if (status && !strstr(complaint.what, "is not a number")) {
 		if (err)
 			*err = complaint;
@@ -237,7 +245,8 @@ static enum kt_status read_cell(struct reader *reader, int number, struct kt_err
 	return kt_vec_push(&column->values, value, err);
 }
 
-static enum kt_status read_row(struct reader *reader, uint32_t row, struct kt_error *err)
+static enum kt_status read_row(struct reader *reader, const struct kt_table_row *cells,
+			       uint32_t row, struct kt_error *err)
 {
 	struct kt_grid *grid = &reader->grid;
 	struct kt_stamp stamp;
@@ -254,7 +263,7 @@ static enum kt_status read_row(struct reader *reader, uint32_t row, struct kt_er
 	KT_TRY(kt_vec_push(&grid->axis.rows, row, err));
 	for (int number = 0; (size_t)number < grid->columns.count; number++)
 		if (number != reader->time_column && number != reader->date_column)
-			KT_TRY(read_cell(reader, number, err));
+			KT_TRY(read_cell(reader, number, !cells->cells[number].size, err));
 	return KT_OK;
 }
 
@@ -286,7 +295,7 @@ static enum kt_status read_table(struct reader *reader, struct kt_error *err)
 				"%s: line %llu sums up the table, and was left out",
 				grid->log->name, (unsigned long long)row->line);
 		else
-			KT_TRY(read_row(reader, number, err));
+			KT_TRY(read_row(reader, row, number, err));
 	}
 	if (reader->bad_times > grid->axis.times_ns.count)
 		return kt_fail_hint(
