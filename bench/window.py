@@ -4,13 +4,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measure import KERNTAP, SHARED, Table, interleaved, run
+from measure import KERNTAP, SHARED, Command, Table, interleaved, run
 
 # Prints how long reading takes, without starting Python or importing pandas.
 PANDAS = """
 import pathlib, sys, time, pandas
 started = time.perf_counter()
-tables = [pandas.read_csv(path, index_col=False) for path in pathlib.Path(sys.argv[1]).glob("*.csv")]
+paths = pathlib.Path(sys.argv[1]).glob("*.csv")
+tables = [pandas.read_csv(path, index_col=False) for path in paths]
 print(time.perf_counter() - started)
 """
 MONITOR_SECONDS = 20
@@ -19,7 +20,8 @@ MONITOR_SECONDS = 20
 def measure_window(table: Table, scratch: Path) -> None:
     run([sys.executable, SHARED / "tools/make_benchmark_metrics.py", scratch, "long25h"])
     folder = scratch / "benchmark_metrics_long25h"
-    ours, theirs = [KERNTAP, "window", folder], [sys.executable, "-c", PANDAS, str(folder)]
+    ours: Command = [KERNTAP, "window", folder]
+    theirs: Command = [sys.executable, "-c", PANDAS, folder]
     seconds = interleaved(
         {"kerntap": lambda: run(ours).wall_s, "pandas": lambda: float(run(theirs).stdout)}, 7
     )
@@ -42,7 +44,7 @@ def measure_window(table: Table, scratch: Path) -> None:
 
 def measure_monitor(table: Table, scratch: Path) -> None:
     def percent(*options: str) -> float:
-        record = [KERNTAP, "record", "--quiet", "-o", scratch / "idle.ktap", *options]
+        record: Command = [KERNTAP, "record", "--quiet", "-o", scratch / "idle.ktap", *options]
         return 100 * run([*record, "--", "sleep", MONITOR_SECONDS]).cpu_s / MONITOR_SECONDS
 
     plain, monitored = percent(), percent("--monitor")

@@ -399,7 +399,8 @@ def test_an_imported_folder_gives_the_same_means():
     assert means(window("run.ktap")) == pytest.approx(expected, rel=1e-9)
     assert rows(
         "run.ktap",
-        "select distinct interval_ns, unit from metrics where name in ('%usr', 'MemFree_GB') order by 1",
+        """select distinct interval_ns, unit from metrics
+           where name in ('%usr', 'MemFree_GB') order by 1""",
     ) == [
         (None, "GiB"),
         (5_000_000_000, "%"),

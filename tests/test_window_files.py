@@ -95,7 +95,8 @@ def test_real_nvidia_smi():
 @pytest.mark.parametrize("header", ["timestamp, index, name, power.draw [W]\n", ""])
 def test_each_gpu_is_a_series_of_its_own(header):
     lines = [
-        f"2026/04/25 16:06:0{second}.00{gpu}, {gpu}, H100, {'[N/A]' if second == 4 else f'{100 * gpu + 50} W'}\n"
+        f"2026/04/25 16:06:0{second}.00{gpu}, {gpu}, H100, "
+        + ("[N/A]\n" if second == 4 else f"{100 * gpu + 50} W\n")
         for second in range(6)
         for gpu in range(2)
     ]
@@ -108,7 +109,8 @@ def test_each_gpu_is_a_series_of_its_own(header):
 
 def test_perfspect_by_socket():
     lines = [
-        "TS,SKT,CPU,CID,CPU operating frequency (in GHz),CPU utilization %,IPC,package power (watts),TMA_Retiring(%)\n"
+        "TS,SKT,CPU,CID,CPU operating frequency (in GHz),CPU utilization %,"
+        "IPC,package power (watts),TMA_Retiring(%)\n"
     ]
     lines += [
         f"{1773176400 + 5 * i},{part}\n"

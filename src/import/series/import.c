@@ -3,12 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "import/series/logbook.h"
-
-static void keep_warning(void *self, const char *message)
-{
-	kt_buffer_add(self, message, strlen(message) + 1);
-}
+#include "import/series/readahead.h"
 
 static enum kt_status add_path(struct kt_logbook *run, const char *path, struct kt_error *err)
 {
@@ -28,7 +23,7 @@ enum kt_status kt_import_timeseries(const char *const *paths, size_t count,
 				    bool *recognised, struct kt_error *err)
 {
 	KT_AUTO(kt_buffer_free) struct kt_buffer warnings = { 0 };
-	struct kt_listener keeper = { keep_warning, .self = &warnings };
+	struct kt_listener keeper = { kt_readahead_keep_warning, .self = &warnings };
 	KT_AUTO(kt_logbook_free) struct kt_logbook run = { .options.listener = &keeper };
 	if (!(*recognised = count && add_path(&run, paths[0], NULL) == KT_OK))
 		return KT_OK;

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "import/series/log.h"
+#include "import/series/readahead.h"
 
 /* DCPerf's files, in the order that PerfPub prints them. Others follow by name. */
 static const char *const usual_order[] = {
@@ -172,6 +173,8 @@ struct folder {
 	int count;
 	const char *results, *specs; /* the last of each */
 	int result_count;
+	KT_VEC(const char *) paths; /* of the files that may be of use */
+	struct kt_readahead ahead;  /* numbered as the paths are */
 };
 
 static void folder_free(struct folder *folder)
@@ -179,22 +182,34 @@ static void folder_free(struct folder *folder)
 	for (int i = 0; i < folder->count; i++)
 		free(folder->entries[i]);
 	free(folder->entries);
+	kt_vec_free(&folder->paths);
+	kt_readahead_free(&folder->ahead);
 }
 
-static enum kt_status add_entry(struct folder *folder, const char *path, struct kt_error *err)
+static enum kt_status list_entry(struct folder *folder, const char *parent, const char *name,
+				 struct kt_error *err)
 {
-	struct kt_logbook *run = folder->run;
-	const char *name = basename(path), *table;
-	size_t logs = run->logs.count;
+	const char *path, *slash = parent[strlen(parent) - 1] == '/' ? "" : "/";
+	KT_TRY(kt_timeseries_text(&folder->run->set, &path, err, "%s%s%s", parent, slash, name));
 	if (name[0] == '.' || is_any(name, derived) || !is_file(path))
 		return KT_OK;
+	struct kt_readahead_file file = { is_any(name, tables) ? path : NULL };
+	KT_TRY(kt_vec_push(&folder->ahead.files, file, err));
+	return kt_vec_push(&folder->paths, path, err);
+}
+
+static enum kt_status add_entry(struct folder *folder, size_t number, struct kt_error *err)
+{
+	struct kt_logbook *run = folder->run;
+	const char *path = folder->paths.items[number], *name = basename(path), *table;
+	size_t logs = run->logs.count;
 	if (!fnmatch("*_system_specs_*.json", name, 0)) {
 		folder->specs = path;
 	} else if (!fnmatch("*_metrics_*.json", name, 0)) {
 		folder->results = path;
 		folder->result_count++;
 	} else if (is_any(name, tables)) {
-		KT_TRY(kt_logbook_add_file(run, path, err));
+		KT_TRY(kt_readahead_take(&folder->ahead.files.items[number], run, err));
 		if (run->logs.count > logs)
 			return add_running(run, &run->logs.items[logs], err);
 	} else if (is_any(name, raw_logs) || !fnmatch("*.txt", name, 0)) {
@@ -222,13 +237,11 @@ enum kt_status kt_logbook_add_folder(struct kt_logbook *run, const char *path, s
 	if ((folder.count = scandir(path, &folder.entries, NULL, compare_entries)) < 0)
 		return kt_fail_errno(err, "%s", path);
 	struct kt_error cause;
-	const char *slash = path[strlen(path) - 1] == '/' ? "" : "/";
-	for (int i = 0; i < folder.count; i++) {
-		const char *entry;
-		KT_TRY(kt_timeseries_text(&run->set, &entry, err, "%s%s%s", path, slash,
-					  folder.entries[i]->d_name));
-		KT_TRY(forgive(run, add_entry(&folder, entry, &cause), &cause, err));
-	}
+	for (int i = 0; i < folder.count; i++)
+		KT_TRY(list_entry(&folder, path, folder.entries[i]->d_name, err));
+	kt_readahead_run(&folder.ahead);
+	for (size_t i = 0; i < folder.paths.count; i++)
+		KT_TRY(forgive(run, add_entry(&folder, i, &cause), &cause, err));
 	if (!run->logs.count)
 		return kt_fail_hint(err, KT_INVALID,
 				    "give a benchmark_metrics_* folder, or the files themselves",
