@@ -3,7 +3,8 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(kerntap-agent SHARED ${sources})
 target_link_libraries(kerntap-agent PRIVATE kt_wire kt_vendor)
-target_link_options(kerntap-agent PRIVATE LINKER:-z,nodelete LINKER:-z,now LINKER:--gc-sections)
+target_link_options(kerntap-agent PRIVATE LINKER:-z,nodelete LINKER:-z,now LINKER:--gc-sections
+  LINKER:-Bsymbolic)
 if(NOT KERNTAP_SANITIZE)
   target_link_options(kerntap-agent PRIVATE LINKER:--no-undefined)
 endif()

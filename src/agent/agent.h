@@ -13,12 +13,14 @@
 #include "wire/records.h"
 
 #define KT_EXPORT __attribute__((visibility("default")))
+/* Exported only for the library of hooks that `record` may preload; see host/host.h. */
+#define KT_FOR_HOST KT_EXPORT
 
 /* Connects if it has not yet. Each entry point calls it first; false means "do not record". */
-bool kt_agent_start(void);
+KT_FOR_HOST bool kt_agent_start(void);
 
 /* Never NULL: without a collector it is a private page that says "stopped". */
-extern struct kt_wire_page *kt_agent_page;
+KT_FOR_HOST extern struct kt_wire_page *kt_agent_page;
 
 static inline enum kt_state kt_agent_state(void)
 {
@@ -35,7 +37,7 @@ void kt_agent_steer(bool recording);
 
 /* An option that the collector set (kt_session_option), or NULL. It lasts for ever. */
 const char *kt_agent_option(const char *name);
-int64_t kt_agent_option_int(const char *name, int64_t otherwise);
+KT_FOR_HOST int64_t kt_agent_option_int(const char *name, int64_t otherwise);
 
 struct kt_agent_answer {
 	int64_t value;
@@ -44,9 +46,9 @@ struct kt_agent_answer {
 };
 
 /* Sends a request and waits for its answer. */
-bool kt_agent_ask(uint32_t kind, const void *data, size_t bytes, int64_t timeout_ns,
-		  struct kt_agent_answer *answer);
-void kt_agent_answer_free(struct kt_agent_answer *answer);
+KT_FOR_HOST bool kt_agent_ask(uint32_t kind, const void *data, size_t bytes, int64_t timeout_ns,
+			      struct kt_agent_answer *answer);
+KT_FOR_HOST void kt_agent_answer_free(struct kt_agent_answer *answer);
 
 /* Announces a device. Returns its number in the capture, or KT_WIRE_NULL. */
 int64_t kt_agent_device(const struct kt_wire_device *device);

@@ -17,7 +17,7 @@
 
 enum { DEFAULT_RING_BYTES = 1 << 20 };
 
-static __thread struct kt_thread *current;
+__thread struct kt_thread *kt_thread_current;
 static _Atomic(struct kt_thread *) all_threads;
 static pthread_key_t exit_key;
 
@@ -160,26 +160,31 @@ static struct kt_thread *claim_thread(void)
 static void release_thread(void *owned)
 {
 	struct kt_thread *thread = owned;
+	/* The program's own destructors may yet record, so wait for the round after theirs. */
+	if ((thread->ending = !thread->ending)) {
+		pthread_setspecific(exit_key, thread);
+		return;
+	}
 	thread->busy = true;
 	if (thread->announced)
 		write_identity(thread, KT_WIRE_THREAD_END);
 	thread->announced = false;
 	thread->writer.limit = 0; /* the next owner's first record takes the slow path */
-	current = NULL;
+	kt_thread_current = NULL;
 	kt_thread_leave(&thread);
 	thread->taken = false;
 }
 
 struct kt_thread *kt_thread_enter(void)
 {
-	struct kt_thread *thread = current;
+	struct kt_thread *thread = kt_thread_current;
 	if (__builtin_expect(!thread, 0)) {
 		if (!kt_agent_start())
 			return NULL;
 		int saved_errno = errno;
 		if ((thread = claim_thread())) {
 			thread->tid = gettid();
-			current = thread;
+			kt_thread_current = thread;
 			pthread_setspecific(exit_key, thread);
 		}
 		errno = saved_errno;
@@ -195,7 +200,7 @@ struct kt_thread *kt_thread_enter(void)
 
 pid_t kt_thread_id(void)
 {
-	return current ? current->tid : gettid();
+	return kt_thread_current ? kt_thread_current->tid : gettid();
 }
 
 bool kt_thread_prepare(void)
@@ -211,8 +216,8 @@ void kt_thread_forget_parent(void)
 		thread->writer = (struct kt_ring_writer){ 0 };
 		thread->tid = gettid();
 		thread->announced = false;
-		thread->taken = thread == current;
-		thread->busy &= thread == current;
+		thread->taken = thread == kt_thread_current;
+		thread->busy &= thread == kt_thread_current;
 		forget_texts(thread);
 	}
 }

@@ -24,6 +24,7 @@ struct kt_thread {
 	pid_t tid;
 	volatile bool busy;
 	bool announced;		 /* the collector knows whose records these are */
+	bool ending;		 /* its destructor has been put off once */
 	int64_t gave_up_beat_ns; /* the heartbeat when waiting last failed */
 	struct kt_thread
 		*next; /* in the list of all; a thread that ends leaves its own for reuse */
@@ -32,8 +33,11 @@ struct kt_thread {
 	uint64_t text_hashes[KT_THREAD_TEXT_SLOTS];
 };
 
+/* NULL until the thread first enters, and again once it has ended. */
+KT_FOR_HOST extern __thread struct kt_thread *kt_thread_current;
+
 /* NULL if nothing can be recorded now. */
-struct kt_thread *kt_thread_enter(void);
+KT_FOR_HOST struct kt_thread *kt_thread_enter(void);
 
 static inline void kt_thread_leave(struct kt_thread **thread)
 {
@@ -45,7 +49,7 @@ static inline void kt_thread_leave(struct kt_thread **thread)
 /* gettid(), without the system call once the thread has recorded. */
 pid_t kt_thread_id(void);
 
-void *kt_thread_reserve_slowly(struct kt_thread *thread, size_t bytes);
+KT_FOR_HOST void *kt_thread_reserve_slowly(struct kt_thread *thread, size_t bytes);
 
 /* Room for a record with its kind and size filled in, or NULL if it was dropped and counted. */
 static inline void *kt_thread_reserve(struct kt_thread *thread, unsigned kind, size_t bytes)
@@ -64,13 +68,15 @@ static inline void kt_thread_commit(struct kt_thread *thread, const void *record
 }
 
 /* Reserves, copies all of `record` but its kind and size, and commits. */
-bool kt_thread_write(struct kt_thread *thread, unsigned kind, const void *record, size_t bytes);
+KT_FOR_HOST bool kt_thread_write(struct kt_thread *thread, unsigned kind, const void *record,
+				 size_t bytes);
 
 /* The number of a text in this ring, for the record about to be written; 0 for NULL. */
 uint32_t kt_thread_text(struct kt_thread *thread, const char *text);
 
 /* Adds to `losses`. With a count of KT_WIRE_NULL the user is told at once. */
-KT_PRINTF(3) void kt_agent_loss(const char *kind, int64_t count, const char *reason_format, ...);
+KT_FOR_HOST KT_PRINTF(3) void kt_agent_loss(const char *kind, int64_t count,
+					    const char *reason_format, ...);
 
 /* For agent.c. */
 bool kt_thread_prepare(void);
