@@ -75,6 +75,13 @@ static enum kt_status choose_tables(const struct kt_arguments *arguments,
 			KT_TRY(parse_tables(arguments->given.items[i].value, &job->tables, err));
 	if (layout >= 0 && job->tables && !(job->tables & counters))
 		return kt_fail(err, KT_USAGE, "--layout is for the table counters");
+	uint64_t refused = format->tables ? job->tables & ~format->tables : 0;
+	if (refused)
+		return kt_fail(err, KT_USAGE, "%s has no place for the table %s", format->name,
+			       kt_feed_name(__builtin_ctzll(refused)));
+	if (layout >= 0 && format->tables &&
+	    !(format->tables & KT_TABLE_BIT(KT_FEED_LONG + layout)))
+		return kt_fail(err, KT_USAGE, "%s has no %s layout", format->name, layouts[layout]);
 
 	struct stat existing;
 	bool exists = stat(job->path, &existing) == 0;
@@ -93,8 +100,6 @@ static enum kt_status choose_tables(const struct kt_arguments *arguments,
 	if (format->file_per_table && names_file && !job->single)
 		return kt_fail(err, KT_USAGE, "%s can hold one table; name a folder for several",
 			       job->path);
-	if (job->tables & KT_TABLE_BIT(KT_FEED_WIDE) && format == &kt_export_rocpd)
-		return kt_fail(err, KT_USAGE, "rocpd has no wide layout");
 	return KT_OK;
 }
 
@@ -142,6 +147,8 @@ static enum kt_status run(struct kt_arguments *arguments, struct kt_error *err)
 	const struct kt_export_format *format = NULL;
 	struct moment from = { INT64_MIN }, to = { INT64_MAX };
 	KT_TRY(choose_format(arguments, job.path, &format, err));
+	if (job.sql_columns && format != &kt_export_csv)
+		return kt_fail(err, KT_USAGE, "--sql-columns is for csv");
 	KT_TRY(choose_tables(arguments, format, &job, err));
 	KT_TRY(parse_moment(arguments, "from", &from, err));
 	KT_TRY(parse_moment(arguments, "to", &to, err));

@@ -7,10 +7,9 @@
 #include "export/lookup.h"
 
 const struct kt_export_format *const kt_export_formats[] = {
-	&kt_export_csv,
-	&kt_export_rocpd,
-	&kt_export_perfetto,
-	NULL,
+	&kt_export_csv,	    &kt_export_rocpd,	&kt_export_parquet,
+	&kt_export_feather, &kt_export_rocksdb, &kt_export_perfetto,
+	&kt_export_chrome,  &kt_export_otf2,	NULL,
 };
 
 bool kt_export_names_file(const struct kt_export_format *format, const char *path)

@@ -39,9 +39,18 @@ struct kt_export_format {
 	const char *name;
 	const char *extensions; /* an extended glob (see fnmatch) for its files: "*.@(db|rocpd)" */
 	const char *needs;	/* the library that this build lacks for it; NULL if it works */
+	uint64_t tables;	/* those that it can be asked for; 0 is all */
 	bool file_per_table;
 	enum kt_status (*write)(const struct kt_export *job, struct kt_error *err);
 };
+
+/* What happened in time, as against what describes the run. */
+#define KT_EVENT_TABLES                                                      \
+	(KT_TABLE_BIT(KT_TABLE_kernels) | KT_TABLE_BIT(KT_TABLE_copies) |    \
+	 KT_TABLE_BIT(KT_TABLE_allocations) | KT_TABLE_BIT(KT_TABLE_calls) | \
+	 KT_TABLE_BIT(KT_TABLE_regions) | KT_TABLE_BIT(KT_TABLE_args) |      \
+	 KT_TABLE_BIT(KT_TABLE_samples) | KT_TABLE_BIT(KT_TABLE_metrics) |   \
+	 KT_TABLE_BIT(KT_FEED_LONG))
 
 extern const struct kt_export_format kt_export_csv, kt_export_rocpd, kt_export_parquet,
 	kt_export_feather, kt_export_rocksdb, kt_export_perfetto, kt_export_chrome, kt_export_otf2;

@@ -33,7 +33,9 @@ struct kt_feed_options {
 	int table;
 	struct kt_selection selection;
 	enum kt_feed_order order;
-	bool described; /* long and instances: the columns are those of struct kt_counter_value */
+	/* Long and instances: rows are struct kt_counter_value, and only those that were measured.
+	 */
+	bool described;
 	const struct kt_listener *listener;
 };
 

@@ -28,6 +28,14 @@ void kt_field_real(struct kt_buffer *out, double value)
 	kt_buffer_add(out, label.text, strlen(label.text));
 }
 
+void kt_field_json_real(struct kt_buffer *out, double value)
+{
+	if (isinf(value))
+		kt_buffer_printf(out, value < 0 ? "-1e999" : "1e999");
+	else
+		kt_field_real(out, value);
+}
+
 void kt_json_texts_free(struct kt_json_texts *texts)
 {
 	if (texts->generator)
@@ -46,11 +54,13 @@ static const char *quote(struct kt_json_texts *texts, const char *text)
 	const uint64_t *known = kt_map_find(&texts->places, (uintptr_t)text);
 	if (known)
 		return (const char *)texts->quoted.data + *known;
-	if (!texts->generator && !(texts->generator = yajl_gen_alloc(NULL)))
-		return NULL;
+	if (!texts->generator) {
+		if (!(texts->generator = yajl_gen_alloc(NULL)))
+			return NULL;
+		yajl_gen_config(texts->generator, yajl_gen_print_callback, keep, &texts->quoted);
+	}
 	size_t offset = texts->quoted.size;
 	yajl_gen_reset(texts->generator, NULL);
-	yajl_gen_config(texts->generator, yajl_gen_print_callback, keep, &texts->quoted);
 	yajl_gen_string(texts->generator, (const unsigned char *)text, strlen(text));
 	kt_buffer_byte(&texts->quoted, '\0');
 	if (texts->quoted.failed || kt_map_put(&texts->places, (uintptr_t)text, offset, NULL))

@@ -7,6 +7,8 @@
 void kt_field_int(struct kt_buffer *out, int64_t value);
 /* The fewest digits that read back the same. */
 void kt_field_real(struct kt_buffer *out, double value);
+/* The same, with infinity as a number that overflows, since JSON has no word for it. */
+void kt_field_json_real(struct kt_buffer *out, double value);
 #define kt_field_literal(out, text) kt_buffer_add(out, "" text, sizeof(text) - 1)
 
 /* Quotes each text once, and remembers it by its address. A zeroed one is ready. */

@@ -53,20 +53,6 @@ enum kt_status kt_folder_open_parent(struct kt_folder *folder, const char *path,
 	return kt_folder_open(folder, strcmp(path, "-") == 0 ? path : dirname(parent), err);
 }
 
-enum kt_status kt_folder_explain(const struct kt_folder *folder, enum kt_status status,
-				 struct kt_error *err)
-{
-	const char *at =
-		status && err && folder->staging ? strstr(err->what, folder->staging) : NULL;
-	if (at) {
-		struct kt_error was = *err;
-		int before = (int)(at - err->what);
-		snprintf(err->what, sizeof err->what, "%.*s%s%s", before, was.what, folder->path,
-			 was.what + before + strlen(folder->staging));
-	}
-	return status;
-}
-
 enum kt_status kt_folder_file(const struct kt_folder *folder, const char *name,
 			      struct kt_output *output, struct kt_error *err)
 {

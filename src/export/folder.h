@@ -30,9 +30,6 @@ KT_MUST_CHECK enum kt_status kt_folder_open_parent(struct kt_folder *folder, con
 /* Opens a file in the staging folder. Messages name it as it will be called. */
 KT_MUST_CHECK enum kt_status kt_folder_file(const struct kt_folder *folder, const char *name,
 					    struct kt_output *output, struct kt_error *err);
-/* Rewrites the staging folder's path in a message as the destination's. Returns `status`. */
-enum kt_status kt_folder_explain(const struct kt_folder *folder, enum kt_status status,
-				 struct kt_error *err);
 
 /* Before the commit: warns if files that match the glob will stay, and pass for new ones. */
 void kt_folder_warn_of_others(const struct kt_folder *folder, const char *glob,

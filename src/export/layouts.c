@@ -185,7 +185,7 @@ static enum kt_status open_long(struct kt_feed *feed, struct kt_error *err)
 	return kt_vec_reserve(&feed->cells, layout->columns.count * KT_FEED_ROWS, err);
 }
 
-/* Lists the next measured values: each one's row in `order`, and its series in `groups`. */
+/* Lists the next values: each one's row in `order`, and its series in `groups`. */
 static size_t list_values(struct kt_feed *feed, union kt_cell *values)
 {
 	struct kt_layout *layout = feed->layout;
@@ -201,7 +201,7 @@ static size_t list_values(struct kt_feed *feed, union kt_cell *values)
 			values[count].real = series[i].values[row];
 			layout->order.items[count] = row;
 			layout->groups.items[count] = (uint32_t)i;
-			count += !isnan(values[count].real);
+			count += !feed->options.described || !isnan(values[count].real);
 		}
 		layout->next_series = 0;
 	}

@@ -192,6 +192,7 @@ static enum kt_status write_perfetto(const struct kt_export *job, struct kt_erro
 const struct kt_export_format kt_export_perfetto = {
 	.name = "perfetto",
 	.extensions = "*.@(pftrace|perfetto-trace)",
+	.tables = KT_EVENT_TABLES,
 #ifdef KT_HAVE_NANOPB
 	.write = write_perfetto,
 #else

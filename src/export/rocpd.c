@@ -10,6 +10,7 @@
 #include "base/hash.h"
 #include "base/map.h"
 #include "base/pool.h"
+#include "base/text.h"
 #include "export/export.h"
 #include "export/lookup.h"
 #include "export/rocpd_schema.h"
@@ -274,7 +275,8 @@ static int64_t symbol_id(struct rocpd *rocpd, const struct kt_kernel *kernel)
 	return id;
 }
 
-/* `key` and `text` make the event's extdata; both may be NULL. */
+/* The event's extdata is {key: text}; with no key it is empty, and with "" the text is all of it.
+ */
 static int64_t add_event(struct rocpd *rocpd, const char *category, int64_t correlation_id,
 			 const char *key, const char *text)
 {
@@ -438,11 +440,22 @@ static void add_value(struct rocpd *rocpd, int64_t event, int64_t pmc, double va
 	insert(rocpd, KT_ROCPD_PMC_EVENT, NUMBERS(event, pmc), NONE);
 }
 
+static struct kt_label json_int(int64_t value)
+{
+	struct kt_label label = { "null" };
+	if (value != KT_NULL)
+		snprintf(label.text, sizeof label.text, "%lld", (long long)value);
+	return label;
+}
+
 /* A sample whose event has one counter value. */
 static enum kt_status put_metric(void *self, const void *row, struct kt_error *err)
 {
 	const struct kt_metric *metric = row;
-	int64_t pmc, event = add_event(self, "METRIC", KT_NULL, NULL, NULL);
+	char times[96];
+	snprintf(times, sizeof times, "{\"time_ns\":%s,\"interval_ns\":%s}",
+		 json_int(metric->time_ns).text, json_int(metric->interval_ns).text);
+	int64_t pmc, event = add_event(self, "METRIC", KT_NULL, "", times);
 	if (is_new(self, KT_ROCPD_PMC, 1,
 		   NUMBERS(metric->device, metric->name, metric->source, metric->unit), &pmc))
 		insert(self, KT_ROCPD_PMC,
@@ -605,5 +618,6 @@ static enum kt_status write_rocpd(const struct kt_export *job, struct kt_error *
 const struct kt_export_format kt_export_rocpd = {
 	.name = "rocpd",
 	.extensions = "*.@(db|rocpd)",
+	.tables = KT_EVENT_TABLES | KT_TABLE_BIT(KT_FEED_INSTANCES),
 	.write = write_rocpd,
 };

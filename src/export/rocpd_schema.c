@@ -68,7 +68,7 @@ static const struct {
 		"category_id INTEGER, stack_id INTEGER, parent_stack_id INTEGER DEFAULT 0, "
 		"correlation_id INTEGER, " JSON("call_stack") ", " JSON("line_info") ", " EXTDATA,
 		"id, category_id, stack_id, correlation_id, extdata",
-		"?1, ?2, ?3, ?3, iif(?4 IS NULL, '{}', json_object(?4, ?5))" },
+		"?1, ?2, ?3, ?3, CASE WHEN ?4 IS NULL THEN '{}' WHEN ?4 = '' THEN ?5 ELSE json_object(?4, ?5) END" },
 	[KT_ROCPD_ARG] = { "arg",
 		"event_id INTEGER, position INTEGER, type TEXT DEFAULT 'string', name TEXT, value TEXT, " EXTDATA,
 		"event_id, position, name, value" },

@@ -13,7 +13,11 @@ Object.assign(globalThis, {
   self: globalThis,
   location: { href: "engine_bundle.js" },
   importScripts() {},
-  fetch: async () => new Response(wasm, { headers: { "Content-Type": "application/wasm" } }),
+  XMLHttpRequest: class {
+    response = wasm;
+    open() {}
+    send() {}
+  },
 });
 console.log = console.warn;
 vm.runInThisContext(fs.readFileSync(path.join(folder, "engine_bundle.js"), "utf8"));
