@@ -1,6 +1,7 @@
 /*
- * rocprofv3's SQLite output, schema 3. The names of a process's tables end in its UUID, and a merged
- * file has several such sets. The id that joins a call to its kernel is the event's `stack_id`.
+ * rocprofv3's SQLite output, schema 3. The names of a process's tables end in its UUID, and a
+ * merged file has several such sets. The id that joins a call to its kernel is the event's
+ * `stack_id`.
  */
 #include <string.h>
 
@@ -15,12 +16,12 @@
 #define TRACK "LEFT JOIN rocpd_track@ k ON k.id = t.track_id"
 #define STRING(id) "(SELECT string FROM rocpd_string@ WHERE id = " id ")"
 /* A marker's text is in its event, and its name is that of the ROCTx function. */
-#define MESSAGE_OR(name)                                                                \
+#define MESSAGE_OR(name)                                                       \
 	"coalesce(CASE WHEN e.extdata != '{}' AND json_valid(e.extdata) THEN " \
 	"json_extract(e.extdata, '$.message') END, " name ")"
-#define IDS(row) \
+#define IDS(row)                                                                       \
 	KT_SQL_INT("p.pid", row, pid, PROCESS), KT_SQL_INT("h.tid", row, tid, THREAD), \
-	KT_SQL_INT("e.stack_id", row, correlation_id, EVENT)
+		KT_SQL_INT("e.stack_id", row, correlation_id, EVENT)
 
 /* clang-format off */
 static const struct kt_select_column process_columns[] = {
@@ -108,6 +109,30 @@ static const struct kt_select_column mark_columns[] = {
 	{ 0 },
 };
 
+/* `kerntap export` keeps stack samples and time series among the marks. */
+#define CATEGORY_IS(names) \
+	"coalesce(" STRING("(SELECT category_id FROM rocpd_event@ WHERE id = t.event_id)") ", '') IN (" names ")"
+static const struct kt_select_column sample_columns[] = {
+	KT_SQL_INT("(SELECT pid FROM rocpd_info_process@ WHERE id = k.pid)", sample, pid, TRACK),
+	KT_SQL_INT("(SELECT tid FROM rocpd_info_thread@ WHERE id = k.tid)", sample, tid, TRACK),
+	KT_SQL_INT("t.timestamp", sample, time_ns),
+	KT_SQL_TEXT(STRING("k.name_id"), sample, function, TRACK),
+	KT_SQL_TEXT("json_extract(e.extdata, '$.stack')", sample, stack, EVENT),
+	{ 0 },
+};
+
+#define PMC "LEFT JOIN rocpd_info_pmc@ i ON i.id = t.pmc_id"
+static const struct kt_select_column metric_columns[] = {
+	KT_SQL_INT("json_extract(e.extdata, '$.time_ns')", metric, time_ns, EVENT),
+	KT_SQL_INT("json_extract(e.extdata, '$.interval_ns')", metric, interval_ns, EVENT),
+	KT_SQL_TEXT("i.component", metric, source, PMC),
+	KT_SQL_TEXT("i.name", metric, name, PMC),
+	KT_SQL_TEXT("i.units", metric, unit, PMC),
+	KT_SQL_INT("(SELECT logical_index FROM rocpd_info_agent@ WHERE id = i.agent_id)", metric, device, PMC),
+	{ "t.value", KT_COLUMN(metric, value), KT_TYPE_REAL },
+	{ 0 },
+};
+
 static const struct kt_select_column copy_columns[] = {
 	IDS(copy),
 	KT_SQL_INT("t.start", copy, start_ns, NULL, true),
@@ -158,8 +183,8 @@ static enum kt_status add_process(struct kt_importer *importer, void *row, struc
 	const struct kt_process *process = row;
 	importer->run.rank = process->rank;
 	KT_TRY(kt_importer_host(importer, kt_writer_text_of(importer->writer, process->host), err));
-	KT_TRY(kt_importer_meta(importer, "command", kt_writer_text_of(importer->writer, process->command),
-				err));
+	KT_TRY(kt_importer_meta(importer, "command",
+				kt_writer_text_of(importer->writer, process->command), err));
 	return kt_importer_add(importer, KT_TABLE_processes, row, err);
 }
 
@@ -168,8 +193,9 @@ static enum kt_status add_agent(struct kt_importer *importer, void *row, struct 
 	struct kt_device *agent = row;
 	const char *type = kt_writer_text_of(importer->writer, agent->kind) ?: "";
 	KT_TRY(kt_importer_add(importer, KT_TABLE_devices, row, err));
-	return agent->device == KT_NULL ? KT_OK
-					: kt_rocprof_set_agent_type(importer, agent->device, type, err);
+	return agent->device == KT_NULL
+		       ? KT_OK
+		       : kt_rocprof_set_agent_type(importer, agent->device, type, err);
 }
 
 static enum kt_status add_call(struct kt_importer *importer, void *row, struct kt_error *err)
@@ -229,21 +255,25 @@ static enum kt_status name_counter(struct values *values, int64_t id, int64_t *n
 }
 
 /* The file has a row per hardware instance; only their order says which. */
-static enum kt_status read_values(struct kt_database *database, struct kt_error *err)
+static enum kt_status read_values(struct kt_database *database, int64_t metric_count,
+				  struct kt_error *err)
 {
 	struct kt_importer *importer = database->importer;
 	KT_AUTO(values_close) struct values values = { 0 };
 	KT_TRY(kt_database_run(database, "DROP TABLE IF EXISTS temp.events", err));
-	KT_TRY(kt_database_run(database, "CREATE TEMP TABLE events (id INTEGER PRIMARY KEY, dispatch)", err));
+	KT_TRY(kt_database_run(database,
+			       "CREATE TEMP TABLE events (id INTEGER PRIMARY KEY, dispatch)", err));
 	KT_TRY(kt_database_run(database,
 			       "INSERT OR IGNORE INTO temp.events SELECT event_id, rowid "
 			       "FROM rocpd_kernel_dispatch@ WHERE typeof(event_id) = 'integer'",
 			       err));
-	KT_TRY(kt_select_open(&values.values, database, "rocpd_pmc_event@", value_columns, "", err));
+	KT_TRY(kt_select_open(&values.values, database, "rocpd_pmc_event@", value_columns, "",
+			      err));
 	KT_TRY(kt_select_open(&values.counter, database, "rocpd_info_pmc@", counter_columns,
 			      "WHERE t.id = ?", err));
 	KT_TRY(kt_select_open(&values.kernel, database, "rocpd_kernel_dispatch@", kernel_columns,
-			      "WHERE t.rowid = (SELECT dispatch FROM temp.events WHERE id = ?)", err));
+			      "WHERE t.rowid = (SELECT dispatch FROM temp.events WHERE id = ?)",
+			      err));
 	struct kt_counters *counters = &importer->run.counters;
 	counters->wait_for_trace = counters->repeats_are_instances = counters->in_passes = true;
 	int64_t event = KT_NULL, strays = 0;
@@ -254,7 +284,8 @@ static enum kt_status read_values(struct kt_database *database, struct kt_error 
 			break;
 		if (value.event != event) {
 			struct kt_kernel kernel = kt_kernel_null;
-			KT_TRY(fetch(&values.kernel, event = value.event, &kernel, &has_kernel, err));
+			KT_TRY(fetch(&values.kernel, event = value.event, &kernel, &has_kernel,
+				     err));
 			if (has_kernel)
 				KT_TRY(kt_counters_dispatch(importer, &kernel, err));
 		}
@@ -265,6 +296,7 @@ static enum kt_status read_values(struct kt_database *database, struct kt_error 
 		else
 			strays++;
 	}
+	strays -= metric_count;
 	KT_TRY(kt_counters_flush(importer, err));
 	return kt_importer_lose(importer, "counters", strays, "they belong to no dispatch", err);
 }
@@ -276,9 +308,10 @@ static enum kt_status check_version(struct kt_database *database, struct kt_erro
 	long major = version ? strtol(version, NULL, 10) : 0;
 	if (major == 3)
 		return KT_OK;
-	return kt_fail_hint(err, KT_INVALID, "have its profiler write CSV or JSON, and import that",
-			    "%s: rocpd_metadata: schema version %.20s is %s than 3, which this kerntap reads",
-			    database->importer->input.path, version ?: "0", major > 3 ? "newer" : "older");
+	return kt_fail_hint(
+		err, KT_INVALID, "have its profiler write CSV or JSON, and import that",
+		"%s: rocpd_metadata: schema version %.20s is %s than 3, which this kerntap reads",
+		database->importer->input.path, version ?: "0", major > 3 ? "newer" : "older");
 }
 
 static enum kt_status read_process(struct kt_database *database, struct kt_error *err)
@@ -293,20 +326,35 @@ static enum kt_status read_process(struct kt_database *database, struct kt_error
 	static const struct kt_database_table events[] = {
 		{ "rocpd_kernel_dispatch@", kernel_columns, .table = KT_TABLE_kernels },
 		{ "rocpd_region@", call_columns, .add = add_call },
-		{ "rocpd_sample@", mark_columns, .add = add_call },
+		{ "rocpd_sample@", mark_columns,
+		  "WHERE NOT " CATEGORY_IS("'STACK_SAMPLE', 'METRIC'"), add_call },
+		{ "rocpd_sample@", sample_columns, "WHERE " CATEGORY_IS("'STACK_SAMPLE'"),
+		  .table = KT_TABLE_samples },
 		{ "rocpd_memory_copy@", copy_columns, .add = add_copy },
 		{ "rocpd_memory_allocate@", allocation_columns, .add = add_allocation },
 		{ 0 },
 	};
+	static const struct kt_database_table metrics[] = {
+		{ "rocpd_pmc_event@", metric_columns, "WHERE " CATEGORY_IS("'METRIC'"),
+		  .table = KT_TABLE_metrics },
+		{ 0 },
+	};
 	KT_TRY(check_version(database, err));
 	KT_TRY(kt_database_read(database, descriptions, err));
-	KT_AUTOFREE char *has_values = kt_database_value(database, "SELECT 1 FROM rocpd_pmc_event@");
+	KT_AUTOFREE char *counted_metrics = kt_database_value(
+		database, "SELECT count(*) FROM rocpd_sample@ t WHERE " CATEGORY_IS("'METRIC'"));
+	int64_t metric_count = counted_metrics ? strtoll(counted_metrics, NULL, 10) : 0;
+	KT_AUTOFREE char *has_values =
+		kt_database_value(database, "SELECT 1 FROM rocpd_pmc_event@");
 	if (has_values)
-		KT_TRY(read_values(database, err));
+		KT_TRY(read_values(database, metric_count, err));
 	KT_TRY(kt_database_read(database, events, err));
-	KT_AUTOFREE char *arguments = kt_database_value(database, "SELECT count(*) FROM rocpd_arg@");
-	return kt_rocprof_lose_arguments(database->importer, arguments ? strtoll(arguments, NULL, 10) : 0,
-					 err);
+	if (metric_count)
+		KT_TRY(kt_database_read(database, metrics, err));
+	KT_AUTOFREE char *arguments =
+		kt_database_value(database, "SELECT count(*) FROM rocpd_arg@");
+	return kt_rocprof_lose_arguments(database->importer,
+					 arguments ? strtoll(arguments, NULL, 10) : 0, err);
 }
 
 enum kt_status kt_rocpd_read(struct kt_database *database, struct kt_error *err)
@@ -315,10 +363,11 @@ enum kt_status kt_rocpd_read(struct kt_database *database, struct kt_error *err)
 	importer->input.backend = "rocm";
 	for (int set = 0;; set++) {
 		char sql[256];
-		snprintf(sql, sizeof sql,
-			 "SELECT substr(name, 15) FROM sqlite_master WHERE type = 'table' AND name GLOB "
-			 "'rocpd_metadata*' AND name NOT GLOB '*[^0-9A-Za-z_]*' LIMIT 1 OFFSET %d",
-			 set);
+		snprintf(
+			sql, sizeof sql,
+			"SELECT substr(name, 15) FROM sqlite_master WHERE type = 'table' AND name GLOB "
+			"'rocpd_metadata*' AND name NOT GLOB '*[^0-9A-Za-z_]*' LIMIT 1 OFFSET %d",
+			set);
 		database->suffix = "";
 		KT_AUTOFREE char *suffix = kt_database_value(database, sql);
 		importer->input.declined = !suffix && !set;
@@ -331,6 +380,6 @@ enum kt_status kt_rocpd_read(struct kt_database *database, struct kt_error *err)
 	}
 	if (importer->input.declined)
 		return KT_OK;
-	return kt_database_lose_unread(database, "^(sqlite_|rocpd_(metadata|string|info_|event|track|arg))",
-				       err);
+	return kt_database_lose_unread(
+		database, "^(sqlite_|rocpd_(metadata|string|info_|event|track|arg))", err);
 }
