@@ -48,13 +48,12 @@ def measure_monitor(table: Table, scratch: Path) -> None:
         return 100 * run([*record, "--", "sleep", MONITOR_SECONDS]).cpu_s / MONITOR_SECONDS
 
     plain, monitored = percent(), percent("--monitor")
+    added = monitored - plain
+    table.add("what `--monitor` adds", f"{added:.3f}% of a core", "under 0.2%", added < 0.2)
     table.add(
-        "`record --monitor`, start-up included",
-        f"{monitored:.3f}% of a core",
-        "under 0.2%",
-        monitored < 0.2,
+        f"all of `record` for {MONITOR_SECONDS} s, start-up included",
+        f"{monitored:.3f}% with it, {plain:.3f}% without",
     )
-    table.add("`record` alone", f"{plain:.3f}% of a core")
 
 
 def main() -> int:

@@ -33,6 +33,8 @@ struct process {
 struct program {
 	DIR *proc;
 	pid_t collector;
+	int loadavg;
+	long newest_pids[2];			 /* at the last two samples */
 	struct kt_map strangers, next_strangers; /* pid -> inode; these are not read again */
 	struct kt_map members;
 	KT_VEC(struct process) seen;
@@ -102,6 +104,27 @@ static enum kt_status find_members(struct program *program, struct kt_error *err
 	return KT_OK;
 }
 
+/* Listing /proc is half of the monitor's cost, and is needless while no process begins. A new one
+ * has its number a moment before it is listed, so the number must have stood for two samples. */
+static enum kt_status refresh(struct program *program, struct kt_error *err)
+{
+	const char *last = strrchr(kt_monitor_read(program->loadavg, &program->text) ?: "", ' ');
+	long newest = last ? strtol(last, NULL, 10) : 0;
+	bool settled =
+		newest && newest == program->newest_pids[0] && newest == program->newest_pids[1];
+	program->newest_pids[1] = program->newest_pids[0];
+	program->newest_pids[0] = newest;
+	if (!settled) {
+		KT_TRY(scan(program, err));
+		return find_members(program, err);
+	}
+	for (size_t i = 0; i < program->seen.count; i++) {
+		struct process *process = &program->seen.items[i];
+		process->ours = process->ours && read_process(program, process);
+	}
+	return KT_OK;
+}
+
 static void add_ended(uint64_t totals[TOTALS])
 {
 	enum { BLOCK_BYTES = 512 };
@@ -149,8 +172,7 @@ static enum kt_status sample_program(void *self, struct kt_monitor_sample *sampl
 	struct program *program = self;
 	if (!program->proc)
 		return KT_OK;
-	KT_TRY(scan(program, err));
-	KT_TRY(find_members(program, err));
+	KT_TRY(refresh(program, err));
 	uint64_t totals[TOTALS] = { 0 };
 	double pages = 0, threads = 0, processes = 0;
 	add_ended(totals);
@@ -184,6 +206,7 @@ static enum kt_status open_program(void *self, struct kt_session *session, struc
 {
 	struct program *program = self;
 	program->collector = getpid();
+	program->loadavg = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
 	if ((program->proc = opendir("/proc")))
 		return KT_OK;
 	return kt_writer_loss(session->writer, KT_NULL, "metrics", KT_NULL,
@@ -196,6 +219,7 @@ static void close_program(void *self)
 	struct program *program = self;
 	if (program->proc)
 		closedir(program->proc);
+	kt_close_slot(&program->loadavg);
 	kt_map_free(&program->strangers);
 	kt_map_free(&program->next_strangers);
 	kt_map_free(&program->members);
