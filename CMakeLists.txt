@@ -31,6 +31,7 @@ find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 include(cmake/modules.cmake)
 include(cmake/gpu.cmake)
+include(cmake/rocm.cmake)
 
 kerntap_add_folders(src)
 if(KERNTAP_TESTS)

@@ -221,9 +221,14 @@ int64_t kt_agent_device(const struct kt_wire_device *device)
 	return answer.value;
 }
 
+int64_t kt_agent_reserve_dispatches(int64_t count)
+{
+	return atomic_fetch_add_explicit(&last_dispatch, count, memory_order_relaxed);
+}
+
 int64_t kt_agent_next_dispatch(void)
 {
-	return atomic_fetch_add_explicit(&last_dispatch, 1, memory_order_relaxed) + 1;
+	return kt_agent_reserve_dispatches(1) + 1;
 }
 
 int64_t kt_agent_reserve_correlations(int64_t count)

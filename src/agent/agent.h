@@ -58,6 +58,7 @@ int64_t kt_agent_next_dispatch(void);
 int64_t kt_agent_next_correlation(void);
 /* For a runtime that numbers its own calls: sets `count` ids aside, and returns what to add. */
 int64_t kt_agent_reserve_correlations(int64_t count);
+int64_t kt_agent_reserve_dispatches(int64_t count);
 
 /* Starts a detached thread that takes none of the program's signals. */
 bool kt_agent_spawn(void *(*body)(void *), const char *name);

@@ -113,14 +113,26 @@ static void forget_texts(struct kt_thread *thread)
 	thread->text_base ^= KT_THREAD_TEXT_SLOTS;
 }
 
+struct kt_name kt_name_of(const char *text)
+{
+	size_t size = strlen(text);
+	return (struct kt_name){ text, size, kt_hash(text, size) | UINT64_C(1) << 63 };
+}
+
 uint32_t kt_thread_text(struct kt_thread *thread, const char *text)
 {
 	if (!text)
 		return 0;
+	struct kt_name name = kt_name_of(text);
+	return kt_thread_name(thread, &name);
+}
+
+uint32_t kt_thread_name(struct kt_thread *thread, const struct kt_name *name)
+{
 	if (thread->text_count > KT_THREAD_TEXT_SLOTS / 4 * 3)
 		forget_texts(thread);
-	size_t size = strlen(text);
-	uint64_t hash = kt_hash(text, size) | UINT64_C(1) << 63;
+	size_t size = name->size;
+	uint64_t hash = name->hash;
 	size_t slot = hash % KT_THREAD_TEXT_SLOTS;
 	while (!slot || (thread->text_hashes[slot] && thread->text_hashes[slot] != hash))
 		slot = (slot + 1) % KT_THREAD_TEXT_SLOTS;
@@ -134,7 +146,7 @@ uint32_t kt_thread_text(struct kt_thread *thread, const char *text)
 		return 0;
 	record->head.value = number;
 	record->size = (uint32_t)size;
-	memcpy(record->text, text, size);
+	memcpy(record->text, name->text, size);
 	kt_thread_commit(thread, record);
 	thread->text_hashes[slot] = hash;
 	thread->text_count++;

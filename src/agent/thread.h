@@ -74,6 +74,16 @@ KT_FOR_HOST bool kt_thread_write(struct kt_thread *thread, unsigned kind, const 
 /* The number of a text in this ring, for the record about to be written; 0 for NULL. */
 uint32_t kt_thread_text(struct kt_thread *thread, const char *text);
 
+/* A text that is written often, measured and hashed once. It borrows the text. */
+struct kt_name {
+	const char *text;
+	size_t size;
+	uint64_t hash;
+};
+
+struct kt_name kt_name_of(const char *text);
+uint32_t kt_thread_name(struct kt_thread *thread, const struct kt_name *name);
+
 /* Adds to `losses`. With a count of KT_WIRE_NULL the user is told at once. */
 KT_FOR_HOST KT_PRINTF(3) void kt_agent_loss(const char *kind, int64_t count,
 					    const char *reason_format, ...);

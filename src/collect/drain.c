@@ -127,6 +127,7 @@ static enum kt_status read_allocation(struct kt_session *session, struct kt_sour
 	struct kt_allocation row = kt_allocation_null;
 	row.kind = allocation->is_free ? session->cells.free : session->cells.allocate;
 	row.memory = kt_source_text(source, allocation->head.value);
+	row.flags = kt_source_text(source, allocation->flags);
 	row.address = allocation->address;
 	row.bytes = allocation->bytes;
 	row.time_ns = allocation->time_ns;

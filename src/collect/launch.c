@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "collect/probe.h"
+#include "collect/rocm.h"
 
 enum kt_status kt_launch_library(const char *file, char **path, struct kt_error *err)
 {
@@ -107,6 +108,7 @@ enum kt_status kt_launch_prepare(struct kt_session *session, const char *socket_
 	KT_TRY(kt_session_variable(session, "KERNTAP_AGENT", agent, NULL, err));
 	KT_TRY(kt_session_variable(session, "CUDA_INJECTION64_PATH", agent, NULL, err));
 	KT_TRY(kt_session_variable(session, "NVTX_INJECTION64_PATH", agent, NULL, err));
+	KT_TRY(kt_rocm_prepare(session, agent, err));
 	const char *layers = getenv("OPENCL_LAYERS");
 	return layers && strstr(layers, agent)
 		       ? KT_OK

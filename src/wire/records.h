@@ -84,6 +84,7 @@ struct kt_wire_copy {
 struct kt_wire_allocation {
 	struct kt_wire_head head; /* value: text, the kind of memory */
 	int64_t is_free, address, bytes, time_ns, end_ns, device, tid, queue, correlation_id;
+	uint32_t flags; /* text */
 };
 
 enum kt_wire_call_role {

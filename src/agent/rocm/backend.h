@@ -1,0 +1,84 @@
+/*
+ * The ROCm back end. rocprofiler-sdk loads it (ROCP_TOOL_LIBRARIES) when a runtime starts.
+ *
+ * It takes callbacks rather than the SDK's buffers wherever those say as much, so a record is in a
+ * ring, where it outlives a crash, as soon as it exists. Calls and markers come on the program's
+ * threads; completions on the runtime's.
+ */
+#pragma once
+
+#include "agent/rocm/sdk.h"
+#include "agent/thread.h"
+#include "vendor/rocm.h"
+
+/* Callbacks run inside the program's calls: `KT_AUTO(kt_rocm_restore) int saved = errno;` */
+static inline void kt_rocm_restore(const int *saved_errno)
+{
+	errno = *saved_errno;
+}
+
+/* tool.c */
+extern struct kt_rocm_tool {
+	rocprofiler_context_id_t always;    /* runs during a pause too */
+	rocprofiler_context_id_t recording; /* is stopped for a pause */
+	int64_t correlation_base, dispatch_base;
+	_Atomic int64_t clock_offset_ns; /* the SDK's clock less ours */
+} kt_rocm_tool;
+
+/* Makes sure that pauses are followed, which a fork undoes. */
+void kt_rocm_keep_following(void);
+
+static inline int64_t kt_rocm_time(rocprofiler_timestamp_t timestamp)
+{
+	return timestamp ? (int64_t)timestamp - atomic_load_explicit(&kt_rocm_tool.clock_offset_ns,
+								     memory_order_relaxed)
+			 : KT_WIRE_NULL;
+}
+
+static inline int64_t kt_rocm_correlation(uint64_t id)
+{
+	return id ? kt_rocm_tool.correlation_base + (int64_t)id : KT_WIRE_NULL;
+}
+
+/* devices.c */
+struct kt_rocm_device {
+	rocprofiler_agent_id_t agent;
+	int64_t number; /* in the capture */
+	bool is_gpu, visible;
+	struct kt_rocm_gpu gpu;
+	char architecture[64];
+};
+
+extern struct kt_rocm_devices {
+	struct kt_rocm_device list[KT_ROCM_MOST_AGENTS];
+	size_t count;
+} kt_rocm_devices;
+
+KT_MUST_CHECK enum kt_status kt_rocm_devices_announce(struct kt_error *err);
+const struct kt_rocm_device *kt_rocm_device(rocprofiler_agent_id_t agent); /* NULL if unknown */
+int64_t kt_rocm_device_number(rocprofiler_agent_id_t agent);
+
+/* symbols.c */
+struct kt_rocm_symbol { /* it lasts for ever, since work may complete after an unload */
+	struct kt_name name;
+	int64_t registers, accum_registers, scalar_registers;
+};
+
+KT_MUST_CHECK enum kt_status kt_rocm_symbols_subscribe(struct kt_error *err);
+const struct kt_rocm_symbol *kt_rocm_symbol(uint64_t kernel_id); /* NULL if not yet known */
+
+/* work.c */
+KT_MUST_CHECK enum kt_status kt_rocm_work_subscribe(struct kt_error *err);
+/* Writes the dispatches that wait for a name which has come, or which completed before the time. */
+void kt_rocm_work_release(int64_t before_ns);
+
+/* calls.c */
+KT_MUST_CHECK enum kt_status kt_rocm_calls_subscribe(struct kt_error *err);
+extern __thread int64_t kt_rocm_call_start_ns; /* of the innermost recorded call; 0 if none */
+
+/* memory.c */
+KT_MUST_CHECK enum kt_status kt_rocm_memory_subscribe(struct kt_error *err);
+void kt_rocm_memory_flush(void);
+
+/* roctx.c */
+KT_MUST_CHECK enum kt_status kt_rocm_roctx_subscribe(struct kt_error *err);

@@ -1,0 +1,112 @@
+/* Calls to HIP, HSA, RCCL and the other libraries, chosen by name. */
+#include <string.h>
+
+#include "agent/rocm/backend.h"
+#include "base/clock.h"
+#include "base/scope.h"
+
+enum { MOST_OPERATIONS = 2048 };
+
+enum usual { NONE, LAUNCHES, ALL }; /* what is recorded without --all-calls */
+
+static struct api {
+	const char *kind;
+	enum usual usual;
+	struct kt_name domain;
+	struct kt_name *names; /* by operation */
+	size_t count;
+} apis[] = {
+	{ "HIP_RUNTIME_API", LAUNCHES },
+	{ "RCCL_API", ALL },
+	{ "HIP_COMPILER_API" },
+	{ "HSA_CORE_API" },
+	{ "HSA_AMD_EXT_API" },
+	{ "HSA_IMAGE_EXT_API" },
+	{ "HSA_FINALIZE_EXT_API" },
+	{ "ROCDECODE_API" },
+	{ "ROCJPEG_API" },
+	{ "HIPFILE_API" },
+};
+
+__thread int64_t kt_rocm_call_start_ns;
+
+static void on_call(rocprofiler_callback_tracing_record_t record, rocprofiler_user_data_t *start,
+		    void *self)
+{
+	if (record.phase == ROCPROFILER_CALLBACK_PHASE_ENTER) {
+		start->value = (uint64_t)(kt_rocm_call_start_ns = kt_now_ns());
+		return;
+	}
+	int64_t end_ns = kt_now_ns();
+	kt_rocm_call_start_ns = 0;
+	const struct api *api = self;
+	KT_AUTO(kt_thread_leave) struct kt_thread *thread = kt_thread_enter();
+	if (!thread)
+		return;
+	struct kt_wire_call call = { .domain = kt_thread_name(thread, &api->domain),
+				     .start_ns = (int64_t)start->value,
+				     .end_ns = end_ns,
+				     .tid = (int64_t)record.thread_id,
+				     .correlation_id =
+					     kt_rocm_correlation(record.correlation_id.internal) };
+	if ((size_t)record.operation < api->count)
+		call.head.value = kt_thread_name(thread, &api->names[record.operation]);
+	kt_thread_write(thread, KT_WIRE_CALL, &call, sizeof call);
+}
+
+/* Launches, copies, waits and allocations. */
+static bool is_usual(const char *name)
+{
+	static const char *const stems[] = { "Launch",	  "Synchronize",  "Memcpy",
+					     "Memset",	  "MemPrefetch",  "Malloc",
+					     "Free",	  "HostRegister", "HostAlloc",
+					     "MemCreate", "MemRelease",	  "MemAlloc" };
+	/* Those that only describe a graph's nodes or a later launch do none of these. */
+	if (strstr(name, "Node") || strstr(name, "Bounds"))
+		return false;
+	for (size_t i = 0; i < KT_COUNT(stems); i++)
+		if (strstr(name, stems[i]))
+			return true;
+	return false;
+}
+
+static enum kt_status subscribe(struct api *api, bool all, struct kt_error *err)
+{
+	rocprofiler_callback_tracing_kind_t kind = kt_rocm_kind(api->kind);
+	if (!kind)
+		return KT_OK;
+	api->domain = kt_name_of(api->kind);
+	if (!(api->names = calloc(MOST_OPERATIONS, sizeof *api->names)))
+		return kt_fail_memory(err);
+	rocprofiler_tracing_operation_t chosen[MOST_OPERATIONS];
+	size_t chosen_count = 0;
+	for (const char *name = NULL;
+	     api->count < MOST_OPERATIONS &&
+	     kt_rocm.rocprofiler_query_callback_tracing_kind_operation_name(
+		     kind, api->count, &name, NULL) == ROCPROFILER_STATUS_SUCCESS &&
+	     name;
+	     api->count++) {
+		api->names[api->count] = kt_name_of(name);
+		if (all || is_usual(name))
+			chosen[chosen_count++] = api->count;
+	}
+	if (!chosen_count)
+		return KT_OK;
+	return kt_rocm_check(
+		kt_rocm.rocprofiler_configure_callback_tracing_service(
+			kt_rocm_tool.recording, kind, chosen, chosen_count, on_call, api),
+		"trace calls", err);
+}
+
+enum kt_status kt_rocm_calls_subscribe(struct kt_error *err)
+{
+	/* `kerntap rocprofv3` lists the APIs whose every call it wants. */
+	const char *listed = kt_agent_option("rocm_calls");
+	for (size_t i = 0; i < KT_COUNT(apis); i++) {
+		bool all = listed ? strstr(listed, apis[i].kind) != NULL
+				  : kt_agent_option_int("all_calls", 0);
+		if (all || apis[i].usual)
+			KT_TRY(subscribe(&apis[i], all || apis[i].usual == ALL, err));
+	}
+	return KT_OK;
+}

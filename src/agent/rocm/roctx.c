@@ -1,0 +1,90 @@
+/* ROCTx: marks, ranges, pause and resume. */
+#include <pthread.h>
+
+#include "agent/markers.h"
+#include "agent/rocm/backend.h"
+#include "base/map.h"
+#include "base/scope.h"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct kt_map ranges; /* ROCTx's id -> the agent's */
+
+static void start_range(uint64_t id, const char *name)
+{
+	uint64_t own = kt_marker_start(NULL, name);
+	pthread_mutex_lock(&lock);
+	enum kt_status status = kt_map_put(&ranges, id, own, NULL);
+	pthread_mutex_unlock(&lock);
+	if (status != KT_OK)
+		kt_agent_loss("regions", 1, "memory ran out, so a range has no end");
+}
+
+static void stop_range(uint64_t id)
+{
+	pthread_mutex_lock(&lock);
+	const uint64_t *found = kt_map_find(&ranges, id);
+	uint64_t own = found ? *found : 0;
+	kt_map_remove(&ranges, id);
+	pthread_mutex_unlock(&lock);
+	kt_marker_end(own);
+}
+
+/* A range's id exists only once the call has been made. */
+static void on_marker(rocprofiler_callback_tracing_record_t record, rocprofiler_user_data_t *data,
+		      void *unused)
+{
+	(void)data, (void)unused;
+	KT_AUTO(kt_rocm_restore) int saved_errno = errno;
+	const rocprofiler_callback_tracing_marker_api_data_t *call = record.payload;
+	if (record.phase != ROCPROFILER_CALLBACK_PHASE_EXIT || !KT_ROCM_HAS(call, retval))
+		return;
+	switch (record.operation) {
+	case ROCPROFILER_MARKER_CORE_API_ID_roctxMarkA:
+		kt_marker_mark(NULL, call->args.roctxMarkA.message);
+		break;
+	case ROCPROFILER_MARKER_CORE_API_ID_roctxRangePushA:
+		kt_marker_push(NULL, call->args.roctxRangePushA.message);
+		break;
+	case ROCPROFILER_MARKER_CORE_API_ID_roctxRangePop:
+		kt_marker_pop(NULL);
+		break;
+	case ROCPROFILER_MARKER_CORE_API_ID_roctxRangeStartA:
+		start_range(call->retval.roctx_range_id_t_retval,
+			    call->args.roctxRangeStartA.message);
+		break;
+	case ROCPROFILER_MARKER_CORE_API_ID_roctxRangeStop:
+		stop_range(call->args.roctxRangeStop.id);
+		break;
+	default:
+		break;
+	}
+}
+
+/* As under rocprofv3, the whole process follows, whichever thread the call names. */
+static void on_control(rocprofiler_callback_tracing_record_t record, rocprofiler_user_data_t *data,
+		       void *unused)
+{
+	(void)data, (void)unused;
+	if (record.phase != ROCPROFILER_CALLBACK_PHASE_EXIT)
+		return;
+	kt_rocm_keep_following();
+	kt_agent_steer(record.operation == ROCPROFILER_MARKER_CONTROL_API_ID_roctxProfilerResume);
+}
+
+enum kt_status kt_rocm_roctx_subscribe(struct kt_error *err)
+{
+	KT_TRY(kt_rocm_check(kt_rocm.rocprofiler_configure_callback_tracing_service(
+				     kt_rocm_tool.always,
+				     ROCPROFILER_CALLBACK_TRACING_MARKER_CORE_API, NULL, 0,
+				     on_marker, NULL),
+			     "trace markers", err));
+	rocprofiler_tracing_operation_t controls[] = {
+		ROCPROFILER_MARKER_CONTROL_API_ID_roctxProfilerPause,
+		ROCPROFILER_MARKER_CONTROL_API_ID_roctxProfilerResume,
+	};
+	return kt_rocm_check(kt_rocm.rocprofiler_configure_callback_tracing_service(
+				     kt_rocm_tool.always,
+				     ROCPROFILER_CALLBACK_TRACING_MARKER_CONTROL_API, controls,
+				     KT_COUNT(controls), on_control, NULL),
+			     "report pauses", err);
+}

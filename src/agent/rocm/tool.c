@@ -1,0 +1,181 @@
+/* Registers with the SDK, follows pauses, and keeps the two clocks together. */
+#include <pthread.h>
+
+#include "agent/rocm/backend.h"
+#include "base/clock.h"
+#include "base/scope.h"
+
+#define TICK_NS (100 * KT_MS)
+/* Smaller changes are the measurement's own noise, and would make neighbouring kernels overlap. */
+#define CLOCK_TOLERANCE_NS (5 * KT_US)
+
+struct kt_rocm_tool kt_rocm_tool;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic bool following;
+static bool attached, started;
+
+/* The SDK's clock counts time spent suspended, and ours does not. */
+static void match_clocks(bool first)
+{
+	int64_t narrowest_ns = INT64_MAX, offset_ns = 0;
+	for (int i = 0; i < 8; i++) {
+		rocprofiler_timestamp_t theirs = 0;
+		int64_t before_ns = kt_now_ns();
+		kt_rocm.rocprofiler_get_timestamp(&theirs);
+		int64_t width_ns = kt_now_ns() - before_ns;
+		if (width_ns < narrowest_ns) {
+			narrowest_ns = width_ns;
+			offset_ns = (int64_t)theirs - (before_ns + width_ns / 2);
+		}
+	}
+	if (first ||
+	    llabs(offset_ns - kt_rocm_tool.clock_offset_ns) > CLOCK_TOLERANCE_NS + narrowest_ns)
+		kt_rocm_tool.clock_offset_ns = offset_ns;
+}
+
+static enum kt_status follow(enum kt_state state, struct kt_error *err)
+{
+	bool wanted = state == KT_STATE_RECORDING, changes = wanted != started;
+	started = wanted;
+	rocprofiler_status_t status = ROCPROFILER_STATUS_SUCCESS;
+	if (changes)
+		status = (wanted ? kt_rocm.rocprofiler_start_context
+				 : kt_rocm.rocprofiler_stop_context)(kt_rocm_tool.recording);
+	return kt_rocm_check(status, "start or stop tracing", err);
+}
+
+static void publish(enum kt_state state)
+{
+	if (atomic_exchange(&kt_agent_page->applied, state + 1) != state + 1)
+		kt_futex_wake(&kt_agent_page->applied);
+}
+
+static void report(const struct kt_error *err)
+{
+	kt_agent_loss("kernels", KT_WIRE_NULL, "ROCm is not recorded: %s; %s", err->what,
+		      err->hint);
+}
+
+static bool tick(enum kt_state state)
+{
+	pthread_mutex_lock(&lock);
+	bool goes_on = attached;
+	struct kt_error err = { 0 };
+	if (attached) {
+		if (follow(state, &err) != KT_OK)
+			report(&err);
+		match_clocks(false);
+		kt_rocm_memory_flush();
+		kt_rocm_work_release(state == KT_STATE_RECORDING ? kt_now_ns() - KT_SECOND
+								 : INT64_MAX);
+		publish(state);
+	}
+	pthread_mutex_unlock(&lock);
+	return goes_on && state != KT_STATE_STOPPED;
+}
+
+static enum kt_state state_reached(void)
+{
+	return started ? KT_STATE_RECORDING : KT_STATE_PAUSED;
+}
+
+static void *keep_ticking(void *unused)
+{
+	enum kt_state state = state_reached();
+	do {
+		kt_futex_wait(&kt_agent_page->state, state, TICK_NS);
+		state = kt_agent_state();
+	} while (tick(state));
+	return unused;
+}
+
+void kt_rocm_keep_following(void)
+{
+	if (following || atomic_exchange(&following, true) || !kt_agent_start())
+		return;
+	publish(state_reached());
+	if (kt_agent_spawn(keep_ticking, "kerntap"))
+		return;
+	kt_agent_page->applied = 0;
+	kt_agent_loss("pauses", KT_WIRE_NULL,
+		      "no thread could be started, so ROCm is neither paused nor resumed; "
+		      "raise the limit on threads (ulimit -u)");
+}
+
+/* A framework loads HIP on import, and may then fork workers that each start a GPU. */
+static void after_fork(void)
+{
+	lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	following = false;
+}
+
+static enum kt_status attach(struct kt_error *err)
+{
+	match_clocks(true);
+	kt_rocm_tool.correlation_base = kt_agent_reserve_correlations(INT64_C(1) << 40);
+	kt_rocm_tool.dispatch_base = kt_agent_reserve_dispatches(INT64_C(1) << 40);
+	KT_TRY(kt_rocm_check(kt_rocm.rocprofiler_create_context(&kt_rocm_tool.always),
+			     "create a context", err));
+	KT_TRY(kt_rocm_check(kt_rocm.rocprofiler_create_context(&kt_rocm_tool.recording),
+			     "create a context", err));
+	KT_TRY(kt_rocm_devices_announce(err));
+	KT_TRY(kt_rocm_symbols_subscribe(err));
+	KT_TRY(kt_rocm_roctx_subscribe(err));
+	if (kt_agent_option_int("trace", 1)) {
+		KT_TRY(kt_rocm_work_subscribe(err));
+		KT_TRY(kt_rocm_calls_subscribe(err));
+		KT_TRY(kt_rocm_memory_subscribe(err));
+	}
+	if (pthread_atfork(NULL, NULL, after_fork) != 0)
+		return kt_fail_memory(err);
+	KT_TRY(kt_rocm_check(kt_rocm.rocprofiler_start_context(kt_rocm_tool.always), "start", err));
+	KT_TRY(follow(kt_agent_state(), err));
+	attached = true;
+	kt_rocm_keep_following();
+	return KT_OK;
+}
+
+static int initialize(rocprofiler_client_finalize_t finalize_early, void *unused)
+{
+	(void)finalize_early, (void)unused;
+	KT_AUTO(kt_rocm_restore) int saved_errno = errno;
+	struct kt_error err = { 0 };
+	if (attach(&err) == KT_OK)
+		return 0;
+	report(&err);
+	return -1;
+}
+
+/* The SDK has waited for the work in flight. A child that never used the GPU has nothing to add. */
+static void finalize(void *unused)
+{
+	(void)unused;
+	KT_AUTO(kt_rocm_restore) int saved_errno = errno;
+	pthread_mutex_lock(&lock);
+	if (attached && following) {
+		kt_rocm_memory_flush();
+		kt_rocm_work_release(INT64_MAX);
+		kt_agent_page->applied = 0;
+	}
+	attached = false;
+	pthread_mutex_unlock(&lock);
+}
+
+KT_EXPORT rocprofiler_tool_configure_result_t *
+rocprofiler_configure(uint32_t version, const char *runtime_version, uint32_t priority,
+		      rocprofiler_client_id_t *client_id)
+{
+	(void)runtime_version, (void)priority;
+	static rocprofiler_tool_configure_result_t tool = { sizeof tool, initialize, finalize };
+	KT_AUTO(kt_rocm_restore) int saved_errno = errno;
+	if (!kt_agent_start())
+		return NULL;
+	struct kt_error err = { 0 };
+	if (kt_rocm_load(__builtin_return_address(0), version, &err) != KT_OK) {
+		report(&err);
+		return NULL;
+	}
+	client_id->name = "kerntap";
+	return &tool;
+}

@@ -1,0 +1,226 @@
+/*
+ * A ROCm program for the test double: it does what the lines of a file say. Each is a word and its
+ * arguments; see `commands`. Launches are numbered from 0.
+ */
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#include <kerntap/kerntap.h>
+
+#include "base/scope.h"
+#include "runtime.h"
+
+enum { MOST_LAUNCHES = 1 << 16 };
+
+static char *rest; /* of the line */
+static struct sdk_dispatch launches[MOST_LAUNCHES];
+static size_t launch_count;
+
+static const char *word(void)
+{
+	return strsep(&rest, " ") ?: "";
+}
+
+static int64_t number(int64_t otherwise)
+{
+	return rest ? strtoll(word(), NULL, 0) : otherwise;
+}
+
+static void add_gpu(void)
+{
+	const char *architecture = word();
+	uint32_t target_version = number(90402);
+	sdk_add_gpu(architecture, target_version, number(0));
+}
+
+static void add_counter(void)
+{
+	const char *name = word(), *block = word();
+	sdk_add_counter(name, block, number(1));
+}
+
+static void set(void)
+{
+	const char *name = word();
+	int64_t value = number(1);
+#define SETTING(member)                 \
+	if (strcmp(name, #member) == 0) \
+	sdk_settings.member = value
+	SETTING(clock_offset_ns);
+	SETTING(version);
+	SETTING(short_records);
+	SETTING(long_records);
+	SETTING(no_replay);
+	SETTING(block_limit);
+}
+
+static void load(void)
+{
+	uint64_t id = number(1);
+	unsigned registers = number(0);
+	sdk_load_kernel(id, rest, registers);
+}
+
+static void unload(void)
+{
+	sdk_unload_kernel(number(1));
+}
+
+/* "NAME=1,2,3 OTHER=4": the values of each counter's instances. */
+static double listed_value(const struct sdk_dispatch *dispatch, const char *counter,
+			   unsigned instance)
+{
+	char key[128];
+	snprintf(key, sizeof key, " %s=", counter);
+	const char *at = strstr(dispatch->self, key) + strlen(key);
+	while (instance--)
+		at = strchr(at, ',') + 1;
+	return strtod(at, NULL);
+}
+
+static void launch(void)
+{
+	struct sdk_dispatch *dispatch = &launches[launch_count++ % MOST_LAUNCHES];
+	*dispatch = (struct sdk_dispatch){ .kernel_id = number(1) };
+	dispatch->agent = number(1);
+	dispatch->queue = number(1);
+	dispatch->stream = number(0);
+	for (int i = 0; i < 3; i++)
+		dispatch->grid[i] = number(i ? 1 : 1024);
+	for (int i = 0; i < 3; i++)
+		dispatch->block[i] = number(i ? 1 : 64);
+	dispatch->shared_bytes = number(0);
+	dispatch->scratch_bytes = number(0);
+	dispatch->in_graph = number(0);
+	if (rest && asprintf((char **)&dispatch->self, " %s", rest) > 0)
+		dispatch->value = listed_value;
+	sdk_launch(dispatch);
+}
+
+/* Its start is given from its launch. It waits for neither time, so either may lie ahead. */
+static void complete(void)
+{
+	struct sdk_dispatch *dispatch = &launches[number(0) % MOST_LAUNCHES];
+	uint64_t start = dispatch->launched + number(0);
+	sdk_complete(dispatch, start, start + number(0));
+}
+
+static void *complete_elsewhere(void *unused)
+{
+	complete();
+	return unused;
+}
+
+static void complete_on_thread(void)
+{
+	pthread_t thread;
+	if (pthread_create(&thread, NULL, complete_elsewhere, NULL) == 0)
+		pthread_join(thread, NULL);
+}
+
+/* Launches, and completes after 1 us of work. */
+static void run(void)
+{
+	launch();
+	struct sdk_dispatch *dispatch = &launches[(launch_count - 1) % MOST_LAUNCHES];
+	uint64_t start = dispatch->launched + 5000;
+	while (sdk_now() < start + 6000)
+		;
+	sdk_complete(dispatch, start, start + 1000);
+}
+
+static void call(void)
+{
+	const char *kind = word();
+	sdk_call(kind, word());
+}
+
+#define WITH_NUMBERS(name, statement)                    \
+	static void name(void)                           \
+	{                                                \
+		int64_t n[5];                            \
+		for (size_t i = 0; i < KT_COUNT(n); i++) \
+			n[i] = number(0);                \
+		statement;                               \
+	}
+WITH_NUMBERS(copy, sdk_copy(n[0], n[1], n[2], n[3], n[4]))
+WITH_NUMBERS(allocation, sdk_allocation(n[0], n[1], n[2], n[3]))
+WITH_NUMBERS(scratch, sdk_scratch(n[0], n[1], n[2]))
+WITH_NUMBERS(drop, sdk_drop_records(n[0]))
+WITH_NUMBERS(control, sdk_roctx_control(n[0]))
+WITH_NUMBERS(decline, sdk_decline_replay(n[0], n[1]))
+WITH_NUMBERS(sleep_ms, usleep(n[0] * 1000))
+WITH_NUMBERS(die, raise(n[0]))
+WITH_NUMBERS(leave, exit(n[0]))
+
+static void roctx(void)
+{
+	int operation = number(0);
+	uint64_t id = number(0);
+	sdk_roctx(operation, rest, id);
+}
+
+/* The child goes on with the script. */
+static void fork_and_wait(void)
+{
+	int status;
+	fflush(NULL);
+	if (fork() > 0 && wait(&status) > 0)
+		_exit(WEXITSTATUS(status));
+}
+
+static const struct {
+	const char *name;
+	void (*act)(void);
+} commands[] = {
+	{ "gpu", add_gpu },	    /* ARCHITECTURE TARGET_VERSION FLAGS */
+	{ "counter", add_counter }, /* NAME BLOCK INSTANCES */
+	{ "set", set },		    /* SETTING VALUE */
+	{ "start", sdk_start },
+	{ "load", load },     /* KERNEL REGISTERS NAME */
+	{ "unload", unload }, /* KERNEL */
+	{ "launch", launch }, /* KERNEL AGENT QUEUE STREAM GRID BLOCK SHARED SCRATCH GRAPH VALUES */
+	{ "run", run },	      /* the same */
+	{ "complete", complete }, /* LAUNCH START DURATION */
+	{ "complete-on-thread", complete_on_thread },
+	{ "call", call },	      /* KIND NAME */
+	{ "copy", copy },	      /* OPERATION SOURCE TARGET BYTES STREAM */
+	{ "allocation", allocation }, /* OPERATION AGENT ADDRESS BYTES */
+	{ "scratch", scratch },	      /* OPERATION AGENT BYTES */
+	{ "drop", drop },	      /* COUNT */
+	{ "roctx", roctx },	      /* OPERATION ID MESSAGE */
+	{ "control", control },	      /* 0 to pause, 1 to resume */
+	{ "decline", decline },	      /* STATUS DIVERGENCES */
+	{ "sleep", sleep_ms },	      /* MILLISECONDS */
+	{ "fork", fork_and_wait },
+	{ "raise", die },  /* SIGNAL */
+	{ "exit", leave }, /* STATUS */
+};
+
+int main(int argc, char **argv)
+{
+	FILE *script = argc > 1 ? fopen(argv[1], "r") : NULL;
+	if (!script)
+		return 2;
+	KT_AUTOFREE char *line = NULL;
+	for (size_t room = 0; getline(&line, &room, script) > 0;) {
+		line[strcspn(line, "\n")] = '\0';
+		rest = line;
+		const char *name = word();
+		size_t i = 0;
+		while (i < KT_COUNT(commands) && strcmp(commands[i].name, name) != 0)
+			i++;
+		errno = EDOM;
+		if (i < KT_COUNT(commands))
+			commands[i].act();
+		if (i == KT_COUNT(commands) || (errno != EDOM && commands[i].act != sdk_start)) {
+			fprintf(stderr, "'%s' is unknown, or changed errno\n", name);
+			return 2;
+		}
+	}
+	return fclose(script);
+}

@@ -1,0 +1,214 @@
+/* The double's code objects, kernels, copies, allocations and markers. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "double.h"
+
+enum { HIP_LAUNCH_KERNEL, HIP_MEMCPY_ASYNC, HIP_MALLOC };
+
+static void announce_kernel(uint64_t id, const char *name, unsigned registers,
+			    rocprofiler_callback_phase_t phase)
+{
+	char *passing = strdup(name); /* a tool must copy it */
+	rocprofiler_callback_tracing_code_object_kernel_symbol_register_data_t symbol = {
+		.kernel_id = id,
+		.kernel_name = passing,
+		.sgpr_count = 16,
+		.arch_vgpr_count = registers,
+		.accum_vgpr_count = 4,
+	};
+	size_record(&symbol, sizeof symbol, offsetof(__typeof__(symbol), accum_vgpr_count));
+	struct event event;
+	event_begin(&event, ROCPROFILER_CALLBACK_TRACING_CODE_OBJECT,
+		    ROCPROFILER_CODE_OBJECT_DEVICE_KERNEL_SYMBOL_REGISTER, &symbol);
+	event_send(&event, phase);
+	explicit_bzero(passing, strlen(passing));
+	free(passing);
+}
+
+void sdk_load_kernel(uint64_t id, const char *name, unsigned registers)
+{
+	announce_kernel(id, name, registers, ROCPROFILER_CALLBACK_PHASE_LOAD);
+}
+
+void sdk_unload_kernel(uint64_t id)
+{
+	announce_kernel(id, "unloaded", 0, ROCPROFILER_CALLBACK_PHASE_UNLOAD);
+}
+
+/* A HIP call that names a stream. */
+struct hip_call {
+	struct event call, stream;
+	uint64_t stream_data[3];
+};
+
+static void hip_enter(struct hip_call *hip, int operation, uint64_t stream)
+{
+	hip->stream_data[0] = sizeof hip->stream_data;
+	hip->stream_data[1] = stream;
+	event_begin(&hip->stream, KIND_HIP_STREAM, 3, hip->stream_data);
+	event_begin(&hip->call, ROCPROFILER_CALLBACK_TRACING_HIP_RUNTIME_API, operation,
+		    hip->stream_data);
+	event_send(&hip->stream, ROCPROFILER_CALLBACK_PHASE_ENTER);
+	event_send(&hip->call, ROCPROFILER_CALLBACK_PHASE_ENTER);
+}
+
+static void hip_exit(struct hip_call *hip)
+{
+	event_send(&hip->call, ROCPROFILER_CALLBACK_PHASE_EXIT);
+	event_send(&hip->stream, ROCPROFILER_CALLBACK_PHASE_EXIT);
+}
+
+rocprofiler_kernel_dispatch_info_t info_of(const struct sdk_dispatch *dispatch)
+{
+	return (rocprofiler_kernel_dispatch_info_t){
+		.size = offsetof(rocprofiler_kernel_dispatch_info_t, reserved_padding),
+		.agent_id = { AGENT_BASE + dispatch->agent },
+		.queue_id = { dispatch->queue },
+		.kernel_id = dispatch->kernel_id,
+		.dispatch_id = dispatch->dispatch_id,
+		.private_segment_size = dispatch->scratch_bytes,
+		.group_segment_size = dispatch->shared_bytes,
+		.workgroup_size = { dispatch->block[0], dispatch->block[1], dispatch->block[2] },
+		.grid_size = { dispatch->grid[0], dispatch->grid[1], dispatch->grid[2] },
+	};
+}
+
+void submit(struct sdk_dispatch *dispatch)
+{
+	struct event event;
+	event_begin(&event, ROCPROFILER_CALLBACK_TRACING_KERNEL_DISPATCH,
+		    ROCPROFILER_KERNEL_DISPATCH_COMPLETE, NULL);
+	event.correlation_id = dispatch->correlation_id;
+	dispatch->thread = event.thread;
+	dispatch->traced_contexts = event.contexts;
+	dispatch->external =
+		ask_external(&event, ROCPROFILER_EXTERNAL_CORRELATION_REQUEST_KERNEL_DISPATCH);
+	counting_begin(dispatch);
+	dispatch->launched = sdk_now();
+}
+
+void sdk_launch(struct sdk_dispatch *dispatch)
+{
+	static _Atomic uint64_t last_dispatch;
+	struct hip_call hip;
+	hip_enter(&hip, HIP_LAUNCH_KERNEL, dispatch->stream);
+	dispatch->dispatch_id = ++last_dispatch;
+	dispatch->correlation_id = hip.call.correlation_id;
+	if (!(dispatch->replayed = replay_launch(dispatch)))
+		submit(dispatch);
+	hip_exit(&hip);
+}
+
+void finish(struct sdk_dispatch *dispatch, uint64_t start, uint64_t end)
+{
+	rocprofiler_callback_tracing_kernel_dispatch_data_t data = { 0, start, end,
+								     info_of(dispatch) };
+	size_record(&data, sizeof data, offsetof(__typeof__(data), dispatch_info.reserved_padding));
+	struct event event;
+	event.kind = ROCPROFILER_CALLBACK_TRACING_KERNEL_DISPATCH;
+	event.operation = ROCPROFILER_KERNEL_DISPATCH_COMPLETE;
+	event.contexts = dispatch->traced_contexts;
+	event.thread = dispatch->thread;
+	event.correlation_id = dispatch->correlation_id;
+	event.external = dispatch->external;
+	event.payload = &data;
+	event_send(&event, ROCPROFILER_CALLBACK_PHASE_NONE);
+	counting_end(dispatch, start, end);
+}
+
+void sdk_complete(struct sdk_dispatch *dispatch, uint64_t start, uint64_t end)
+{
+	if (!dispatch->replayed)
+		finish(dispatch, start, end);
+}
+
+void sdk_copy(int operation, uint64_t source, uint64_t target, uint64_t bytes, uint64_t stream)
+{
+	rocprofiler_callback_tracing_memory_copy_data_t data = {
+		.dst_agent_id = { AGENT_BASE + target },
+		.src_agent_id = { AGENT_BASE + source },
+		.bytes = bytes,
+	};
+	size_record(&data, sizeof data, offsetof(__typeof__(data), bytes));
+	struct hip_call hip;
+	struct event copy;
+	hip_enter(&hip, HIP_MEMCPY_ASYNC, stream);
+	event_begin(&copy, ROCPROFILER_CALLBACK_TRACING_MEMORY_COPY, operation, &data);
+	copy.correlation_id = hip.call.correlation_id;
+	copy.external = ask_external(&copy, ROCPROFILER_EXTERNAL_CORRELATION_REQUEST_MEMORY_COPY);
+	event_send(&copy, ROCPROFILER_CALLBACK_PHASE_ENTER);
+	hip_exit(&hip);
+	data.start_timestamp = sdk_now() + 10000;
+	data.end_timestamp = data.start_timestamp + 1000;
+	while (sdk_now() < data.end_timestamp + 10000)
+		;
+	event_send(&copy, ROCPROFILER_CALLBACK_PHASE_EXIT);
+}
+
+void sdk_allocation(int operation, uint64_t agent, uint64_t address, uint64_t bytes)
+{
+	struct hip_call hip;
+	hip_enter(&hip, HIP_MALLOC, 0);
+#if KT_ROCM_BUILT_FOR >= 100
+	bool frees = operation >= ROCPROFILER_MEMORY_ALLOCATION_FREE;
+	rocprofiler_buffer_tracing_memory_allocation_record_t record = {
+		.operation = operation,
+		.correlation_id = { hip.call.correlation_id },
+		.thread_id = hip.call.thread,
+		.start_timestamp = sdk_now(),
+		.agent_id = { frees ? 0 : AGENT_BASE + agent },
+		.address.value = address,
+		.allocation_size = frees ? 0 : bytes,
+	};
+	record.end_timestamp = sdk_now();
+	size_record(&record, sizeof record, offsetof(__typeof__(record), allocation_size));
+	add_to_buffer(ROCPROFILER_BUFFER_TRACING_MEMORY_ALLOCATION, &record, sizeof record);
+#else
+	(void)operation, (void)agent, (void)address, (void)bytes;
+#endif
+	hip_exit(&hip);
+}
+
+void sdk_scratch(int operation, uint64_t agent, uint64_t bytes)
+{
+	rocprofiler_buffer_tracing_scratch_memory_record_t record = {
+		.operation = operation,
+		.agent_id = { AGENT_BASE + agent },
+		.queue_id = { 1 },
+		.thread_id = 1,
+		.start_timestamp = sdk_now(),
+		.flags = 1,
+	};
+	record.end_timestamp = sdk_now();
+	size_t size_at = offsetof(__typeof__(record), flags) + 8;
+	memcpy((char *)&record + size_at, &bytes, sizeof record - size_at);
+	size_record(&record, sizeof record, size_at);
+	add_to_buffer(ROCPROFILER_BUFFER_TRACING_SCRATCH_MEMORY, &record, sizeof record);
+}
+
+void sdk_roctx(int operation, const char *message, uint64_t id)
+{
+	rocprofiler_callback_tracing_marker_api_data_t data = { .size = sizeof data };
+	if (operation == ROCPROFILER_MARKER_CORE_API_ID_roctxRangeStop)
+		data.args.roctxRangeStop.id = id;
+	else
+		data.args.roctxMarkA.message = message;
+	struct event event;
+	event_begin(&event, ROCPROFILER_CALLBACK_TRACING_MARKER_CORE_API, operation, &data);
+	event_send(&event, ROCPROFILER_CALLBACK_PHASE_ENTER);
+	data.retval.roctx_range_id_t_retval = id;
+	event_send(&event, ROCPROFILER_CALLBACK_PHASE_EXIT);
+}
+
+void sdk_roctx_control(bool resume)
+{
+	rocprofiler_callback_tracing_marker_api_data_t data = { .size = sizeof data };
+	struct event event;
+	event_begin(&event, ROCPROFILER_CALLBACK_TRACING_MARKER_CONTROL_API,
+		    resume ? ROCPROFILER_MARKER_CONTROL_API_ID_roctxProfilerResume
+			   : ROCPROFILER_MARKER_CONTROL_API_ID_roctxProfilerPause,
+		    &data);
+	event_send(&event, ROCPROFILER_CALLBACK_PHASE_ENTER);
+	event_send(&event, ROCPROFILER_CALLBACK_PHASE_EXIT);
+}

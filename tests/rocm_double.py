@@ -1,0 +1,60 @@
+"""Runs kerntap on the test double of rocprofiler-sdk. tests/rocm/script.c lists the commands."""
+
+from pathlib import Path
+
+from harness import program, run
+
+ONE_GPU = ["gpu gfx942", "start", "load 1 32 _Z4axpyPfi.kd"]
+HIDDEN, NO_COUNTERS, READS_ZERO = 1, 2, 4
+PUSH, POP, START, STOP = 1, 2, 3, 4
+VISIBILITY = [f"{name}_VISIBLE_DEVICES" for name in ("ROCR", "HIP", "CUDA")]
+
+
+def built(name, version="new"):
+    return program(f"tests/rocm/{version}/bin/{name}")
+
+
+def command(*arguments, version="new", env=None, **options):
+    """Runs kerntap with the double as its ROCm, and the folder `sys` as the machine's /sys."""
+    kerntap = built("kerntap", version)
+    machine = {"ROCM_PATH": str(kerntap.parent.parent), "KERNTAP_SYSFS": str(Path("sys").resolve())}
+    shown = dict.fromkeys([*VISIBILITY, "GPU_DEVICE_ORDINAL"], "")
+    return run(kerntap, *arguments, env={**machine, **shown, **(env or {})}, **options)
+
+
+def script(lines, version="new"):
+    """The command line of a program that does these things."""
+    Path("script.txt").write_text("".join(f"{line}\n" for line in lines))
+    return [built("script", version), "script.txt"]
+
+
+def record(lines, *flags, version="new", **options):
+    words = ["record", "-q", "-o", "run.ktap", *flags, "--", *script(lines, version)]
+    return command(*words, version=version, **options)
+
+
+def make_machine(*gpus):
+    """Writes the driver's files for a processor and these GPUs, each (target version, level)."""
+    for node, (target, level) in enumerate([(0, None), *gpus]):
+        folder = Path(f"sys/class/kfd/kfd/topology/nodes/{node}")
+        folder.mkdir(parents=True)
+        (folder / "properties").write_text(
+            f"cpu_cores_count 8\nsimd_count {96 if node else 0}\ngfx_target_version {target}\n"
+            f"drm_render_minor {127 + node}\nunique_id {0xA0 + node}\n"
+        )
+        if node:
+            level_file(node).parent.mkdir(parents=True)
+            level_file(node).write_text(f"{level}\n")
+
+
+def level_file(node):
+    return Path(f"sys/class/drm/renderD{127 + node}/device/power_dpm_force_performance_level")
+
+
+def replay_of(dispatches):
+    """The script that runs these (name, width, duration) side by side."""
+    ids = {name: i + 1 for i, name in enumerate(dict.fromkeys(row[0] for row in dispatches))}
+    lines = [*ONE_GPU[:2], *(f"load {number} 8 {name}" for name, number in ids.items())]
+    lines += [f"launch {ids[name]} 1 1 0 {width}" for name, width, _ in dispatches]
+    lines.append(f"sleep {max(row[2] for row in dispatches) // 10**6 + 2}")
+    return lines + [f"complete {i} 5000 {row[2]}" for i, row in enumerate(dispatches)]
