@@ -1,0 +1,1 @@
+kerntap_program(tokenise SOURCES tokenise.c LINK kt_import)
