@@ -26,14 +26,22 @@ def csv_repeats(name: str) -> Repeats:
     text = run(["zstd", "-dc", path]).stdout if path.suffix == ".zst" else path.read_text()
     header, *rows = csv.reader(io.StringIO(text))
     yield text[: text.index("\n") + 1], 0
-    moved = [i for i, n in enumerate(header) if n.lower().startswith(("dispatch", "corr", "start", "end"))]
+    moved = [
+        i
+        for i, n in enumerate(header)
+        if n.lower().startswith(("dispatch", "corr", "start", "end"))
+    ]
     values = [[int(row[i]) for i in moved] for row in rows]
     steps = [max(column) - min(column) + 1000 for column in zip(*values, strict=True)]
     if "End_Timestamp" in header:
         steps[-1] = steps[-2] = max(steps[-2:])
     templates = [
         ",".join(
-            "%d" if i in moved else cell if cell[:1].isdigit() else '"' + cell.replace("%", "%%") + '"'
+            "%d"
+            if i in moved
+            else cell
+            if cell[:1].isdigit()
+            else '"' + cell.replace("%", "%%") + '"'
             for i, cell in enumerate(row)
         )
         + "\n"
@@ -109,15 +117,22 @@ def main() -> int:
     for case in options.case or CASES:
         kind, repeats, name = CASES[case]
         with tempfile.TemporaryDirectory() as folder:
-            path = Path(options.keep or folder, f"{case}-{options.megabytes}.{kind}".replace(" ", "-"))
+            path = Path(
+                options.keep or folder, f"{case}-{options.megabytes}.{kind}".replace(" ", "-")
+            )
             count, capture = path.with_suffix(".count"), Path(folder, "out.ktap")
             if not count.exists():
                 count.write_text(str(generate(path, repeats(name), options.megabytes)))
             pairs = [
-                (run([BUILD / "bench/import/tokenise", kind, path]), run([KERNTAP, "import", path, "-o", capture]))
+                (
+                    run([BUILD / "bench/import/tokenise", kind, path]),
+                    run([KERNTAP, "import", path, "-o", capture]),
+                )
                 for _ in range(options.repeats)
             ]
-            found = run([KERNTAP, "query", capture, "select count(*) from kernels", "--format", "csv"])
+            found = run(
+                [KERNTAP, "query", capture, "select count(*) from kernels", "--format", "csv"]
+            )
             if found.stdout.split()[-1] != count.read_text():
                 raise RuntimeError(f"{case}: {found.stdout} kernels, not {count.read_text()}")
         alone, whole = (median(list(runs)) for runs in zip(*pairs, strict=True))

@@ -55,17 +55,32 @@ enum kt_status kt_counters_dispatch(struct kt_importer *importer, const struct k
 	return KT_OK;
 }
 
-enum kt_status kt_counters_value(struct kt_importer *importer, struct kt_slot slot, double value,
-				 struct kt_error *err)
+enum kt_status kt_counters_values(struct kt_importer *importer, const struct kt_slot *slots,
+				  size_t count, double **values, struct kt_error *err)
 {
 	struct kt_counters *counters = &importer->run.counters;
-	if (counters->slots.count >= KT_MOST_SLOTS)
+	size_t before = counters->slots.count;
+	if (before + count > KT_MOST_SLOTS)
 		return kt_fail(err, KT_INVALID,
 			       "%s: dispatch %lld has more than the limit of %d counter values",
 			       importer->input.path, (long long)counters->kernel.dispatch_id,
 			       KT_MOST_SLOTS);
-	KT_TRY(kt_vec_push(&counters->slots, slot, err));
-	return kt_vec_push(&counters->values, value, err);
+	KT_TRY(kt_vec_reserve(&counters->slots, before + count + 1, err));
+	KT_TRY(kt_vec_reserve(&counters->values, before + count + 1, err));
+	if (count)
+		memcpy(counters->slots.items + before, slots, count * sizeof *slots);
+	counters->slots.count = counters->values.count = before + count;
+	*values = counters->values.items + before;
+	return KT_OK;
+}
+
+enum kt_status kt_counters_value(struct kt_importer *importer, struct kt_slot slot, double value,
+				 struct kt_error *err)
+{
+	double *room;
+	KT_TRY(kt_counters_values(importer, &slot, 1, &room, err));
+	*room = value;
+	return KT_OK;
 }
 
 static int by_slot(const void *left, const void *right, void *slots)
@@ -163,11 +178,15 @@ enum kt_status kt_counters_flush(struct kt_importer *importer, struct kt_error *
 	if (!counters->is_open)
 		return KT_OK;
 	counters->is_open = false;
+	size_t given = counters->slots.count;
 	if (kernel->pid == KT_NULL)
 		kernel->pid = importer->input.named_pid == KT_NULL ? KT_UNKNOWN_PID
 								   : importer->input.named_pid;
-	KT_TRY(kt_importer_translate(importer, KT_TABLE_kernels, kernel, err));
-	size_t given = counters->slots.count;
+	enum kt_status status = kt_importer_translate(importer, KT_TABLE_kernels, kernel, err);
+	if (status != KT_OK) {
+		counters->slots.count = counters->values.count = 0;
+		return status;
+	}
 	kernel->counted = given ? 1 : KT_NULL;
 	if (has_mark(counters, kernel, COUNTED))
 		drop_known(counters);

@@ -44,6 +44,10 @@ KT_MUST_CHECK enum kt_status kt_counters_dispatch(struct kt_importer *importer,
 						  struct kt_error *err);
 KT_MUST_CHECK enum kt_status kt_counters_value(struct kt_importer *importer, struct kt_slot slot,
 					       double value, struct kt_error *err);
+/* Adds several; the caller fills in *values. */
+KT_MUST_CHECK enum kt_status kt_counters_values(struct kt_importer *importer,
+						const struct kt_slot *slots, size_t count,
+						double **values, struct kt_error *err);
 /* Ends the dispatch. */
 KT_MUST_CHECK enum kt_status kt_counters_flush(struct kt_importer *importer, struct kt_error *err);
 

@@ -8,17 +8,19 @@
 
 KT_DEFINE_DROP(statement_drop, sqlite3_stmt, sqlite3_finalize)
 
-static enum kt_status fail(const struct kt_database *database, const char *place, struct kt_error *err)
+static enum kt_status fail(const struct kt_database *database, const char *place,
+			   struct kt_error *err)
 {
 	int code = sqlite3_errcode(database->handle);
 	if (code == SQLITE_NOMEM)
 		return kt_fail_memory(err);
-	return kt_fail_hint(err, code == SQLITE_ERROR ? KT_INVALID : KT_CORRUPT,
-			    code == SQLITE_FULL || code == SQLITE_IOERR
-				    ? "check the disk, and that TMPDIR has room"
-				    : "export it again with its profiler, or copy the whole file again",
-			    "%s: %.*s: %s", database->importer->input.path, (int)strcspn(place, "@"),
-			    place, sqlite3_errmsg(database->handle));
+	return kt_fail_hint(
+		err, code == SQLITE_ERROR ? KT_INVALID : KT_CORRUPT,
+		code == SQLITE_FULL || code == SQLITE_IOERR
+			? "check the disk, and that TMPDIR has room"
+			: "export it again with its profiler, or copy the whole file again",
+		"%s: %.*s: %s", database->importer->input.path, (int)strcspn(place, "@"), place,
+		sqlite3_errmsg(database->handle));
 }
 
 static void add_sql(struct kt_buffer *out, const struct kt_database *database, const char *sql)
@@ -36,7 +38,8 @@ static enum kt_status prepare(struct kt_database *database, const char *sql, sql
 	add_sql(&text, database, sql);
 	KT_TRY(kt_buffer_status(&text, err));
 	int code = sqlite3_prepare_v2(database->handle, (const char *)text.data, -1, out, NULL);
-	return code == SQLITE_OK || code == SQLITE_ERROR ? KT_OK : fail(database, "its schema", err);
+	return code == SQLITE_OK || code == SQLITE_ERROR ? KT_OK
+							 : fail(database, "its schema", err);
 }
 
 static enum kt_status can_give(struct kt_database *database, const char *table, const char *sql,
@@ -51,15 +54,16 @@ static enum kt_status can_give(struct kt_database *database, const char *table, 
 	return KT_OK;
 }
 
-static enum kt_status choose_columns(struct kt_select *select, const struct kt_select_column *columns,
-				     struct kt_error *err)
+static enum kt_status choose_columns(struct kt_select *select,
+				     const struct kt_select_column *columns, struct kt_error *err)
 {
 	uint64_t filled = 0;
 	for (const struct kt_select_column *column = columns; column->sql; column++) {
 		bool can;
 		if (filled >> column->cell & 1)
 			continue;
-		KT_TRY(can_give(select->database, select->table, column->sql, column->join, &can, err));
+		KT_TRY(can_give(select->database, select->table, column->sql, column->join, &can,
+				err));
 		if (!can && column->required)
 			return fail(select->database, select->table, err);
 		if (can)
@@ -91,7 +95,8 @@ enum kt_status kt_select_open(struct kt_select *select, struct kt_database *data
 		kt_buffer_printf(&sql, "%s, ", select->columns[i]->sql);
 	kt_buffer_printf(&sql, "0 FROM %s t", table);
 	for (int i = 0; i < select->count && !sql.failed; i++)
-		if (select->columns[i]->join && !strstr((const char *)sql.data, select->columns[i]->join))
+		if (select->columns[i]->join &&
+		    !strstr((const char *)sql.data, select->columns[i]->join))
 			kt_buffer_printf(&sql, " %s", select->columns[i]->join);
 	kt_buffer_printf(&sql, " %s", tail);
 	KT_TRY(kt_buffer_status(&sql, err));
@@ -112,21 +117,24 @@ static enum kt_status read_cell(struct kt_select *select, int at, union kt_cell 
 	enum kt_type wanted = select->columns[at]->type;
 	int type = sqlite3_value_type(value);
 	if (type == SQLITE_NULL) {
-		*cell = wanted == KT_TYPE_REAL ? (union kt_cell){ .real = NAN } : (union kt_cell){ KT_NULL };
+		*cell = wanted == KT_TYPE_REAL ? (union kt_cell){ .real = NAN }
+					       : (union kt_cell){ KT_NULL };
 		return KT_OK;
 	}
 	if (wanted == KT_TYPE_TEXT) {
 		const char *text = (const char *)sqlite3_value_text(value);
-		return kt_writer_text_sized(importer->writer, text ?: "", (size_t)sqlite3_value_bytes(value),
-					    &cell->integer, err);
+		return kt_writer_text_sized(importer->writer, text ?: "",
+					    (size_t)sqlite3_value_bytes(value), &cell->integer,
+					    err);
 	}
 	if (type == SQLITE_TEXT)
 		type = sqlite3_value_numeric_type(value);
 	if (type != SQLITE_INTEGER && type != SQLITE_FLOAT)
 		return kt_fail_hint(err, KT_INVALID, "export it again with its profiler",
 				    "%s: %.*s, row %llu, %.60s: \"%.60s\" is not a number",
-				    importer->input.path, (int)strcspn(select->table, "@"), select->table,
-				    (unsigned long long)select->rows, select->columns[at]->sql,
+				    importer->input.path, (int)strcspn(select->table, "@"),
+				    select->table, (unsigned long long)select->rows,
+				    select->columns[at]->sql,
 				    (const char *)sqlite3_value_text(value) ?: "");
 	if (wanted == KT_TYPE_REAL)
 		cell->real = sqlite3_value_double(value);
@@ -135,7 +143,8 @@ static enum kt_status read_cell(struct kt_select *select, int at, union kt_cell 
 	return KT_OK;
 }
 
-enum kt_status kt_select_next(struct kt_select *select, void *row, bool *found, struct kt_error *err)
+enum kt_status kt_select_next(struct kt_select *select, void *row, bool *found,
+			      struct kt_error *err)
 {
 	int code = select->statement ? sqlite3_step(select->statement) : SQLITE_DONE;
 	*found = code == SQLITE_ROW;
@@ -147,12 +156,13 @@ enum kt_status kt_select_next(struct kt_select *select, void *row, bool *found, 
 	return KT_OK;
 }
 
-static enum kt_status read_table(struct kt_database *database, const struct kt_database_table *table,
-				 struct kt_error *err)
+static enum kt_status read_table(struct kt_database *database,
+				 const struct kt_database_table *table, struct kt_error *err)
 {
 	struct kt_importer *importer = database->importer;
 	KT_AUTO(kt_select_close) struct kt_select select = { 0 };
-	KT_TRY(kt_select_open(&select, database, table->name, table->columns, table->tail ?: "", err));
+	KT_TRY(kt_select_open(&select, database, table->name, table->columns, table->tail ?: "",
+			      err));
 	for (bool found;;) {
 		int64_t row[KT_MOST_COLUMNS] = { [0 ... KT_MOST_COLUMNS - 1] = KT_NULL };
 		KT_TRY(kt_select_next(&select, row, &found, err));
@@ -163,8 +173,8 @@ static enum kt_status read_table(struct kt_database *database, const struct kt_d
 	}
 }
 
-enum kt_status kt_database_read(struct kt_database *database, const struct kt_database_table *tables,
-				struct kt_error *err)
+enum kt_status kt_database_read(struct kt_database *database,
+				const struct kt_database_table *tables, struct kt_error *err)
 {
 	for (; tables->name; tables++)
 		KT_TRY(read_table(database, tables, err));
@@ -185,8 +195,9 @@ enum kt_status kt_database_run(struct kt_database *database, const char *sql, st
 {
 	KT_AUTO(statement_drop) sqlite3_stmt *statement = NULL;
 	KT_TRY(prepare(database, sql, &statement, err));
-	return statement && sqlite3_step(statement) == SQLITE_DONE ? KT_OK
-								   : fail(database, "its tables", err);
+	return statement && sqlite3_step(statement) == SQLITE_DONE
+		       ? KT_OK
+		       : fail(database, "its tables", err);
 }
 
 static enum kt_status count_rows(struct kt_database *database, const char *table, int64_t *rows,
@@ -228,7 +239,8 @@ static enum kt_status lose_unread(struct kt_database *database, const regex_t *i
 					 named > MOST_NAMED ? "..." : name);
 	}
 	KT_TRY(kt_buffer_status(&reason, err));
-	return kt_importer_lose(database->importer, "records", total, (const char *)reason.data, err);
+	return kt_importer_lose(database->importer, "records", total, (const char *)reason.data,
+				err);
 }
 
 enum kt_status kt_database_lose_unread(struct kt_database *database, const char *idle,

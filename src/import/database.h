@@ -25,8 +25,14 @@ struct kt_select_column {
 };
 
 /* A column for `name` of the struct kt_<row>; the rest are `join` and `required`. */
-#define KT_SQL_INT(sql, row, name, ...) { sql, KT_COLUMN(row, name), KT_TYPE_INT, __VA_ARGS__ }
-#define KT_SQL_TEXT(sql, row, name, ...) { sql, KT_COLUMN(row, name), KT_TYPE_TEXT, __VA_ARGS__ }
+#define KT_SQL_INT(sql, row, name, ...)                             \
+	{                                                           \
+		sql, KT_COLUMN(row, name), KT_TYPE_INT, __VA_ARGS__ \
+	}
+#define KT_SQL_TEXT(sql, row, name, ...)                             \
+	{                                                            \
+		sql, KT_COLUMN(row, name), KT_TYPE_TEXT, __VA_ARGS__ \
+	}
 
 struct kt_select {
 	struct kt_database *database;
@@ -39,7 +45,8 @@ struct kt_select {
 
 /* `tail` follows the joins: a WHERE or an ORDER BY, or "". */
 KT_MUST_CHECK enum kt_status kt_select_open(struct kt_select *select, struct kt_database *database,
-					    const char *table, const struct kt_select_column *columns,
+					    const char *table,
+					    const struct kt_select_column *columns,
 					    const char *tail, struct kt_error *err);
 void kt_select_close(struct kt_select *select);
 /* Fills the cells of `row` that have a column. */

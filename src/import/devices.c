@@ -7,7 +7,7 @@
 enum { MOST_DEVICES = 1 << 14, MOST_PROPERTIES = 1 << 20 };
 
 enum kt_status kt_devices_find(struct kt_importer *importer, int64_t device,
-				      struct kt_run_device **out, struct kt_error *err)
+			       struct kt_run_device **out, struct kt_error *err)
 {
 	struct kt_run *run = &importer->run;
 	const uint64_t *known = kt_map_find(&run->device_places, (uint64_t)device);
@@ -141,7 +141,7 @@ static enum kt_status place_device(struct kt_importer *importer, struct kt_run_d
 	}
 	struct kt_capture_device *known = &importer->devices.items[place];
 	known->run = importer->runs;
-	
+
 	device->place = (int64_t)place;
 	return KT_OK;
 }
@@ -160,16 +160,19 @@ enum kt_status kt_devices_translate(struct kt_importer *importer, int64_t *devic
 }
 
 /* Fills the columns that take two properties. */
-static enum kt_status derive_columns(struct kt_importer *importer, struct kt_run_device *device, struct kt_error *err)
+static enum kt_status derive_columns(struct kt_importer *importer, struct kt_run_device *device,
+				     struct kt_error *err)
 {
 	struct kt_device *row = &device->row;
 	if (row->threads_per_unit == KT_NULL && device->warps_per_unit && row->warp_size != KT_NULL)
 		row->threads_per_unit = device->warps_per_unit * row->warp_size;
 	const char *backend = kt_writer_text_of(importer->writer, row->backend);
-	if (row->architecture != KT_NULL || !device->major || !backend || strcmp(backend, "cuda") != 0)
+	if (row->architecture != KT_NULL || !device->major || !backend ||
+	    strcmp(backend, "cuda") != 0)
 		return KT_OK;
 	char name[48];
-	snprintf(name, sizeof name, "sm_%lld%lld", (long long)device->major, (long long)device->minor);
+	snprintf(name, sizeof name, "sm_%lld%lld", (long long)device->major,
+		 (long long)device->minor);
 	return kt_writer_text(importer->writer, name, &row->architecture, err);
 }
 

@@ -13,8 +13,7 @@ enum kt_status kt_fields_bind(struct kt_fields *fields, struct kt_importer *impo
 		if (field->required)
 			KT_TRY(kt_table_require(importer->input.table, field->names, &column, err));
 		if (column >= 0)
-			fields->bound[fields->count++] =
-				(struct kt_bound_field){ field, column, .last_size = SIZE_MAX };
+			fields->bound[fields->count++] = (struct kt_bound_field){ field, column };
 	}
 	return KT_OK;
 }
@@ -41,18 +40,11 @@ enum kt_status kt_fields_lose_others(const struct kt_fields *fields, struct kt_e
 	return kt_importer_lose(fields->importer, "columns", count, (const char *)reason.data, err);
 }
 
-static enum kt_status read_text(struct kt_importer *importer, struct kt_bound_field *bound,
-				int64_t *cell, struct kt_error *err)
+static enum kt_status read_text(struct kt_importer *importer, int column, int64_t *cell,
+				struct kt_error *err)
 {
-	struct kt_table_cell text = kt_table_text(importer->input.table, bound->column);
-	if (text.size != bound->last_size ||
-	    memcmp(text.text, kt_writer_text_of(importer->writer, bound->last_text), text.size) !=
-		    0)
-		KT_TRY(kt_writer_text_sized(importer->writer, text.text, text.size,
-					    &bound->last_text, err));
-	bound->last_size = text.size; /* mending a text never shortens it */
-	*cell = bound->last_text;
-	return KT_OK;
+	struct kt_table_cell text = kt_table_text(importer->input.table, column);
+	return kt_importer_word(importer, text.text, text.size, cell, err);
 }
 
 /* With `--agent-index type-relative`, agents are numbered within their kind. */
@@ -78,6 +70,8 @@ static enum kt_status read_agent(struct kt_importer *importer, int column, int64
 	if (!space ||
 	    !kt_number_plain(space + 1, text.size - (size_t)(space + 1 - text.text), cell))
 		return kt_table_int(importer->input.table, column, cell, err);
+	if (*text.text == 'A')
+		return KT_OK;
 	if (strncasecmp(text.text, "GPU ", 4) == 0)
 		*cell = find_agent(importer, "gpu", *cell);
 	else if (strncasecmp(text.text, "CPU ", 4) == 0)
@@ -117,18 +111,21 @@ enum kt_status kt_fields_next(struct kt_fields *fields, void *row, bool *found,
 	struct kt_table_reader *table = fields->importer->input.table;
 	const struct kt_table_row *next;
 	KT_TRY(kt_table_next(table, &next, err));
-	if (!(*found = next))
+	*found = next;
+	fields->row = next;
+	if (!next)
 		return report_rounding(fields, err);
 	for (struct kt_bound_field *bound = fields->bound; bound < fields->bound + fields->count;
 	     bound++) {
 		int64_t *cell = (int64_t *)row + bound->field->cell;
 		enum kt_field_kind kind = bound->field->kind;
-		if (kind == KT_FIELD_INT) {
-			const struct kt_table_cell *text = &next->cells[bound->column];
-			if (!kt_number_plain(text->text, text->size, cell))
-				KT_TRY(kt_table_int(table, bound->column, cell, err));
+		uint64_t plain = next->cells[bound->column].plain;
+		if (kind == KT_FIELD_INT && plain) {
+			*cell = (int64_t)(plain - 1);
+		} else if (kind == KT_FIELD_INT) {
+			KT_TRY(kt_table_int(table, bound->column, cell, err));
 		} else if (kind == KT_FIELD_TEXT) {
-			KT_TRY(read_text(fields->importer, bound, cell, err));
+			KT_TRY(read_text(fields->importer, bound->column, cell, err));
 		} else if (kind == KT_FIELD_AGENT) {
 			KT_TRY(read_agent(fields->importer, bound->column, cell, err));
 		} else if (kind == KT_FIELD_SPARE_TIME &&

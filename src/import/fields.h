@@ -24,10 +24,10 @@ struct kt_fields {
 	struct kt_bound_field {
 		const struct kt_field *field;
 		int column;
-		int64_t last_text;
-		size_t last_size;
+
 	} bound[KT_MOST_COLUMNS];
 	size_t count;
+	const struct kt_table_row *row; /* the current one */
 	uint64_t long_times, rounded_long_times, exponent_times;
 };
 

@@ -16,4 +16,5 @@ struct kt_import_format {
 
 extern const struct kt_import_format kt_format_agents, kt_format_api_trace, kt_format_kernel_trace,
 	kt_format_copy_trace, kt_format_memory_trace, kt_format_pc_samples, kt_format_statistics,
-	kt_format_long_counters, kt_format_wide_counters, kt_format_capture, kt_format_chrome, kt_format_rocprof_json, kt_format_database, kt_format_ncu;
+	kt_format_long_counters, kt_format_wide_counters, kt_format_capture, kt_format_chrome,
+	kt_format_rocprof_json, kt_format_database, kt_format_ncu;

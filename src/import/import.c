@@ -29,10 +29,17 @@ static enum kt_status read_input(struct kt_importer *importer, struct kt_input *
 						      .source = source,
 						      .table = table,
 						      .backend = input->format->backend,
+						      .is_rocprof = input->format->part &&
+								    input->format->backend,
 						      .named = input->named,
 						      .named_pid = input->named_pid };
-	KT_TRY(input->format->read(importer, err));
-	KT_TRY(kt_counters_flush(importer, err));
+	enum kt_status status =
+		input->format->read(importer, err) ?: kt_counters_flush(importer, err);
+	if (importer->input.repeated) {
+		input->skipped = KT_READ_ELSEWHERE;
+		return KT_OK;
+	}
+	KT_TRY(status);
 	if (importer->input.declined && !input->in_folder)
 		return kt_plan_refuse(importer->input.path, err);
 	if (importer->input.declined)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "import/repeats.h"
 
 enum {
 	PID_STEP = 10000000,		/* above any real pid, which the last digits still show */
@@ -15,6 +16,7 @@ static void run_free(struct kt_run *run)
 	kt_map_free(&run->process_places);
 	kt_map_free(&run->device_places);
 	kt_map_free(&run->thread_pids);
+	kt_map_free(&run->earliest_ns);
 	kt_pool_free(&run->thread_keys);
 	kt_vec_free(&run->processes);
 	kt_vec_free(&run->threads);
@@ -34,6 +36,9 @@ void kt_importer_init(struct kt_importer *importer, struct kt_writer *writer,
 		importer->id_columns[table] = (struct kt_id_columns){
 			kt_schema_find_column(table, "pid"),
 			kt_schema_find_column(table, "tid"),
+			kt_schema_find_role(table, KT_ROLE_START),
+			kt_schema_find_column(table,
+					      table == KT_TABLE_regions ? "object" : "domain"),
 			{ kt_schema_find_column(table, "device"),
 			  kt_schema_find_column(table, "source_device"),
 			  kt_schema_find_column(table, "target_device") },
@@ -44,6 +49,7 @@ void kt_importer_free(struct kt_importer *importer)
 {
 	run_free(&importer->run);
 	kt_map_free(&importer->pids);
+	kt_map_free(&importer->landmarks);
 	kt_vec_free(&importer->devices);
 	kt_map_free(&importer->meta_places);
 	kt_map_free(&importer->counter_units);
@@ -131,6 +137,8 @@ enum kt_status kt_importer_translate(struct kt_importer *importer, enum kt_table
 {
 	const struct kt_id_columns *columns = &importer->id_columns[table];
 	int64_t *cells = row;
+	if (importer->input.is_rocprof && !(importer->input.table && importer->input.rows++))
+		KT_TRY(kt_repeats_watch(importer, table, row, err));
 	for (size_t i = 0; i < KT_COUNT(columns->devices) && columns->devices[i] >= 0; i++)
 		KT_TRY(kt_devices_translate(importer, &cells[columns->devices[i]], err));
 	if (columns->pid < 0)
@@ -158,7 +166,8 @@ static void fill_in(enum kt_table table, void *into, const void *from, size_t id
 			((int64_t *)into)[i] = ((const int64_t *)from)[i];
 }
 
-static enum kt_status describe(struct kt_importer *importer, enum kt_table table, const void *row, struct kt_error *err)
+static enum kt_status describe(struct kt_importer *importer, enum kt_table table, const void *row,
+			       struct kt_error *err)
 {
 	const struct kt_process *process = row;
 	const struct kt_thread *thread = row;
@@ -176,8 +185,12 @@ static enum kt_status describe(struct kt_importer *importer, enum kt_table table
 		struct kt_device *known;
 		KT_TRY(kt_importer_device(importer, device->device, &known, err));
 		fill_in(table, known, row, KT_COLUMN(device, device));
-	} else if (table == KT_TABLE_device_properties && property->device != KT_NULL && property->name != KT_NULL && property->value != KT_NULL) {
-		return kt_importer_device_property(importer, property->device, kt_writer_text_of(importer->writer, property->name), kt_writer_text_of(importer->writer, property->value), err);
+	} else if (table == KT_TABLE_device_properties && property->device != KT_NULL &&
+		   property->name != KT_NULL && property->value != KT_NULL) {
+		return kt_importer_device_property(
+			importer, property->device,
+			kt_writer_text_of(importer->writer, property->name),
+			kt_writer_text_of(importer->writer, property->value), err);
 	}
 	return KT_OK;
 }
@@ -193,9 +206,11 @@ void kt_importer_name(struct kt_importer *importer, int64_t pid, int64_t tid, in
 		run->threads.items[thread].name = name;
 }
 
-enum kt_status kt_importer_add(struct kt_importer *importer, enum kt_table table, void *row, struct kt_error *err)
+enum kt_status kt_importer_add(struct kt_importer *importer, enum kt_table table, void *row,
+			       struct kt_error *err)
 {
-	if (table == KT_TABLE_processes || table == KT_TABLE_threads || table == KT_TABLE_devices || table == KT_TABLE_device_properties)
+	if (table == KT_TABLE_processes || table == KT_TABLE_threads || table == KT_TABLE_devices ||
+	    table == KT_TABLE_device_properties)
 		return describe(importer, table, row, err);
 	KT_TRY(kt_importer_translate(importer, table, row, err));
 	if (table == KT_TABLE_kernels)
@@ -290,7 +305,8 @@ enum kt_status kt_importer_meta_int(struct kt_importer *importer, const char *na
 	return kt_importer_meta(importer, name, value == KT_NULL ? NULL : digits, err);
 }
 
-enum kt_status kt_importer_host(struct kt_importer *importer, const char *name, struct kt_error *err)
+enum kt_status kt_importer_host(struct kt_importer *importer, const char *name,
+				struct kt_error *err)
 {
 	if (!name || !*name)
 		return KT_OK;
@@ -298,7 +314,8 @@ enum kt_status kt_importer_host(struct kt_importer *importer, const char *name, 
 	return kt_importer_meta(importer, "host", name, err);
 }
 
-enum kt_status kt_importer_describe_counter(struct kt_importer *importer, int64_t name, int64_t unit, int64_t description, struct kt_error *err)
+enum kt_status kt_importer_describe_counter(struct kt_importer *importer, int64_t name,
+					    int64_t unit, int64_t description, struct kt_error *err)
 {
 	if (kt_map_find(&importer->counter_units, (uint64_t)name))
 		return KT_OK;

@@ -22,6 +22,10 @@ struct kt_importer_input {
 	const char *backend;
 	bool named;
 	int64_t named_pid;
+	bool is_rocprof;
+	size_t rows;
+	bool repeated; /* its run was read in another format; the failure that this comes with is
+			  none */
 	bool declined; /* set by a reader that finds the file not to be a profile after all */
 };
 
@@ -46,6 +50,7 @@ struct kt_run {
 	int64_t last_pid; /* the files' pid of that thread */
 	struct kt_counters counters;
 	struct kt_nesting nesting;
+	struct kt_map earliest_ns; /* by table and domain; see repeats.h */
 };
 
 /* A device as the capture knows it. */
@@ -84,8 +89,14 @@ struct kt_importer {
 	struct kt_map counter_units; /* a name in `counter_info` -> its unit */
 	struct kt_pool loss_keys;
 	KT_VEC(struct kt_import_loss) losses;
+	struct kt_import_word {
+		const char *text;
+		size_t size;
+		int64_t cell;
+	} words[251];
+	struct kt_map landmarks; /* see repeats.h */
 	struct kt_id_columns {
-		int pid, tid, devices[3];
+		int pid, tid, start, domain, devices[3];
 	} id_columns[KT_TABLE_COUNT];
 };
 
@@ -101,7 +112,8 @@ KT_MUST_CHECK enum kt_status kt_importer_finish(struct kt_importer *importer, st
 KT_MUST_CHECK enum kt_status kt_importer_translate(struct kt_importer *importer,
 						   enum kt_table table, void *row,
 						   struct kt_error *err);
-/* Translates a row and writes it. One that describes a process, thread or device adds to what is known of that, which is written last. */
+/* Translates a row and writes it. One that describes a process, thread or device adds to what is
+ * known of that, which is written last. */
 KT_MUST_CHECK enum kt_status kt_importer_add(struct kt_importer *importer, enum kt_table table,
 					     void *row, struct kt_error *err);
 /* Gives the region its depth, and an id unless it has taken `next_region_id` for its arguments. */
@@ -110,6 +122,23 @@ KT_MUST_CHECK enum kt_status kt_importer_add_region(struct kt_importer *importer
 KT_MUST_CHECK enum kt_status kt_importer_add_argument(struct kt_importer *importer,
 						      int64_t region_id, int64_t name,
 						      struct kt_bytes value, struct kt_error *err);
+
+/* kt_writer_text_sized for a text that recurs, such as a kind or a key. */
+static inline enum kt_status kt_importer_word(struct kt_importer *importer, const char *text,
+					      size_t size, int64_t *cell, struct kt_error *err)
+{
+	size_t place = size ? (size * 31 + (uint8_t)text[0] * 7U + (uint8_t)text[size - 1]) %
+				       KT_COUNT(importer->words)
+			    : 0;
+	struct kt_import_word *word = &importer->words[place];
+	if (!word->text || word->size != size || __builtin_memcmp(word->text, text, size) != 0) {
+		KT_TRY(kt_writer_text_sized(importer->writer, text, size, &word->cell, err));
+		word->text = kt_writer_text_of(importer->writer, word->cell);
+		word->size = size; /* mending a text never shortens it */
+	}
+	*cell = word->cell;
+	return KT_OK;
+}
 
 /* Each gives a row to fill in, all but its ids, until the importer is next called. */
 KT_MUST_CHECK enum kt_status kt_importer_process(struct kt_importer *importer, int64_t pid,
@@ -123,7 +152,8 @@ void kt_importer_name(struct kt_importer *importer, int64_t pid, int64_t tid, in
 KT_MUST_CHECK enum kt_status kt_importer_device_property(struct kt_importer *importer,
 							 int64_t device, const char *name,
 							 const char *value, struct kt_error *err);
-KT_MUST_CHECK enum kt_status kt_devices_find(struct kt_importer *importer, int64_t device, struct kt_run_device **out, struct kt_error *err);
+KT_MUST_CHECK enum kt_status kt_devices_find(struct kt_importer *importer, int64_t device,
+					     struct kt_run_device **out, struct kt_error *err);
 /* Changes a run's device number to the capture's. */
 KT_MUST_CHECK enum kt_status kt_devices_translate(struct kt_importer *importer, int64_t *device,
 						  struct kt_error *err);
@@ -136,9 +166,13 @@ KT_MUST_CHECK enum kt_status kt_importer_meta_int(struct kt_importer *importer, 
 						  int64_t value, struct kt_error *err);
 
 /* Names the run's machine; an empty name does nothing. */
-KT_MUST_CHECK enum kt_status kt_importer_host(struct kt_importer *importer, const char *name, struct kt_error *err);
+KT_MUST_CHECK enum kt_status kt_importer_host(struct kt_importer *importer, const char *name,
+					      struct kt_error *err);
 /* Adds a row to `counter_info` unless the name has one. All three are texts. */
-KT_MUST_CHECK enum kt_status kt_importer_describe_counter(struct kt_importer *importer, int64_t name, int64_t unit, int64_t description, struct kt_error *err);
+KT_MUST_CHECK enum kt_status kt_importer_describe_counter(struct kt_importer *importer,
+							  int64_t name, int64_t unit,
+							  int64_t description,
+							  struct kt_error *err);
 
 /* Counts `count` things of a `kind`, in the plural, as left out. One warning covers each reason. */
 KT_MUST_CHECK enum kt_status kt_importer_lose(struct kt_importer *importer, const char *kind,

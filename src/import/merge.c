@@ -76,7 +76,9 @@ static enum kt_status add_row(struct merge *merge, enum kt_table table, union an
 	case KT_TABLE_processes:
 		if (!importer->run.processes.count) {
 			importer->run.rank = row->process.rank;
-			KT_TRY(kt_importer_host(importer, kt_writer_text_of(importer->writer, row->process.host), err));
+			KT_TRY(kt_importer_host(
+				importer, kt_writer_text_of(importer->writer, row->process.host),
+				err));
 		}
 		break;
 	case KT_TABLE_meta:
@@ -84,7 +86,9 @@ static enum kt_status add_row(struct merge *merge, enum kt_table table, union an
 					kt_writer_text_of(importer->writer, row->meta.name),
 					kt_writer_text_of(importer->writer, row->meta.value), err);
 	case KT_TABLE_counter_info:
-		return kt_importer_describe_counter(importer, row->counter_info.name, row->counter_info.unit, row->counter_info.description, err);
+		return kt_importer_describe_counter(importer, row->counter_info.name,
+						    row->counter_info.unit,
+						    row->counter_info.description, err);
 	case KT_TABLE_counted:
 		for (size_t i = 0; i < merge->values.count; i++)
 			merge->values.items[i] = merge->slot_values.items[i][at];

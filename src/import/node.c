@@ -2,6 +2,8 @@
 #include "import/number.h"
 #include "import/records.h"
 
+enum { ESCAPE_BYTES = 6 };
+
 const struct kt_node *kt_node_find(const struct kt_node *node, const char *path)
 {
 	static const struct kt_node none = { "", "", .span = 1 };
@@ -23,9 +25,11 @@ static bool read_plain_time(const struct kt_node *node, int64_t *ns)
 {
 	int64_t whole, fraction = 0;
 	size_t size = node->size;
-	if (size > 4 && node->text[size - 4] == '.' && kt_number_plain(node->text + size - 3, 3, &fraction))
+	if (size > 4 && node->text[size - 4] == '.' &&
+	    kt_number_plain(node->text + size - 3, 3, &fraction))
 		size -= 4;
-	return kt_number_plain(node->text, size, &whole) && !__builtin_mul_overflow(whole, 1000, ns) &&
+	return kt_number_plain(node->text, size, &whole) &&
+	       !__builtin_mul_overflow(whole, 1000, ns) &&
 	       !__builtin_add_overflow(*ns, fraction, ns);
 }
 
@@ -40,7 +44,8 @@ enum kt_status kt_node_scaled(const struct kt_node *node, int power, int64_t *va
 	if (node->type == KT_NODE_NULL)
 		return KT_OK;
 	if (!scan(node, &number))
-		return kt_fail(err, KT_CORRUPT, "%.60s: \"%.60s\" is not a number", node->key, node->text);
+		return kt_fail(err, KT_CORRUPT, "%.60s: \"%.60s\" is not a number", node->key,
+			       node->text);
 	if (!kt_number_scaled(&number, power, value))
 		return kt_fail(err, KT_CORRUPT, "%.60s: %.60s is too large", node->key, node->text);
 	return KT_OK;
@@ -65,38 +70,50 @@ double kt_node_real(const struct kt_node *node)
 	return scan(node, &number) ? kt_number_real(&number) : NAN;
 }
 
-static void print_text(const char *text, size_t size, struct kt_buffer *out)
+/* These two write to room that the caller has made, and return the end. */
+static char *print_text(const char *text, size_t size, char *to)
 {
-	kt_buffer_byte(out, '"');
-	size_t from = 0;
+	*to++ = '"';
 	for (size_t at = 0; at < size; at++) {
 		unsigned char byte = (unsigned char)text[at];
-		if (byte >= ' ' && byte != '"' && byte != '\\')
-			continue;
-		kt_buffer_add(out, text + from, at - from);
-		kt_buffer_printf(out, byte < ' ' ? "\\u%04x" : "\\%c", byte);
-		from = at + 1;
+		if (byte == '"' || byte == '\\')
+			*to++ = '\\';
+		if (byte < ' ')
+			to += snprintf(to, ESCAPE_BYTES + 1, "\\u%04x", byte);
+		else
+			*to++ = (char)byte;
 	}
-	kt_buffer_add(out, text + from, size - from);
-	kt_buffer_byte(out, '"');
+	*to++ = '"';
+	return to;
+}
+
+static char *print_node(const struct kt_node *node, char *to)
+{
+	if (node->type == KT_NODE_TEXT)
+		return print_text(node->text, node->size, to);
+	if (node->type < KT_NODE_ARRAY)
+		return mempcpy(to, node->text, node->size);
+	bool is_object = node->type == KT_NODE_OBJECT;
+	*to++ = is_object ? '{' : '[';
+	KT_EACH_NODE (child, node) {
+		if (child != node + 1)
+			*to++ = ',';
+		if (is_object) {
+			to = print_text(child->key, child->key_size, to);
+			*to++ = ':';
+		}
+		to = print_node(child, to);
+	}
+	*to++ = is_object ? '}' : ']';
+	return to;
 }
 
 void kt_node_print(const struct kt_node *node, struct kt_buffer *out)
 {
-	if (node->type == KT_NODE_TEXT)
-		return print_text(node->text, node->size, out);
-	if (node->type < KT_NODE_ARRAY)
-		return kt_buffer_add(out, node->text, node->size);
-	bool is_object = node->type == KT_NODE_OBJECT;
-	kt_buffer_byte(out, is_object ? '{' : '[');
-	KT_EACH_NODE (child, node) {
-		if (child != node + 1)
-			kt_buffer_byte(out, ',');
-		if (is_object) {
-			print_text(child->key, child->key_size, out);
-			kt_buffer_byte(out, ':');
-		}
-		kt_node_print(child, out);
-	}
-	kt_buffer_byte(out, is_object ? '}' : ']');
+	size_t most_bytes = 0;
+	for (size_t i = 0; i < node->span; i++)
+		most_bytes += ESCAPE_BYTES * ((size_t)node[i].size + node[i].key_size) + 8;
+	char *room = (char *)kt_buffer_room(out, most_bytes);
+	if (room)
+		out->size += (size_t)(print_node(node, room) - room);
 }

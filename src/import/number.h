@@ -36,7 +36,18 @@ static inline bool kt_number_plain(const char *text, size_t size, int64_t *value
 	if (size - 1 >= 19)
 		return false;
 	uint64_t sum = 0;
-	for (size_t i = 0; i < size; i++) {
+	size_t i = 0;
+	for (uint64_t eight; i + 8 <= size; i += 8) { /* little-endian, as captures are */
+		__builtin_memcpy(&eight, text + i, 8);
+		if (((eight + 0x4646464646464646U) | (eight - 0x3030303030303030U)) &
+		    0x8080808080808080U)
+			return false;
+		eight = (eight & 0x0f0f0f0f0f0f0f0fU) * (10 << 8 | 1) >> 8;
+		eight = (eight & 0x00ff00ff00ff00ffU) * (100 << 16 | 1) >> 16;
+		sum = sum * 100000000 +
+		      ((eight & 0x0000ffff0000ffffU) * (UINT64_C(10000) << 32 | 1) >> 32);
+	}
+	for (; i < size; i++) {
 		unsigned digit = (unsigned char)text[i] - (unsigned)'0';
 		if (digit > 9)
 			return false;

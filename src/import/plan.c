@@ -6,10 +6,11 @@
 
 /* The first that fits is taken. */
 static const struct kt_import_format *const formats[] = {
-	&kt_format_capture, &kt_format_database, &kt_format_rocprof_json, &kt_format_chrome, &kt_format_ncu,	  &kt_format_long_counters, &kt_format_agents,
-	&kt_format_statistics,	  &kt_format_pc_samples,    &kt_format_copy_trace,
-	&kt_format_memory_trace,  &kt_format_api_trace,	    &kt_format_kernel_trace,
-	&kt_format_wide_counters,
+	&kt_format_capture,	 &kt_format_database,	   &kt_format_rocprof_json,
+	&kt_format_chrome,	 &kt_format_ncu,	   &kt_format_long_counters,
+	&kt_format_agents,	 &kt_format_statistics,	   &kt_format_pc_samples,
+	&kt_format_copy_trace,	 &kt_format_memory_trace,  &kt_format_api_trace,
+	&kt_format_kernel_trace, &kt_format_wide_counters,
 };
 
 enum { HEAD_BYTES = 4096, MOST_LINUX_PID = 1 << 22 };
@@ -67,6 +68,12 @@ static enum kt_status recognise(struct kt_input *input, const struct kt_listener
 	for (size_t i = 0; i < KT_COUNT(formats) && !input->format; i++)
 		if (formats[i]->recognise && formats[i]->recognise(head))
 			input->format = formats[i];
+	if (input->format == &kt_format_chrome && input->in_folder) { /* most JSON is no trace */
+		KT_TRY(kt_source_peek(source, 1 << 20, &head, err));
+		if (!memmem(head.data, head.size, "\"traceEvents\"", 13) &&
+		    !memmem(head.data, head.size, "\"ph\"", 4))
+			input->format = NULL;
+	}
 	KT_AUTO(kt_table_drop) struct kt_table_reader *table = NULL;
 	if (!input->format && !memchr(head.data, '\0', KT_MIN(head.size, 64)))
 		KT_TRY(kt_plan_open_table(source, listener, &input->format, &table, err));
@@ -228,10 +235,16 @@ static enum kt_status group_runs(struct kt_plan *plan, struct kt_error *err)
 		KT_TRY(key_folder(&grouping, input, err));
 		KT_TRY(kt_pool_add(&grouping.joined, key->data, key->size, &number, err));
 	}
+	/* Runs are read in the order they are chosen: see repeats.h. */
+	for (int turn = 1; turn <= 3; turn++) {
+		for (size_t i = 0; i < plan->inputs.count; i++) {
+			struct kt_input *input = &plan->inputs.items[i];
+			if (input->format && KT_MIN(input->format->part ?: 3, 3) == turn)
+				KT_TRY(choose_run(&grouping, input, err));
+		}
+	}
 	for (size_t i = 0; i < plan->inputs.count; i++) {
 		struct kt_input *input = &plan->inputs.items[i];
-		if (input->format)
-			KT_TRY(choose_run(&grouping, input, err));
 		if (!input->format || !input->in_folder || is_joined_table(input))
 			continue;
 		KT_TRY(key_folder(&grouping, input, err));
@@ -273,7 +286,7 @@ static void skip_repeats(struct kt_plan *plan)
 		if (!first || first->run != input->run)
 			first = input;
 		else if (!first->format->header[0])
-			input->skipped = "the same run is read from its database or JSON file";
+			input->skipped = KT_READ_ELSEWHERE;
 		else if (length == uncompressed_length(base_name(previous->path)) &&
 			 strncmp(name, base_name(previous->path), length) == 0)
 			input->skipped = "a compressed copy of another input";

@@ -8,6 +8,8 @@
 
 #include "import/format.h"
 
+#define KT_READ_ELSEWHERE "the same run is read from its database or JSON file"
+
 struct kt_input {
 	char *path;
 	struct stat status;

@@ -1,6 +1,6 @@
 /*
- * Streams a JSON file through yajl, and hands over the values at chosen paths one at a time, each as
- * a small tree. Numbers stay text, so that none passes through a double.
+ * Streams a JSON file through yajl, and hands over the values at chosen paths one at a time, each
+ * as a small tree. Numbers stay text, so that none passes through a double.
  *
  * A path is keys joined by '/'; a last key "*" stands for any that no earlier route has. Arrays on
  * the way, and at the path itself, are walked. An array at the top has the path "[]".
@@ -15,7 +15,14 @@
 
 enum { KT_MOST_JSON_DEPTH = 256, KT_MOST_RECORD_VALUES = 1 << 20 };
 
-enum kt_node_type { KT_NODE_NULL, KT_NODE_BOOL, KT_NODE_NUMBER, KT_NODE_TEXT, KT_NODE_ARRAY, KT_NODE_OBJECT };
+enum kt_node_type {
+	KT_NODE_NULL,
+	KT_NODE_BOOL,
+	KT_NODE_NUMBER,
+	KT_NODE_TEXT,
+	KT_NODE_ARRAY,
+	KT_NODE_OBJECT
+};
 
 /* The nodes below one follow it in memory. A record lasts until its handler returns. */
 struct kt_node {
@@ -25,7 +32,7 @@ struct kt_node {
 	enum kt_node_type type;
 };
 
-#define KT_EACH_NODE(child, parent)                                                      \
+#define KT_EACH_NODE(child, parent)                                                         \
 	for (const struct kt_node *child = (parent) + 1; child < (parent) + (parent)->span; \
 	     child += child->span)
 /* `name` must be a literal. */

@@ -15,7 +15,7 @@
 enum {
 	KT_MOST_LINE_BYTES = 16 << 20,
 	KT_MOST_EXPANSION =
-		5000, /* decompressed bytes per compressed byte, past the first 256 MiB */
+		2000, /* decompressed bytes per compressed byte, past the first 256 MiB */
 };
 
 struct kt_source;

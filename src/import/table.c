@@ -17,21 +17,35 @@ void kt_record_free(struct kt_record *record)
 	kt_vec_free(&record->cells);
 }
 
-static void on_cell(void *text, size_t size, void *self)
+static __attribute__((cold)) bool make_room(struct kt_record *record, size_t size)
+{
+	record->failed |= !kt_buffer_room(&record->text, size + 1) ||
+			  kt_vec_reserve(&record->cells, record->cells.count + 1, NULL) != KT_OK;
+	return !record->failed;
+}
+
+/* Most cells are short numbers, which are read in the same loop that copies them. */
+static void on_cell(void *data, size_t size, void *self)
 {
 	struct kt_record *record = self;
 	struct kt_buffer *all = &record->text;
-	if (record->cells.count > KT_MOST_TABLE_COLUMNS)
+	if (record->cells.count > KT_MOST_TABLE_COLUMNS ||
+	    ((all->capacity - all->size <= size || record->cells.count == record->cells.capacity) &&
+	     !make_room(record, size)))
 		return;
-	if ((all->capacity - all->size <= size && !kt_buffer_room(all, size + 1)) ||
-	    kt_vec_push(&record->cells, (struct kt_table_cell){ .size = size }, NULL) != KT_OK) {
-		record->failed = true;
-		return;
-	}
-	if (size)
-		memcpy(all->data + all->size, text, size);
-	all->size += size;
-	all->data[all->size++] = '\0';
+	const uint8_t *from = data;
+	uint8_t *to = all->data + all->size;
+	uint64_t sum = 0;
+	size_t done = 0;
+	for (; done < size && from[done] - (unsigned)'0' <= 9; done++)
+		sum = sum * 10 + ((to[done] = from[done]) - (unsigned)'0');
+	if (done < size)
+		memcpy(to, from, size);
+	to[size] = '\0';
+	bool plain = done == size && size - 1 < 19 && sum <= INT64_MAX;
+	record->cells.items[record->cells.count++] =
+		(struct kt_table_cell){ NULL, size, plain ? sum + 1 : 0 };
+	all->size += size + 1;
 	record->filled += size != 0;
 }
 
@@ -422,7 +436,8 @@ enum kt_status kt_table_next(struct kt_table_reader *table, const struct kt_tabl
 		struct kt_bytes last;
 		KT_TRY(read_record(table, &last, err));
 		if (!record->complete && (!record->filled || !keep_unended(table, last))) {
-			table->cut_records = record->filled != 0;
+			/* A lone quote has opened a cell; empty cells are an empty row. */
+			table->cut_records = record->filled || record->cells.count == 1;
 			finish(table);
 		} else if (!record->filled || repeats_header(table)) {
 			continue;

@@ -33,6 +33,7 @@ enum {
 struct kt_table_cell {
 	const char *text; /* ends in NUL; unquoted, and trimmed outside its quotes */
 	size_t size;
+	uint64_t plain; /* its value plus 1 if it is just 1 to 19 digits, in range; else 0 */
 };
 
 struct kt_table_row {
@@ -105,7 +106,9 @@ KT_MUST_CHECK enum kt_status kt_table_real(struct kt_table_reader *table, int co
 					   const char **unit, struct kt_error *err);
 
 /* The same with the number times 10^power, which is rounded only once. */
-KT_MUST_CHECK enum kt_status kt_table_real_scaled(struct kt_table_reader *table, int column, int power, double *value, const char **unit, struct kt_error *err);
+KT_MUST_CHECK enum kt_status kt_table_real_scaled(struct kt_table_reader *table, int column,
+						  int power, double *value, const char **unit,
+						  struct kt_error *err);
 
 /* Whether exponent form has robbed a number of its last digits, as in "8.1097E+14". */
 bool kt_table_is_rounded(const struct kt_table_reader *table, int column);

@@ -16,7 +16,7 @@ struct kt_table_cell kt_table_text(const struct kt_table_reader *table, int colu
 {
 	struct kt_table_cell cell = cell_at(table, column);
 	size_t guard = *cell.text == '\'' && kt_text_is_guarded(cell.text);
-	return (struct kt_table_cell){ cell.text + guard, cell.size - guard };
+	return (struct kt_table_cell){ cell.text + guard, cell.size - guard, cell.plain };
 }
 
 enum kt_status kt_table_fail(const struct kt_table_reader *table, int column, const char *cause,
@@ -71,7 +71,8 @@ static char read_both(struct kt_table_cell cell, struct readings *out)
 	return out->point_bytes > out->comma_bytes ? '.' : ',';
 }
 
-static void learn_mark(struct kt_table_reader *table, const struct kt_table_row *row, int column, char *elsewhere)
+static void learn_mark(struct kt_table_reader *table, const struct kt_table_row *row, int column,
+		       char *elsewhere)
 {
 	struct readings readings;
 	if ((size_t)column < row->count)
@@ -80,7 +81,8 @@ static void learn_mark(struct kt_table_reader *table, const struct kt_table_row 
 		*elsewhere = read_both(row->cells[i], &readings);
 }
 
-/* Looks through this row and the next megabyte for a number that shows the mark. Its own column counts first, since another may hold versions, such as 9.0, in any locale. */
+/* Looks through this row and the next megabyte for a number that shows the mark. Its own column
+ * counts first, since another may hold versions, such as 9.0, in any locale. */
 static enum kt_status look_ahead(struct kt_table_reader *table, int column, struct kt_error *err)
 {
 	table->looked_ahead = true;
@@ -149,19 +151,18 @@ static enum kt_status read_number(struct kt_table_reader *table, int column, boo
 	return KT_OK;
 }
 
-enum kt_status kt_table_real_scaled(struct kt_table_reader *table, int column, int power, double *value,
-			     const char **unit, struct kt_error *err)
+enum kt_status kt_table_real_scaled(struct kt_table_reader *table, int column, int power,
+				    double *value, const char **unit, struct kt_error *err)
 {
 	struct kt_table_cell cell = cell_at(table, column);
-	int64_t whole;
 	if (unit)
 		*unit = "";
-	if (!power && table->mark == '.' && kt_number_plain_real(cell.text, cell.size, value))
-		return KT_OK;
-	if (!power && kt_number_plain(cell.text, cell.size, &whole)) {
-		*value = (double)whole;
+	if (!power && cell.plain) {
+		*value = (double)(int64_t)(cell.plain - 1);
 		return KT_OK;
 	}
+	if (!power && table->mark == '.' && kt_number_plain_real(cell.text, cell.size, value))
+		return KT_OK;
 	*value = NAN;
 	cell = trimmed(cell);
 	if (!isdigit((unsigned char)*cell.text) && is_absent(cell))
@@ -177,7 +178,8 @@ enum kt_status kt_table_real_scaled(struct kt_table_reader *table, int column, i
 	return KT_OK;
 }
 
-enum kt_status kt_table_real(struct kt_table_reader *table, int column, double *value, const char **unit, struct kt_error *err)
+enum kt_status kt_table_real(struct kt_table_reader *table, int column, double *value,
+			     const char **unit, struct kt_error *err)
 {
 	return kt_table_real_scaled(table, column, 0, value, unit, err);
 }
@@ -191,7 +193,7 @@ bool kt_table_is_rounded(const struct kt_table_reader *table, int column)
 {
 	struct kt_table_cell cell = cell_at(table, column);
 	struct readings both;
-	if (!memchr(cell.text, '+', cell.size))
+	if (cell.plain || !memchr(cell.text, '+', cell.size))
 		return false;
 	return lacks_digits(read_both(cell, &both) == ',' ? &both.comma : &both.point);
 }
@@ -221,7 +223,8 @@ enum kt_status kt_table_int(struct kt_table_reader *table, int column, int64_t *
 			    struct kt_error *err)
 {
 	struct kt_table_cell cell = cell_at(table, column);
-	if (kt_number_plain(cell.text, cell.size, value))
+	*value = (int64_t)(cell.plain - 1);
+	if (cell.plain)
 		return KT_OK;
 	if (cell.size > 2 && cell.size <= 18 && strncasecmp(cell.text, "0x", 2) == 0) {
 		char *end;

@@ -12,14 +12,16 @@ const char *kt_kineto_region_kind(const struct kt_node *category)
 {
 	if (KT_TEXT_IS(category, "python_function") || KT_TEXT_IS(category, "function"))
 		return "function";
-	return KT_TEXT_IS(category, "cpu_op") || !strcasecmp(category->text, "Operator") ? "operator"
-											  : "marker";
+	return KT_TEXT_IS(category, "cpu_op") || !strcasecmp(category->text, "Operator")
+		       ? "operator"
+		       : "marker";
 }
 
 bool kt_kineto_is_serial(const struct kt_node *argument)
 {
 	return KT_NODE_IS(argument, "Ev Idx") || KT_NODE_IS(argument, "Python id") ||
-	       KT_NODE_IS(argument, "Python parent id") || KT_NODE_IS(argument, "Record function id");
+	       KT_NODE_IS(argument, "Python parent id") ||
+	       KT_NODE_IS(argument, "Record function id");
 }
 
 static enum kt_status add_gpu_row(struct kt_importer *importer, struct kt_kineto *kineto,
@@ -102,8 +104,8 @@ static enum kt_status read_kernel(struct kt_importer *importer, struct kt_kineto
 	row->global_x = times(row->global_x, row->block_x);
 	row->global_y = times(row->global_y, row->block_y);
 	row->global_z = times(row->global_z, row->block_z);
-	return kt_writer_text_sized(importer->writer, event->name->text, event->name->size, &row->name,
-				    err);
+	return kt_writer_text_sized(importer->writer, event->name->text, event->name->size,
+				    &row->name, err);
 }
 
 static enum kt_status add_kernel(struct kt_importer *importer, struct kt_kineto *kineto,
@@ -203,11 +205,12 @@ static enum kt_status add_call(struct kt_importer *importer, struct kt_kineto *k
 }
 
 /* An allocation by PyTorch's caching allocator; a release has a negative size. */
-static enum kt_status add_allocation(struct kt_importer *importer, const struct kt_chrome_event *event,
-				     struct kt_error *err)
+static enum kt_status add_allocation(struct kt_importer *importer,
+				     const struct kt_chrome_event *event, struct kt_error *err)
 {
 	struct kt_allocation row = kt_allocation_null;
-	int64_t bytes = argument_int(event, "Bytes", 0), device = argument_int(event, "Device Id", -1);
+	int64_t bytes = argument_int(event, "Bytes", 0),
+		device = argument_int(event, "Device Id", -1);
 	row.bytes = bytes < 0 ? -bytes : bytes;
 	row.address = argument_int(event, "Addr", KT_NULL);
 	row.device = device < 0 ? KT_NULL : device;
@@ -221,11 +224,13 @@ static enum kt_status add_allocation(struct kt_importer *importer, const struct 
 
 static enum kt_status lose_own_work(struct kt_importer *importer, struct kt_error *err)
 {
-	return kt_importer_lose(importer, "events", 1, "they describe torch.profiler's own work", err);
+	return kt_importer_lose(importer, "events", 1, "they describe torch.profiler's own work",
+				err);
 }
 
 enum kt_status kt_kineto_event(struct kt_importer *importer, struct kt_kineto *kineto,
-			       const struct kt_chrome_event *event, bool *taken, struct kt_error *err)
+			       const struct kt_chrome_event *event, bool *taken,
+			       struct kt_error *err)
 {
 	const struct kt_node *category = event->category;
 	*taken = true;
@@ -283,9 +288,10 @@ enum kt_status kt_kineto_header(struct kt_importer *importer, struct kt_kineto *
 	if (KT_NODE_IS(record, "host_name"))
 		return kt_importer_host(importer, record->text, err);
 	if (KT_NODE_IS(record, "schemaVersion") && kt_node_int(record) > 1)
-		return kt_fail_hint(err, KT_INVALID, "use a later kerntap",
-				    "%s: schemaVersion %.20s is newer than 1, which this kerntap reads",
-				    importer->input.path, record->text);
+		return kt_fail_hint(
+			err, KT_INVALID, "use a later kerntap",
+			"%s: schemaVersion %.20s is newer than 1, which this kerntap reads",
+			importer->input.path, record->text);
 	if (KT_NODE_IS(record, "rank"))
 		importer->run.rank = kt_node_int(record);
 	kineto->is_rocm |= KT_NODE_IS(record, "roctracer_version");
@@ -298,8 +304,8 @@ enum kt_status kt_kineto_finish(struct kt_importer *importer, struct kt_kineto *
 	KT_TRY(release_early(importer, kineto, err));
 	for (size_t i = 0; i < importer->run.devices.count; i++) {
 		struct kt_device *row = &importer->run.devices.items[i].row;
-		KT_TRY(kt_writer_text(importer->writer, kineto->is_rocm ? "rocm" : "cuda", &row->backend,
-				      err));
+		KT_TRY(kt_writer_text(importer->writer, kineto->is_rocm ? "rocm" : "cuda",
+				      &row->backend, err));
 		KT_TRY(kt_writer_text(importer->writer, "gpu", &row->kind, err));
 	}
 	return KT_OK;

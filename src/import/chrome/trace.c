@@ -45,9 +45,11 @@ static enum kt_status add_label(struct trace *trace, int64_t pid, int64_t tid,
 				const struct kt_node *name, struct kt_error *err)
 {
 	if (trace->labels.count >= MOST_LABELS)
-		return kt_fail(err, KT_CORRUPT, "past the limit of %d names of threads", MOST_LABELS);
+		return kt_fail(err, KT_CORRUPT, "past the limit of %d names of threads",
+			       MOST_LABELS);
 	struct label label = { pid, tid };
-	KT_TRY(kt_writer_text_sized(trace->importer->writer, name->text, name->size, &label.text, err));
+	KT_TRY(kt_writer_text_sized(trace->importer->writer, name->text, name->size, &label.text,
+				    err));
 	return kt_vec_push(&trace->labels, label, err);
 }
 
@@ -84,11 +86,12 @@ static enum kt_status add_arguments(struct trace *trace, const struct kt_chrome_
 			trace->text.size = 0;
 			kt_node_print(argument, &trace->text);
 			KT_TRY(kt_buffer_status(&trace->text, err));
-			value = (struct kt_bytes){ (const char *)trace->text.data, trace->text.size };
+			value = (struct kt_bytes){ (const char *)trace->text.data,
+						   trace->text.size };
 		}
 		int64_t name;
-		KT_TRY(kt_writer_text_sized(trace->importer->writer, argument->key, argument->key_size,
-					    &name, err));
+		KT_TRY(kt_importer_word(trace->importer, argument->key, argument->key_size, &name,
+					err));
 		KT_TRY(kt_importer_add_argument(trace->importer, region->id, name, value, err));
 	}
 	return KT_OK;
@@ -104,11 +107,12 @@ static enum kt_status begin_region(struct trace *trace, const struct kt_chrome_e
 	region->end_ns = event->end_ns;
 	KT_TRY(read_id(trace, event->pid, NULL, &region->pid, err));
 	KT_TRY(read_id(trace, event->tid, &region->pid, &region->tid, err));
-	KT_TRY(kt_writer_text_sized(writer, event->name->text, event->name->size, &region->name, err));
-	KT_TRY(kt_writer_text(writer, kind, &region->kind, err));
+	KT_TRY(kt_writer_text_sized(writer, event->name->text, event->name->size, &region->name,
+				    err));
+	KT_TRY(kt_importer_word(trace->importer, kind, strlen(kind), &region->kind, err));
 	if (event->category->size)
-		KT_TRY(kt_writer_text_sized(writer, event->category->text, event->category->size,
-					    &region->object, err));
+		KT_TRY(kt_importer_word(trace->importer, event->category->text,
+					event->category->size, &region->object, err));
 	return add_arguments(trace, event, region, err);
 }
 
@@ -145,8 +149,8 @@ static enum kt_status open_region(struct trace *trace, const struct kt_chrome_ev
 	} else if (trace->open.count < MOST_OPEN) {
 		KT_TRY(kt_vec_resize(&trace->open, place = trace->open.count + 1, err));
 	} else {
-		return kt_fail(err, KT_CORRUPT, "past the limit of %d events that begin and do not end",
-			       MOST_OPEN);
+		return kt_fail(err, KT_CORRUPT,
+			       "past the limit of %d events that begin and do not end", MOST_OPEN);
 	}
 	struct open_region *open = &trace->open.items[place - 1];
 	const uint64_t *below = kt_map_find(&trace->innermost, key);
@@ -161,7 +165,8 @@ static enum kt_status close_region(struct trace *trace, const struct kt_chrome_e
 	uint64_t key = pairing_key(event), *innermost = kt_map_find(&trace->innermost, key);
 	if (!innermost)
 		return kt_importer_lose(trace->importer, "events", 1,
-					"they end something whose beginning is not in the file", err);
+					"they end something whose beginning is not in the file",
+					err);
 	uint64_t place = *innermost;
 	struct open_region *open = &trace->open.items[place - 1];
 	if (!(*innermost = open->below))
@@ -186,8 +191,9 @@ static enum kt_status add_metrics(struct trace *trace, const struct kt_chrome_ev
 		row.value = kt_node_real(series);
 		bool plain = KT_NODE_IS(series, "value") || !strcmp(series->key, event->name->text);
 		trace->text.size = 0;
-		kt_buffer_printf(&trace->text, "%s%s%s%s%s", event->name->text, event->id->size ? " " : "",
-				 event->id->text, plain ? "" : ".", plain ? "" : series->key);
+		kt_buffer_printf(&trace->text, "%s%s%s%s%s", event->name->text,
+				 event->id->size ? " " : "", event->id->text, plain ? "" : ".",
+				 plain ? "" : series->key);
 		KT_TRY(kt_buffer_status(&trace->text, err));
 		KT_TRY(kt_writer_text(writer, (const char *)trace->text.data, &row.name, err));
 		trace->text.size = 0;
@@ -286,14 +292,15 @@ static enum kt_status on_event(void *self, const struct kt_node *record, struct 
 	case 's':
 	case 't':
 	case 'f': /* an arrow from a launch to its kernel is their correlation id */
-		if (KT_TEXT_IS(event.category, "ac2g") || KT_TEXT_IS(event.category, "async_cpu_to_gpu"))
+		if (KT_TEXT_IS(event.category, "ac2g") ||
+		    KT_TEXT_IS(event.category, "async_cpu_to_gpu"))
 			return KT_OK;
-		return kt_importer_lose(importer, "events", 1, "a capture has no place for flow arrows",
-					err);
-	default:
 		return kt_importer_lose(importer, "events", 1,
-					"a capture has no place for their phase, such as objects and samples",
-					err);
+					"a capture has no place for flow arrows", err);
+	default:
+		return kt_importer_lose(
+			importer, "events", 1,
+			"a capture has no place for their phase, such as objects and samples", err);
 	}
 }
 
@@ -316,7 +323,8 @@ static enum kt_status read_trace(struct kt_importer *importer, struct kt_error *
 		{ "roctracer_version", on_header },
 		{ 0 },
 	};
-	KT_AUTO(trace_free) struct trace trace = { importer, { .pid = KT_NULL }, .last_ns = KT_NULL };
+	KT_AUTO(trace_free)
+	struct trace trace = { importer, { .pid = KT_NULL }, .last_ns = KT_NULL };
 	uint64_t found;
 	KT_TRY(kt_records_read(importer, routes, &trace, &found, err));
 	importer->input.declined = !(found & 1) && !trace.events;
@@ -335,7 +343,9 @@ static enum kt_status read_trace(struct kt_importer *importer, struct kt_error *
 	if (trace.last_ns > 1000000000000000000)
 		KT_TRY(kt_importer_meta_int(importer, "wall_offset_ns", 0, err));
 	return kt_importer_lose(importer, "args", trace.serials,
-				"they only number torch.profiler's own records, as \"Ev Idx\" does", err);
+				"they only number torch.profiler's own records, as \"Ev Idx\" does",
+				err);
 }
 
-const struct kt_import_format kt_format_chrome = { .recognise = kt_records_recognise, .read = read_trace };
+const struct kt_import_format kt_format_chrome = { .recognise = kt_records_recognise,
+						   .read = read_trace };

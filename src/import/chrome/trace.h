@@ -22,15 +22,17 @@ KT_MUST_CHECK enum kt_status kt_kineto_event(struct kt_importer *importer, struc
 					     const struct kt_chrome_event *event, bool *taken,
 					     struct kt_error *err);
 /* Takes a member of the file's top object, such as `deviceProperties`. */
-KT_MUST_CHECK enum kt_status kt_kineto_header(struct kt_importer *importer, struct kt_kineto *kineto,
+KT_MUST_CHECK enum kt_status kt_kineto_header(struct kt_importer *importer,
+					      struct kt_kineto *kineto,
 					      const struct kt_node *record, struct kt_error *err);
-KT_MUST_CHECK enum kt_status kt_kineto_finish(struct kt_importer *importer, struct kt_kineto *kineto,
-					      struct kt_error *err);
+KT_MUST_CHECK enum kt_status kt_kineto_finish(struct kt_importer *importer,
+					      struct kt_kineto *kineto, struct kt_error *err);
 /* The kind of region for a category. */
 const char *kt_kineto_region_kind(const struct kt_node *category);
 /* Whether an argument only numbers the profiler's own records. */
 bool kt_kineto_is_serial(const struct kt_node *argument);
 
 /* `literal` must be one. */
-#define KT_TEXT_IS(node, literal) \
-	((node)->size == sizeof(literal) - 1 && memcmp((node)->text, literal, sizeof(literal) - 1) == 0)
+#define KT_TEXT_IS(node, literal)               \
+	((node)->size == sizeof(literal) - 1 && \
+	 memcmp((node)->text, literal, sizeof(literal) - 1) == 0)

@@ -42,8 +42,8 @@ static int add_base_unit(struct kt_buffer *out, const char *unit, size_t size, b
 {
 	static const struct {
 		const char *spelling, *base;
-	} bases[] = { { "byte", "byte" }, { "B", "byte" }, { "hz", "hz" }, { "Hz", "hz" },
-		      { "second", "second" }, { "s", "second" } };
+	} bases[] = { { "byte", "byte" }, { "B", "byte" },	  { "hz", "hz" },
+		      { "Hz", "hz" },	  { "second", "second" }, { "s", "second" } };
 	static const char prefixes[] = "num KMGT";
 	for (size_t i = 0; i < KT_COUNT(bases); i++) {
 		size_t length = strlen(bases[i].spelling);
@@ -61,9 +61,10 @@ static int add_base_unit(struct kt_buffer *out, const char *unit, size_t size, b
 	return 0;
 }
 
-/* Two sections can use one name, as "Memory Throughput" in % and in bytes; the later gets its unit. */
-static enum kt_status define_metric(struct kt_importer *importer, const char *name, const char *unit,
-				    struct metric *metric, struct kt_error *err)
+/* Two sections can use one name, as "Memory Throughput" in % and in bytes; the later gets its unit.
+ */
+static enum kt_status define_metric(struct kt_importer *importer, const char *name,
+				    const char *unit, struct metric *metric, struct kt_error *err)
 {
 	KT_AUTO(kt_buffer_free) struct kt_buffer text = { 0 };
 	const char *slash = strchrnul(unit, '/');
@@ -75,7 +76,8 @@ static enum kt_status define_metric(struct kt_importer *importer, const char *na
 	}
 	KT_TRY(kt_buffer_status(&text, err));
 	int64_t base;
-	KT_TRY(kt_writer_text(importer->writer, *unit ? (const char *)text.data : NULL, &base, err));
+	KT_TRY(kt_writer_text(importer->writer, *unit ? (const char *)text.data : NULL, &base,
+			      err));
 	KT_TRY(kt_writer_text(importer->writer, name, &metric->name, err));
 	const uint64_t *known = kt_map_find(&importer->counter_units, (uint64_t)metric->name);
 	if (known && (int64_t)*known != base && (int64_t)*known != KT_NULL && *unit &&
@@ -83,7 +85,8 @@ static enum kt_status define_metric(struct kt_importer *importer, const char *na
 		text.size = 0;
 		kt_buffer_printf(&text, "%s [%s]", name, kt_writer_text_of(importer->writer, base));
 		KT_TRY(kt_buffer_status(&text, err));
-		KT_TRY(kt_writer_text(importer->writer, (const char *)text.data, &metric->name, err));
+		KT_TRY(kt_writer_text(importer->writer, (const char *)text.data, &metric->name,
+				      err));
 	}
 	return kt_importer_describe_counter(importer, metric->name, base, KT_NULL, err);
 }
@@ -108,12 +111,14 @@ static enum kt_status describe_device(struct report *report, int64_t device, str
 	struct kt_run_device *known;
 	KT_TRY(kt_devices_find(importer, device, &known, err));
 	char *end;
-	known->major = strtol(kt_table_text(importer->input.table, report->version_column).text, &end, 10);
+	known->major =
+		strtol(kt_table_text(importer->input.table, report->version_column).text, &end, 10);
 	known->minor = *end ? strtol(end + 1, NULL, 10) : 0;
 	return kt_writer_text(importer->writer, "gpu", &known->row.kind, err);
 }
 
-static enum kt_status begin_launch(struct report *report, struct kt_kernel kernel, struct kt_error *err)
+static enum kt_status begin_launch(struct report *report, struct kt_kernel kernel,
+				   struct kt_error *err)
 {
 	struct kt_importer *importer = report->importer;
 	struct kt_table_reader *table = importer->input.table;
@@ -136,14 +141,16 @@ static enum kt_status begin_launch(struct report *report, struct kt_kernel kerne
 	if (kernel.pid != KT_NULL && report->process_column >= 0) {
 		struct kt_process *process;
 		KT_TRY(kt_importer_process(importer, kernel.pid, &process, err));
-		KT_TRY(kt_writer_text(importer->writer, kt_table_text(table, report->process_column).text,
+		KT_TRY(kt_writer_text(importer->writer,
+				      kt_table_text(table, report->process_column).text,
 				      &process->command, err));
 	}
 	return kt_counters_dispatch(importer, &kernel, err);
 }
 
 /* Some metrics with no unit are words, and the others can be "n/a" or "no data". */
-static enum kt_status add_value(struct report *report, const struct metric *metric, struct kt_error *err)
+static enum kt_status add_value(struct report *report, const struct metric *metric,
+				struct kt_error *err)
 {
 	struct kt_importer *importer = report->importer;
 	struct kt_table_reader *table = importer->input.table;
@@ -168,7 +175,8 @@ static enum kt_status add_value(struct report *report, const struct metric *metr
 			return KT_OK;
 	}
 	if (value >= 0 && value < 1e6 &&
-	    (!strcmp(name, "launch__registers_per_thread") || !strcmp(name, "Registers Per Thread")))
+	    (!strcmp(name, "launch__registers_per_thread") ||
+	     !strcmp(name, "Registers Per Thread")))
 		kernel->registers = (int64_t)value;
 	return kt_counters_value(importer, (struct kt_slot){ metric->name, KT_NULL }, value, err);
 }
@@ -192,7 +200,8 @@ static enum kt_status read_long(struct report *report, struct kt_error *err)
 			return KT_OK;
 		if (kernel.dispatch_id == KT_NULL)
 			return kt_table_fail(table, report->fields.bound[0].column,
-					     "is not a launch's number", "mend or delete that line", err);
+					     "is not a launch's number", "mend or delete that line",
+					     err);
 		KT_TRY(begin_launch(report, kernel, err));
 		const char *name = kt_table_text(table, name_column).text;
 		report->rules += !*name;
@@ -222,7 +231,8 @@ static enum kt_status read_wide(struct report *report, struct kt_error *err)
 			if (!header->cells[i].size || kt_fields_use(&report->fields, i))
 				continue;
 			KT_TRY(define_metric(report->importer, header->cells[i].text,
-					     has_units ? kt_table_text(table, i).text : "", &metric, err));
+					     has_units ? kt_table_text(table, i).text : "", &metric,
+					     err));
 			KT_TRY(kt_vec_push(&metrics, metric, err));
 		}
 		if (has_units)
@@ -249,8 +259,8 @@ static enum kt_status read_report(struct kt_importer *importer, struct kt_error 
 	KT_TRY(kt_fields_bind(&report.fields, importer, launch_fields, err));
 	bool is_long = kt_table_find(header, "Metric Name|Metric Value") >= 0;
 	KT_TRY(is_long ? read_long(&report, err) : read_wide(&report, err));
-	KT_TRY(kt_importer_lose(importer, "counters", report.text_values, "they are words, not numbers",
-				err));
+	KT_TRY(kt_importer_lose(importer, "counters", report.text_values,
+				"they are words, not numbers", err));
 	return kt_importer_lose(importer, "records", report.rules,
 				"a capture has no place for Nsight Compute's advice", err);
 }

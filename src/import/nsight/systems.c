@@ -7,15 +7,21 @@
 #define PID(id) "(" id " >> 24 & 16777215)"
 #define TID(id) "(" id " & 16777215)"
 #define STRING(alias, id) "LEFT JOIN StringIds " alias " ON " alias ".id = " id
-#define SPAN(row) KT_SQL_INT("t.start", row, start_ns, NULL, true), KT_SQL_INT("t.end", row, end_ns, NULL, true)
-#define THREAD(row) KT_SQL_INT(PID("t.globalTid"), row, pid), KT_SQL_INT(TID("t.globalTid"), row, tid)
+#define SPAN(row)                                         \
+	KT_SQL_INT("t.start", row, start_ns, NULL, true), \
+		KT_SQL_INT("t.end", row, end_ns, NULL, true)
+#define THREAD(row) \
+	KT_SQL_INT(PID("t.globalTid"), row, pid), KT_SQL_INT(TID("t.globalTid"), row, tid)
 /* Each process numbers the GPUs that it sees in its own way. */
-#define DEVICE(id, row, name)                                                                   \
-	KT_SQL_INT("coalesce((SELECT gpuId FROM TARGET_INFO_CUDA_DEVICE WHERE cudaId = " id                \
-	    " AND pid = " PID("t.globalPid") "), " id ")", row, name), KT_SQL_INT(id, row, name)
-#define ON_GPU(row)                                                                             \
-	KT_SQL_INT(PID("t.globalPid"), row, pid), DEVICE("t.deviceId", row, device),                       \
-	KT_SQL_INT("t.streamId", row, queue), KT_SQL_INT("t.correlationId", row, correlation_id)
+#define DEVICE(id, row, name)                                                               \
+	KT_SQL_INT("coalesce((SELECT gpuId FROM TARGET_INFO_CUDA_DEVICE WHERE cudaId = " id \
+		   " AND pid = " PID("t.globalPid") "), " id ")",                           \
+		   row, name),                                                              \
+		KT_SQL_INT(id, row, name)
+#define ON_GPU(row)                                                                  \
+	KT_SQL_INT(PID("t.globalPid"), row, pid), DEVICE("t.deviceId", row, device), \
+		KT_SQL_INT("t.streamId", row, queue),                                \
+		KT_SQL_INT("t.correlationId", row, correlation_id)
 
 /* clang-format off */
 static const struct kt_select_column kernel_columns[] = {
@@ -166,7 +172,9 @@ static enum kt_status name_thread(struct kt_importer *importer, void *row, struc
 
 static enum kt_status read_properties(struct kt_database *database, struct kt_error *err)
 {
-	static const struct kt_select_column columns[] = { { "t.id", .required = true }, { "t.*", 1, KT_TYPE_TEXT }, { 0 } };
+	static const struct kt_select_column columns[] = { { "t.id", .required = true },
+							   { "t.*", 1, KT_TYPE_TEXT },
+							   { 0 } };
 	KT_AUTO(kt_select_close) struct kt_select select = { 0 };
 	KT_TRY(kt_select_open(&select, database, "TARGET_INFO_GPU", columns, "", err));
 	select.count = 1; /* the rest is read here, by name */
@@ -175,11 +183,13 @@ static enum kt_status read_properties(struct kt_database *database, struct kt_er
 		KT_TRY(kt_select_next(&select, &device, &found, err));
 		if (!found)
 			return KT_OK;
-		for (int i = 1; device != KT_NULL && i < sqlite3_column_count(select.statement) - 1; i++) {
+		for (int i = 1; device != KT_NULL && i < sqlite3_column_count(select.statement) - 1;
+		     i++) {
 			const char *name = sqlite3_column_name(select.statement, i);
 			const char *value = (const char *)sqlite3_column_text(select.statement, i);
 			if (name && value)
-				KT_TRY(kt_importer_device_property(database->importer, device, name, value, err));
+				KT_TRY(kt_importer_device_property(database->importer, device, name,
+								   value, err));
 		}
 	}
 }
@@ -188,15 +198,17 @@ static enum kt_status read_session(struct kt_database *database, struct kt_error
 {
 	struct kt_importer *importer = database->importer;
 	KT_AUTOFREE char *version = kt_database_value(
-		database, "SELECT value FROM META_DATA_EXPORT WHERE name = 'EXPORT_SCHEMA_VERSION'");
+		database,
+		"SELECT value FROM META_DATA_EXPORT WHERE name = 'EXPORT_SCHEMA_VERSION'");
 	if (version && strtol(version, NULL, 10) > 3)
-		return kt_fail_hint(err, KT_INVALID, "use a later kerntap",
-				    "%s: META_DATA_EXPORT: schema version %.20s is newer than 3, which this kerntap reads",
-				    importer->input.path, version);
+		return kt_fail_hint(
+			err, KT_INVALID, "use a later kerntap",
+			"%s: META_DATA_EXPORT: schema version %.20s is newer than 3, which this kerntap reads",
+			importer->input.path, version);
 	KT_AUTOFREE char *host = kt_database_value(
 		database, "SELECT value FROM TARGET_INFO_SYSTEM_ENV WHERE name = 'Hostname'");
-	KT_AUTOFREE char *offset =
-		kt_database_value(database, "SELECT utcEpochNs FROM TARGET_INFO_SESSION_START_TIME");
+	KT_AUTOFREE char *offset = kt_database_value(
+		database, "SELECT utcEpochNs FROM TARGET_INFO_SESSION_START_TIME");
 	KT_AUTOFREE char *command = kt_database_value(
 		database, "SELECT group_concat(value, ' ') FROM META_DATA_CAPTURE "
 			  "WHERE name = 'PROCESS_0:COMMAND' OR name GLOB 'PROCESS_0:ARGUMENT_*'");
@@ -213,7 +225,8 @@ enum kt_status kt_nsys_read(struct kt_database *database, struct kt_error *err)
 		{ "CUPTI_ACTIVITY_KIND_MEMCPY", copy_columns, .table = KT_TABLE_copies },
 		{ "CUPTI_ACTIVITY_KIND_MEMSET", memset_columns, .table = KT_TABLE_copies },
 		{ "CUPTI_ACTIVITY_KIND_RUNTIME", call_columns, .table = KT_TABLE_calls },
-		{ "CUDA_GPU_MEMORY_USAGE_EVENTS", allocation_columns, .table = KT_TABLE_allocations },
+		{ "CUDA_GPU_MEMORY_USAGE_EVENTS", allocation_columns,
+		  .table = KT_TABLE_allocations },
 		{ "NVTX_EVENTS", marker_columns, NVTX_FILTER, add_region },
 		{ "OSRT_API", system_call_columns, .add = add_region },
 		{ "GPU_METRICS", metric_columns, .table = KT_TABLE_metrics },

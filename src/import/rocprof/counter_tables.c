@@ -76,18 +76,19 @@ static enum kt_status next_dispatch(struct counter_table *counters, bool *found,
 	return kt_counters_dispatch(importer, &kernel, err);
 }
 
-static enum kt_status add_value(struct counter_table *counters, struct kt_slot slot, int column,
-				struct kt_error *err)
+static inline enum kt_status read_value(struct counter_table *counters, int column, double *value,
+					struct kt_error *err)
 {
-	struct kt_importer *importer = counters->fields.importer;
-	struct kt_table_reader *table = importer->input.table;
-	double value;
-	KT_TRY(kt_table_real(table, column, &value, NULL, err));
+	struct kt_table_reader *table = counters->fields.importer->input.table;
+	const struct kt_table_cell *cell = &counters->fields.row->cells[column];
+	*value = (double)(int64_t)(cell->plain - 1);
+	if (cell->plain)
+		return KT_OK;
+	KT_TRY(kt_table_real(table, column, value, NULL, err));
 	/* Spreadsheets turn to exponent form at 12 digits, and programs write a small "e". */
-	if (value >= 1e11 && kt_table_is_rounded(table, column) &&
-	    strchr(kt_table_text(table, column).text, 'E'))
-		counters->rounded_values++;
-	return kt_counters_value(importer, slot, value, err);
+	counters->rounded_values +=
+		*value >= 1e11 && kt_table_is_rounded(table, column) && strchr(cell->text, 'E');
+	return KT_OK;
 }
 
 /* "TCC_HIT[3]" is instance 3 of TCC_HIT. */
@@ -125,7 +126,9 @@ static enum kt_status read_long(struct kt_importer *importer, struct kt_error *e
 		KT_TRY(name_slot(importer->writer, kt_table_text(table, name_column), &slot, err));
 		if (instance_column >= 0)
 			KT_TRY(kt_table_int(table, instance_column, &slot.instance, err));
-		KT_TRY(add_value(&counters, slot, value_column, err));
+		double value;
+		KT_TRY(read_value(&counters, value_column, &value, err));
+		KT_TRY(kt_counters_value(importer, slot, value, err));
 	}
 }
 
@@ -140,20 +143,16 @@ static bool is_counter(struct kt_table_cell name)
 	return name.size && kt_table_find(&(struct kt_table_row){ cells, 2 }, other_columns) < 0;
 }
 
-struct wide_column {
-	struct kt_slot slot;
-	int column;
-};
-
 static enum kt_status read_wide(struct kt_importer *importer, struct kt_error *err)
 {
 	const struct kt_table_row *header = kt_table_header(importer->input.table);
 	struct counter_table counters;
 	KT_TRY(begin(&counters, importer, err));
-	KT_AUTO(kt_vec_free) KT_VEC(struct wide_column) columns = { 0 };
+	KT_AUTO(kt_vec_free) KT_VEC(int) columns = { 0 };
+	KT_AUTO(kt_vec_free) KT_VEC(struct kt_slot) slots = { 0 };
 	int64_t others = 0;
 	for (int i = 0; i < (int)header->count; i++) {
-		struct wide_column column = { .column = i };
+		struct kt_slot slot;
 		struct kt_table_cell name = header->cells[i];
 		if (kt_fields_use(&counters.fields, i))
 			continue;
@@ -163,8 +162,9 @@ static enum kt_status read_wide(struct kt_importer *importer, struct kt_error *e
 		}
 		bool guarded = kt_text_is_guarded(name.text);
 		name = (struct kt_table_cell){ name.text + guarded, name.size - guarded };
-		KT_TRY(name_slot(importer->writer, name, &column.slot, err));
-		KT_TRY(kt_vec_push(&columns, column, err));
+		KT_TRY(name_slot(importer->writer, name, &slot, err));
+		KT_TRY(kt_vec_push(&slots, slot, err));
+		KT_TRY(kt_vec_push(&columns, i, err));
 	}
 	KT_TRY(kt_importer_lose(importer, "columns", others,
 				"they are no counters, but a pass's own notes such as Wave_Size",
@@ -173,9 +173,10 @@ static enum kt_status read_wide(struct kt_importer *importer, struct kt_error *e
 		KT_TRY(next_dispatch(&counters, &found, err));
 		if (!found)
 			return KT_OK;
+		double *values;
+		KT_TRY(kt_counters_values(importer, slots.items, slots.count, &values, err));
 		for (size_t i = 0; i < columns.count; i++)
-			KT_TRY(add_value(&counters, columns.items[i].slot, columns.items[i].column,
-					 err));
+			KT_TRY(read_value(&counters, columns.items[i], &values[i], err));
 		KT_TRY(kt_counters_flush(importer, err));
 	}
 }

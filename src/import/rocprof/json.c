@@ -1,6 +1,7 @@
 /* rocprofv3's JSON. Its records hold numbers, which lists earlier in the file give names to. */
 #include "import/format.h"
 #include "import/records.h"
+#include "import/repeats.h"
 #include "import/rocprof/words.h"
 
 #define ROOT "rocprofiler-sdk-tool"
@@ -50,8 +51,8 @@ static int64_t int_at(const struct kt_node *record, const char *path)
 	return kt_node_int(kt_node_find(record, path));
 }
 
-static enum kt_status text_at(struct results *results, const struct kt_node *record, const char *path,
-			      int64_t *cell, struct kt_error *err)
+static enum kt_status text_at(struct results *results, const struct kt_node *record,
+			      const char *path, int64_t *cell, struct kt_error *err)
 {
 	const struct kt_node *node = kt_node_find(record, path);
 	return kt_writer_text(results->importer->writer, node->size ? node->text : NULL, cell, err);
@@ -84,11 +85,14 @@ static enum kt_status on_metadata(void *self, const struct kt_node *record, stru
 		kt_buffer_printf(&command, "%s%s", command.size ? " " : "", word->text);
 	KT_TRY(kt_buffer_status(&command, err));
 	KT_TRY(kt_importer_meta(importer, "command", (const char *)command.data, err));
-	struct kt_process *process;
-	KT_TRY(kt_importer_process(importer, results->pid, &process, err));
-	process->start_ns = int_at(record, "init_time");
-	process->end_ns = int_at(record, "fini_time");
-	return kt_writer_text(importer->writer, (const char *)command.data, &process->command, err);
+	struct kt_process row = kt_process_null;
+	row.pid = results->pid;
+	row.host = importer->run.host;
+	row.start_ns = int_at(record, "init_time");
+	row.end_ns = int_at(record, "fini_time");
+	KT_TRY(kt_writer_text(importer->writer, (const char *)command.data, &row.command, err));
+	KT_TRY(kt_repeats_watch(importer, KT_TABLE_processes, &row, err));
+	return kt_importer_add(importer, KT_TABLE_processes, &row, err);
 }
 
 static enum kt_status on_agent(void *self, const struct kt_node *record, struct kt_error *err)
@@ -97,9 +101,13 @@ static enum kt_status on_agent(void *self, const struct kt_node *record, struct 
 	int64_t device = int_at(record, "logical_node_id"), type = int_at(record, "type");
 	if (device == KT_NULL && (device = int_at(record, "node_id")) == KT_NULL)
 		return kt_fail(err, KT_CORRUPT, "an agent has no node_id");
-	KT_TRY(kt_map_put(&results->agents, (uint64_t)int_at(record, "id/handle"), (uint64_t)device, err));
+	KT_TRY(kt_map_put(&results->agents, (uint64_t)int_at(record, "id/handle"), (uint64_t)device,
+			  err));
 	KT_TRY(kt_rocprof_set_agent_type(results->importer, device,
-					 type == 1 ? "CPU" : type == 2 ? "GPU" : "", err));
+					 type == 1   ? "CPU"
+					 : type == 2 ? "GPU"
+						     : "",
+					 err));
 	KT_EACH_NODE (property, record)
 		if (property->type < KT_NODE_ARRAY)
 			KT_TRY(kt_importer_device_property(results->importer, device, property->key,
@@ -162,17 +170,19 @@ static enum kt_status on_symbol(void *self, const struct kt_node *record, struct
 
 static enum kt_status fail_unnamed(const char *list, struct kt_error *err)
 {
-	return kt_fail(err, KT_CORRUPT, "a record is not in `%s`, which must come before the records",
-		       list);
+	return kt_fail(err, KT_CORRUPT,
+		       "a record is not in `%s`, which must come before the records", list);
 }
 
-static enum kt_status name_kernel(struct results *results, struct kt_kernel *row, struct kt_error *err)
+static enum kt_status name_kernel(struct results *results, struct kt_kernel *row,
+				  struct kt_error *err)
 {
 	struct kt_writer *writer = results->importer->writer;
 	int64_t place = look_up(&results->symbol_places, row->kernel_id);
 	if (place == KT_NULL)
-		return results->symbols.count ? kt_writer_text(writer, "unknown_kernel", &row->name, err)
-					      : fail_unnamed("kernel_symbols", err);
+		return results->symbols.count
+			       ? kt_writer_text(writer, "unknown_kernel", &row->name, err)
+			       : fail_unnamed("kernel_symbols", err);
 	const struct symbol *symbol = &results->symbols.items[place];
 	row->registers = symbol->registers;
 	row->accum_registers = symbol->accum_registers;
@@ -180,7 +190,8 @@ static enum kt_status name_kernel(struct results *results, struct kt_kernel *row
 	if (symbol->mangled != symbol->name)
 		KT_TRY(kt_writer_text(writer, results->names.list.items[symbol->mangled].data,
 				      &row->symbol, err));
-	return kt_writer_text(writer, results->names.list.items[symbol->name].data, &row->name, err);
+	return kt_writer_text(writer, results->names.list.items[symbol->name].data, &row->name,
+			      err);
 }
 
 /* `data` has the times and the dispatch; it is the record itself unless that has counters. */
@@ -227,7 +238,8 @@ static enum kt_status on_collection(void *self, const struct kt_node *record, st
 	KT_TRY(kt_counters_dispatch(importer, &row, err));
 	const struct kt_node *values = kt_node_find(record, "records");
 	KT_EACH_NODE (item, values) {
-		int64_t place = look_up(&results->counter_places, int_at(item, "counter_id/handle"));
+		int64_t place =
+			look_up(&results->counter_places, int_at(item, "counter_id/handle"));
 		if (place == KT_NULL)
 			return fail_unnamed("counters", err);
 		const struct counter *counter = &results->counters.items[place];
@@ -236,11 +248,12 @@ static enum kt_status on_collection(void *self, const struct kt_node *record, st
 			value = kt_node_find(item, "record_counter/counter_value");
 		double number = kt_node_real(value);
 		if (isnan(number) && value->type != KT_NODE_NULL)
-			return kt_fail(err, KT_CORRUPT, "value: \"%.60s\" is not a number", value->text);
+			return kt_fail(err, KT_CORRUPT, "value: \"%.60s\" is not a number",
+				       value->text);
 		KT_TRY(kt_importer_describe_counter(importer, counter->name, KT_NULL,
 						    counter->description, err));
-		KT_TRY(kt_counters_value(importer, (struct kt_slot){ counter->name, KT_NULL }, number,
-					 err));
+		KT_TRY(kt_counters_value(importer, (struct kt_slot){ counter->name, KT_NULL },
+					 number, err));
 	}
 	return kt_counters_flush(importer, err);
 }
@@ -248,7 +261,8 @@ static enum kt_status on_collection(void *self, const struct kt_node *record, st
 static enum kt_status name_operation(const struct results *results, const struct kt_node *record,
 				     int64_t *domain, int64_t *name, struct kt_error *err)
 {
-	uint64_t kind = (uint64_t)int_at(record, "kind"), operation = (uint64_t)int_at(record, "operation");
+	uint64_t kind = (uint64_t)int_at(record, "kind"),
+		 operation = (uint64_t)int_at(record, "operation");
 	if (kind >= results->kinds.count || operation >= results->kinds.items[kind].operation_count)
 		return fail_unnamed("strings", err);
 	*domain = results->kinds.items[kind].name;
@@ -307,8 +321,9 @@ static enum kt_status on_other(void *self, const struct kt_node *record, struct 
 	row.pid = results->pid;
 	row.tid = int_at(record, "thread_id");
 	row.correlation_id = int_at(record, "correlation_id/internal");
-	int64_t message = KT_NODE_IS(record, "marker_api") ? look_up(&results->markers, row.correlation_id)
-							   : KT_NULL;
+	int64_t message = KT_NODE_IS(record, "marker_api")
+				  ? look_up(&results->markers, row.correlation_id)
+				  : KT_NULL;
 	row.name = message == KT_NULL ? row.name : message;
 	const struct kt_node *arguments = kt_node_find(record, "args");
 	KT_EACH_NODE (argument, arguments)
@@ -349,4 +364,5 @@ static bool recognise(struct kt_bytes head)
 	       memmem(head.data, KT_MIN(head.size, 256), "\"" ROOT "\"", sizeof ROOT + 1);
 }
 
-const struct kt_import_format kt_format_rocprof_json = { "rocm", .recognise = recognise, 2, read_results };
+const struct kt_import_format kt_format_rocprof_json = { "rocm", .recognise = recognise, 2,
+							 read_results };

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "import/database.h"
+#include "import/repeats.h"
 #include "import/rocprof/words.h"
 
 #define PROCESS "LEFT JOIN rocpd_info_process@ p ON p.id = t.pid"
@@ -181,6 +182,7 @@ static const struct kt_select_column value_columns[] = {
 static enum kt_status add_process(struct kt_importer *importer, void *row, struct kt_error *err)
 {
 	const struct kt_process *process = row;
+	KT_TRY(kt_repeats_watch(importer, KT_TABLE_processes, row, err));
 	importer->run.rank = process->rank;
 	KT_TRY(kt_importer_host(importer, kt_writer_text_of(importer->writer, process->host), err));
 	KT_TRY(kt_importer_meta(importer, "command",
@@ -361,6 +363,7 @@ enum kt_status kt_rocpd_read(struct kt_database *database, struct kt_error *err)
 {
 	struct kt_importer *importer = database->importer;
 	importer->input.backend = "rocm";
+	importer->input.is_rocprof = true;
 	for (int set = 0;; set++) {
 		char sql[256];
 		snprintf(
@@ -376,7 +379,12 @@ enum kt_status kt_rocpd_read(struct kt_database *database, struct kt_error *err)
 		if (set)
 			KT_TRY(kt_importer_end_run(importer, err));
 		database->suffix = suffix;
-		KT_TRY(read_process(database, err));
+		enum kt_status status = read_process(database, err);
+		if (importer->input.repeated) /* the other processes of a merged file may be new */
+			status = kt_importer_lose(importer, "processes", 1,
+						  "another input holds the same run", err);
+		importer->input.repeated = false;
+		KT_TRY(status);
 	}
 	if (importer->input.declined)
 		return KT_OK;

@@ -129,15 +129,14 @@ static enum kt_status add_call(struct kt_importer *importer, union trace_row *ro
 static enum kt_status add_copy(struct kt_importer *importer, union trace_row *row,
 			       struct kt_error *err)
 {
-	return kt_rocprof_add_copy(importer, &row->copy,
-				    err);
+	return kt_rocprof_add_copy(importer, &row->copy, err);
 }
 
 static enum kt_status add_allocation(struct kt_importer *importer, union trace_row *row,
 				     struct kt_error *err)
 {
 	return kt_rocprof_add_allocation(importer, &row->allocation,
-					 
+
 					 err);
 }
 

@@ -56,9 +56,11 @@ enum kt_status kt_rocprof_add_call(struct kt_importer *importer, struct kt_call 
 	return kt_importer_add_region(importer, &region, err);
 }
 
-enum kt_status kt_rocprof_lose_arguments(struct kt_importer *importer, int64_t count, struct kt_error *err)
+enum kt_status kt_rocprof_lose_arguments(struct kt_importer *importer, int64_t count,
+					 struct kt_error *err)
 {
-	return kt_importer_lose(importer, "args", count, "a capture has no place for the arguments of API calls", err);
+	return kt_importer_lose(importer, "args", count,
+				"a capture has no place for the arguments of API calls", err);
 }
 
 enum kt_status kt_rocprof_set_agent_type(struct kt_importer *importer, int64_t device,

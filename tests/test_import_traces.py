@@ -1,0 +1,254 @@
+"""Chrome JSON traces and Nsight's files."""
+
+import csv
+import gzip
+import json
+import random
+import shutil
+import sqlite3
+from collections import Counter
+from contextlib import closing
+from decimal import Decimal
+
+import pytest
+from harness import rows, scalar
+from importing import COUNTED, LAUNCHED, TOTALS, data, imported, refused, table, written
+
+
+def events_of(name):
+    with gzip.open(data(name)) as file:
+        return json.load(file, parse_float=Decimal)["traceEvents"]
+
+
+def test_torch_profiler_to_the_nanosecond(tmp_path):
+    name = "other/kineto_h100_owlv2.json.gz"
+    capture, said = imported(tmp_path, data(name))
+    events = events_of(name)
+    assert rows(capture, TOTALS) == [(4330, 551_451_628)]
+    assert rows(capture, "select name, start_ns, end_ns, global_x, queue, pid from kernels") == [
+        (
+            e["name"],
+            e["ts"] * 1000,
+            (e["ts"] + e["dur"]) * 1000,
+            e["args"]["grid"][0] * e["args"]["block"][0],
+            e["args"]["stream"],
+            21587,
+        )
+        for e in events
+        if e.get("cat") == "kernel"
+    ]
+    assert scalar(capture, LAUNCHED) == 4330
+    kinds = Counter(event.get("cat") for event in events)
+    assert dict(rows(capture, "select object, count(*) from regions group by 1")) == {
+        kind: kinds[kind] for kind in ("cpu_op", "python_function", "user_annotation")
+    }
+    assert (
+        scalar(capture, "select count(*) from copies") == kinds["gpu_memcpy"] + kinds["gpu_memset"]
+    )
+    assert scalar(capture, "select count(*) from allocations") == kinds["cpu_instant_event"]
+    assert "gpu_user_annotation" in said
+    assert rows(capture, "select pid, command from processes") == [(21587, "python3")]
+    assert rows(capture, "select name, architecture, compute_units from devices") == [
+        ("NVIDIA H100 80GB HBM3", "sm_90", 132)
+    ]
+    sql = "select value from meta where name = 'wall_offset_ns'"
+    assert scalar(capture, sql) == "1751410836000000000"
+
+
+def test_torch_profiler_counter_ranges(tmp_path):
+    name = "other/kineto_cupti_counters.json.gz"
+    capture, _ = imported(tmp_path, data(name))
+    values = [
+        value
+        for e in events_of(name)
+        if e.get("cat") == "cuda_profiler_range"
+        for value in e["args"].values()
+    ]
+    assert scalar(capture, "select count(*) from kernels where counted = 1") == 77
+    assert rows(capture, COUNTED) == [(len(values), sum(values))]
+    assert rows(capture, "select rank from processes") == [(0,)]
+
+
+PHASES = """[
+{"ph": "X", "cat": "kernel", "name": "early", "pid": 0, "tid": 7, "ts": 1798200161565076.706, "dur": 1e-3},
+{"ph": "X", "cat": "cuda_runtime", "name": "hipFree", "pid": 4, "tid": 4, "ts": "0.5", "dur": 0},
+{"ph": "M", "name": "thread_name", "pid": 4, "tid": 4, "args": {"name": "main"}},
+{"ph": "B", "name": "outer", "pid": 4, "tid": 4, "ts": 1, "args": {"shape": [[1, 2], {"a": "\\""}]}},
+{"ph": "B", "name": "inner", "pid": 4, "tid": 4, "ts": 2},
+{"ph": "b", "cat": "net", "id": "0x1", "name": "fetch", "pid": 4, "tid": 4, "ts": 2.5},
+{"ph": "E", "pid": 4, "tid": 4, "ts": 3, "args": {"result": true}},
+{"ph": "i", "name": "tick", "pid": 4, "tid": "worker", "ts": 4},
+{"ph": "E", "pid": 4, "tid": 9, "ts": 4},
+{"ph": "C", "name": "heap", "pid": 4, "ts": 5, "args": {"used": 1.25, "value": 3}},
+{"ph": "e", "cat": "net", "id": "0x1", "name": "fetch", "pid": 4, "tid": 5, "ts": 6},
+{"ph": "N", "name": "object", "pid": 4, "tid": 4, "ts": 7},
+]"""
+
+
+def test_every_phase(tmp_path):
+    capture, _ = imported(tmp_path, written(tmp_path / "t.json", PHASES))
+    last_ns = 1798200161565076707
+    assert rows(capture, "select pid, start_ns, end_ns from kernels") == [(4, last_ns - 1, last_ns)]
+    assert rows(capture, "select domain, start_ns from calls") == [("HIP_RUNTIME_API", 500)]
+    assert rows(capture, "select name, kind, start_ns, end_ns, depth, unfinished from regions") == [
+        ("outer", "marker", 1000, last_ns, 0, 1),
+        ("inner", "marker", 2000, 3000, 1, None),
+        ("fetch", "range", 2500, 6000, 2, None),
+        ("tick", "mark", 4000, 4000, 0, None),
+    ]
+    sql = "select r.name, a.name, value from args a join regions r on id = region_id order by 1"
+    assert rows(capture, sql) == [
+        ("inner", "result", "true"),
+        ("outer", "shape", '[[1,2],{"a":"\\""}]'),
+    ]
+    assert rows(capture, "select name, value from metrics") == [("heap.used", 1.25), ("heap", 3)]
+    assert rows(capture, "select name from threads order by tid") == [("main",), ("worker",)]
+    assert scalar(capture, "select sum(count) from losses") == 2
+
+
+def test_depth_of_more_shuffled_regions_than_fit_in_memory(tmp_path):
+    spans = [(1000 * tree + depth, depth) for tree in range(30_000) for depth in range(10)]
+    random.Random(1).shuffle(spans)
+    events = ",".join(
+        f'{{"ph":"X","name":"{depth}","pid":1,"tid":1,"ts":{start},"dur":{99 - 2 * depth}}}'
+        for start, depth in spans
+    )
+    capture, _ = imported(tmp_path, written(tmp_path / "t.json", f"[{events}]"))
+    sql = "select count(*), count(distinct id), sum(depth = cast(name as int)) from regions"
+    assert rows(capture, sql) == [(300_000,) * 3]
+
+
+def test_json_cut_anywhere_gives_its_whole_events(tmp_path):
+    event = '{"ph": "X", "cat": "kernel", "name": "k", "pid": 0, "ts": 10, "dur": 25, "args": {"a": [1]}}'
+    text = '{"traceEvents": [' + ", ".join([event] * 3) + "]}"
+    for length in range(20, len(text), 13):
+        capture, said = imported(
+            tmp_path, written(tmp_path / "t.json", text[:length] + "\0" * (length % 2))
+        )
+        assert scalar(capture, "select count(*) from kernels") == text[:length].count(event)
+        assert "cut short" in said
+        assert scalar(capture, "select count(*) from losses") == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            '{"traceEvents": [\n{"ph": "X", "ts": "soon"}]}',
+            'line 2, byte 43: ts: "soon" is not a number',
+        ),
+        ('{"traceEvents": [\n{"ph": "X", "ts": 1e300}]}', "too large"),
+        ('{"traceEvents": [\n\n{"ph" "X"}]}', "line 3"),
+        ('{"schemaVersion": 2, "traceEvents": []}', "schemaVersion 2 is newer"),
+        ('{"name": "some other JSON"}', "no format"),
+        ('{"a": ' + "[" * 300, "limit of 256 levels"),
+        ('{"a": "' + "x" * (17 << 20), "limit of 16 MiB"),
+    ],
+    ids=lambda value: value[:24],
+)
+def test_bad_json(tmp_path, text, message):
+    said = refused(tmp_path, written(tmp_path / "t.json", text))
+    assert "t.json" in said
+    assert message in said
+
+
+def test_nsight_systems(tmp_path):
+    path = data("other/nsys_h100_2gpu.sqlite")
+    capture, said = imported(tmp_path, path)
+    assert rows(capture, TOTALS) == [(3442, 44_829_522)]
+    with closing(sqlite3.connect(f"file:{path}?immutable=1", uri=True)) as database:
+        for ours, theirs in [
+            (
+                "select name, start_ns, device, queue, global_x from kernels",
+                "select value, start, deviceId, streamId, gridX * blockX from CUPTI_ACTIVITY_KIND_KERNEL join StringIds on id = demangledName",
+            ),
+            (
+                LAUNCHED,
+                "select count(*) from CUPTI_ACTIVITY_KIND_KERNEL k join CUPTI_ACTIVITY_KIND_RUNTIME r on r.correlationId = k.correlationId and globalTid >> 24 = globalPid >> 24",
+            ),
+            (
+                "select start_ns, bytes from copies where kind != 'memset'",
+                "select start, bytes from CUPTI_ACTIVITY_KIND_MEMCPY",
+            ),
+            (
+                "select name, start_ns, end_ns from regions",
+                "select text, start, end from NVTX_EVENTS",
+            ),
+        ]:
+            assert sorted(rows(capture, ours)) == sorted(database.execute(theirs))
+    sql = "select value from meta where name = 'wall_offset_ns'"
+    assert scalar(capture, sql) == "1779630014975716426"
+    assert "CUPTI_ACTIVITY_KIND_SYNCHRONIZATION" in said
+
+
+def test_nsight_systems_devices_and_versions(tmp_path):
+    path = shutil.copyfile(data("other/nsys_h100_2gpu.sqlite"), tmp_path / "a.sqlite")
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript("""
+            create table TARGET_INFO_GPU (id, name, uuid, smCount, computeMajor, computeMinor);
+            insert into TARGET_INFO_GPU values (5, 'H100', 'ab-cd', 132, 9, 0);
+            create table TARGET_INFO_CUDA_DEVICE as select distinct 5 gpuId, deviceId cudaId,
+                globalPid >> 24 & 0xffffff pid from CUPTI_ACTIVITY_KIND_KERNEL where deviceId = 1;
+        """)
+        capture, _ = imported(tmp_path, path)
+        assert rows(capture, "select distinct device from kernels order by 1") == [(0,), (5,)]
+        sql = "select name, uuid, architecture, compute_units from devices where device = 5"
+        assert rows(capture, sql) == [("H100", "GPU-ab-cd", "sm_90", 132)]
+        database.executescript("update META_DATA_EXPORT set value = '4.0.0'")
+    capture.unlink()
+    assert "4.0.0 is newer" in refused(tmp_path, path)
+    assert "malformed" in refused(tmp_path, written(path, path.read_bytes()[:1_000_000]))
+
+
+def test_nsight_compute_details(tmp_path):
+    path = data("other/ncu_details.csv")
+    capture, _ = imported(tmp_path, path)
+    lines = [line for line in path.read_text().splitlines() if line.startswith('"')]
+    sql = "select dispatch_id, name, value, unit from counters join counter_info using (name)"
+    assert sorted(rows(capture, sql)) == sorted(
+        (int(r["ID"]), r["Metric Name"], int(r["Metric Value"].replace(",", "")), r["Metric Unit"])
+        for r in csv.DictReader(lines)
+    )
+    sql = "select distinct name, pid, global_x, block_x, start_ns, counted from kernels"
+    assert rows(capture, sql) == [("tick(float *)", 1312, 1024, 128, None, 1)]
+
+
+NCU = "ID,Process ID,Process Name,Host Name,Kernel Name,Device,CC"
+LAUNCH = ["0", "12", "app", "127.0.0.1", "k", "0", "9.0"]
+
+
+@pytest.mark.parametrize("marks", [",.", ".,"])
+def test_nsight_compute_units_and_locales(tmp_path, marks):
+    metrics = [
+        ("Cycles", "cycle", "7,168"),
+        ("Duration", "usecond", "2.66"),
+        ("Memory Throughput", "%", "1.50"),
+        ("Memory Throughput", "Gbyte/s", "1,007.17"),
+        ("Clock", "cycle/nsecond", "1.98"),
+        ("Cache", "", "CachePreferNone"),
+        ("Missing", "%", "n/a"),
+    ]
+    local = str.maketrans(",.", marks)
+    body = [[*LAUNCH, name, unit, value.translate(local), ""] for name, unit, value in metrics]
+    body.append([*LAUNCH, "", "", "", "SOL", "Launch more."])
+    text = table(f"{NCU},Metric Name,Metric Unit,Metric Value,Rule Name,Rule Description", body)
+    capture, said = imported(tmp_path, written(tmp_path / "n.csv", text))
+    sql = "select name, value, unit from counters join counter_info using (name) where value"
+    assert set(rows(capture, sql)) == {
+        ("Cycles", 7168, "cycle"),
+        ("Duration", 2660, "ns"),
+        ("Memory Throughput", 1.5, "%"),
+        ("Memory Throughput [byte/second]", 1_007_170_000_000, "byte/second"),
+        ("Clock", 1_980_000_000, "cycle/second"),
+    }
+    assert "words" in said
+    assert "advice" in said
+
+
+def test_nsight_compute_raw_page(tmp_path):
+    header = f"{NCU},device__attribute_display_name,dram__bytes.sum,launch__registers_per_thread"
+    body = [[""] * 8 + ["Kbyte", "register/thread"], [*LAUNCH, "H100", "1,007.17", "32"]]
+    capture, _ = imported(tmp_path, written(tmp_path / "n.csv", table(header, body)))
+    assert rows(capture, COUNTED) == [(2, 1_007_170 + 32)]
+    assert rows(capture, "select registers from kernels") == [(32,)]
+    assert rows(capture, "select name, architecture from devices") == [("H100", "sm_90")]
