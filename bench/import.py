@@ -137,7 +137,10 @@ def main() -> int:
                 raise RuntimeError(f"{case}: {found.stdout} kernels, not {count.read_text()}")
         alone, whole = (median(list(runs)) for runs in zip(*pairs, strict=True))
         ratio, library = whole.wall_s / alone.wall_s, "libcsv" if kind == "csv" else "yajl"
-        measured = f"{whole.wall_s:.2f} s ({whole.cpu_s:.2f} s of CPU); {library} {alone.wall_s:.2f} s ({alone.cpu_s:.2f}); {ratio:.2f} times"
+        measured = (
+            f"{whole.wall_s:.2f} s ({whole.cpu_s:.2f} s of CPU); "
+            f"{library} {alone.wall_s:.2f} s ({alone.cpu_s:.2f}); {ratio:.2f} times"
+        )
         table.add(f"{case}, time", measured, "2 times", ratio <= 2)
         table.add(f"{case}, memory", f"{whole.peak_mb:.0f} MB", "256 MB", whole.peak_mb < 256)
     return table.finish()

@@ -73,7 +73,10 @@ SAVED = {
 @pytest.mark.parametrize("style", SAVED)
 def test_files_as_people_save_them(tmp_path, style):
     capture, _ = imported(tmp_path, written(tmp_path / "saved", SAVED[style]))
-    sql = "select k.name, global_x, start_ns, value from counters join kernels k using (pid, dispatch_id) order by dispatch_id"
+    sql = (
+        "select k.name, global_x, start_ns, value from counters join kernels k using (pid,"
+        " dispatch_id) order by dispatch_id"
+    )
     assert rows(capture, sql) == [(row[7], row[6], row[11], row[10]) for row in VALUES]
 
 

@@ -280,10 +280,12 @@ def test_rocpd_agrees_with_its_own_views(tmp_path):
             cross join (values (0.25), (100)) where dispatch_id > 140;
         insert or replace into rocpd_string@ (id, string)
             values (9001, 'MARKER_CORE_RANGE_API'), (9002, 'roctxThreadRangeA');
-        insert into rocpd_event@ (id, category_id, extdata) values (9001, 9001, '{"message": "step"}');
+        insert into rocpd_event@ (id, category_id, extdata)
+            values (9001, 9001, '{"message": "step"}');
         insert into rocpd_region@ (nid, pid, tid, start, end, name_id, event_id)
             values (1, 28, 28, 5, 9, 9002, 9001);
-        insert into rocpd_memory_copy@ (nid, pid, tid, start, end, name_id, src_agent_id, dst_agent_id, size)
+        insert into rocpd_memory_copy@
+            (nid, pid, tid, start, end, name_id, src_agent_id, dst_agent_id, size)
             select 1, 28, 28, 3, 4, id, 2, 0, 64 from rocpd_string@
             where string = 'MEMORY_COPY_DEVICE_TO_HOST';
         """,
@@ -292,8 +294,10 @@ def test_rocpd_agrees_with_its_own_views(tmp_path):
     with closing(sqlite3.connect(path)) as database:
         for ours, theirs in [
             (
-                "name, pid, tid, device, queue, start_ns, end_ns, global_y, shared_bytes, registers, correlation_id from kernels",
-                "name, pid, tid, agent_log_index, queue_id, start, end, grid_y, lds_size, vgpr_count, stack_id from kernels",
+                "name, pid, tid, device, queue, start_ns, end_ns, global_y, shared_bytes,"
+                " registers, correlation_id from kernels",
+                "name, pid, tid, agent_log_index, queue_id, start, end, grid_y, lds_size,"
+                " vgpr_count, stack_id from kernels",
             ),
             (
                 "name, domain, start_ns, end_ns from calls",

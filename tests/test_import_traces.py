@@ -70,10 +70,12 @@ def test_torch_profiler_counter_ranges(tmp_path):
 
 
 PHASES = """[
-{"ph": "X", "cat": "kernel", "name": "early", "pid": 0, "tid": 7, "ts": 1798200161565076.706, "dur": 1e-3},
+{"ph": "X", "cat": "kernel", "name": "early", "pid": 0, "tid": 7,
+ "ts": 1798200161565076.706, "dur": 1e-3},
 {"ph": "X", "cat": "cuda_runtime", "name": "hipFree", "pid": 4, "tid": 4, "ts": "0.5", "dur": 0},
 {"ph": "M", "name": "thread_name", "pid": 4, "tid": 4, "args": {"name": "main"}},
-{"ph": "B", "name": "outer", "pid": 4, "tid": 4, "ts": 1, "args": {"shape": [[1, 2], {"a": "\\""}]}},
+{"ph": "B", "name": "outer", "pid": 4, "tid": 4, "ts": 1,
+ "args": {"shape": [[1, 2], {"a": "\\""}]}},
 {"ph": "B", "name": "inner", "pid": 4, "tid": 4, "ts": 2},
 {"ph": "b", "cat": "net", "id": "0x1", "name": "fetch", "pid": 4, "tid": 4, "ts": 2.5},
 {"ph": "E", "pid": 4, "tid": 4, "ts": 3, "args": {"result": true}},
@@ -119,7 +121,7 @@ def test_depth_of_more_shuffled_regions_than_fit_in_memory(tmp_path):
 
 
 def test_json_cut_anywhere_gives_its_whole_events(tmp_path):
-    event = '{"ph": "X", "cat": "kernel", "name": "k", "pid": 0, "ts": 10, "dur": 25, "args": {"a": [1]}}'
+    event = '{"ph": "X", "cat": "kernel", "name": "k", "ts": 10, "dur": 25, "args": {"a": [1]}}'
     text = '{"traceEvents": [' + ", ".join([event] * 3) + "]}"
     for length in range(20, len(text), 13):
         capture, said = imported(
@@ -160,11 +162,14 @@ def test_nsight_systems(tmp_path):
         for ours, theirs in [
             (
                 "select name, start_ns, device, queue, global_x from kernels",
-                "select value, start, deviceId, streamId, gridX * blockX from CUPTI_ACTIVITY_KIND_KERNEL join StringIds on id = demangledName",
+                "select value, start, deviceId, streamId, gridX * blockX from"
+                " CUPTI_ACTIVITY_KIND_KERNEL join StringIds on id = demangledName",
             ),
             (
                 LAUNCHED,
-                "select count(*) from CUPTI_ACTIVITY_KIND_KERNEL k join CUPTI_ACTIVITY_KIND_RUNTIME r on r.correlationId = k.correlationId and globalTid >> 24 = globalPid >> 24",
+                "select count(*) from CUPTI_ACTIVITY_KIND_KERNEL k join"
+                " CUPTI_ACTIVITY_KIND_RUNTIME r on r.correlationId = k.correlationId and"
+                " globalTid >> 24 = globalPid >> 24",
             ),
             (
                 "select start_ns, bytes from copies where kind != 'memset'",

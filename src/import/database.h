@@ -18,7 +18,7 @@ struct kt_database {
 
 struct kt_select_column {
 	const char *sql; /* over the table `t`; NULL ends a list */
-	size_t cell;	 /* the first column for a cell that the file can give is used */
+	unsigned cell;	 /* the first column for a cell that the file can give is used */
 	enum kt_type type;
 	const char *join; /* what `sql` needs besides `t`; may be NULL */
 	bool required;	  /* if no earlier column gave the cell, the file must give this one */

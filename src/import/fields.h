@@ -15,7 +15,7 @@ enum kt_field_kind {
 struct kt_field {
 	const char *names; /* as for kt_table_find; NULL ends a list */
 	enum kt_field_kind kind;
-	size_t cell;
+	unsigned cell;
 	bool required;
 };
 

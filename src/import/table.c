@@ -1,6 +1,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "import/number.h"
 #include "import/table_state.h"
 
 void kt_record_init(struct kt_record *record)
@@ -89,7 +90,11 @@ static bool record_feed_plain(struct kt_record *record, struct kt_bytes line, ch
 			*out++ = *at++;
 		while (out > first && (out[-1] == ' ' || out[-1] == '\t'))
 			out--;
-		record->cells.items[count++].size = (size_t)(out - first);
+		int64_t value;
+		bool plain = kt_number_plain(first, (size_t)(out - first), &value);
+		record->cells.items[count++] =
+			(struct kt_table_cell){ NULL, (size_t)(out - first),
+						plain ? (uint64_t)value + 1 : 0 };
 		filled += out > first;
 		*out++ = '\0';
 	}
@@ -198,7 +203,7 @@ enum kt_status kt_table_open(struct kt_source *source, const struct kt_table_opt
 	table->source = source;
 	table->options = *options;
 	table->stray_column = -1;
-	table->least_last_size = SIZE_MAX;
+	table->least_last_size = table->least_cells = SIZE_MAX;
 	kt_record_init(&table->header);
 	kt_record_init(&table->current);
 	KT_TRY(find_start(table, 64 << 10, err));
@@ -346,6 +351,8 @@ static bool keep_unended(struct kt_table_reader *table, struct kt_bytes last)
 {
 	const struct kt_table_row *row = &table->current.row;
 	size_t width = table->header.row.count, quotes = 0;
+	if (table->options.ragged && table->rows)
+		width = KT_MIN(width, table->least_cells);
 	for (size_t i = 0; i < last.size; i++)
 		quotes += last.data[i] == '"';
 	if (kt_source_is_cut(table->source) || !last.size || quotes % 2 || row->count < width)
@@ -418,6 +425,7 @@ static enum kt_status fit_row(struct kt_table_reader *table, struct kt_error *er
 		KT_TRY(kt_vec_push(&record->cells, (struct kt_table_cell){ "" }, err));
 	record->row.cells = record->cells.items;
 	record->row.count = KT_MAX(count, width);
+	table->least_cells = KT_MIN(table->least_cells, count);
 	size_t last_size = record->row.cells[width - 1].size;
 	table->least_last_size = KT_MIN(table->least_last_size, last_size);
 	table->most_last_size = KT_MAX(table->most_last_size, last_size);

@@ -28,6 +28,7 @@ struct kt_table_reader {
 
 	uint64_t rows, prose_lines, first_prose_line, cut_records;
 	size_t least_last_size, most_last_size; /* of the last column's cells so far */
+	size_t least_cells;
 	bool ended;
 
 	char mark; /* the decimal mark; 0 until a number has shown it */

@@ -12,6 +12,8 @@ const char *kt_kineto_region_kind(const struct kt_node *category)
 {
 	if (KT_TEXT_IS(category, "python_function") || KT_TEXT_IS(category, "function"))
 		return "function";
+	if (KT_TEXT_IS(category, "pthread") || KT_TEXT_IS(category, "lock"))
+		return category->text;
 	return KT_TEXT_IS(category, "cpu_op") || !strcasecmp(category->text, "Operator")
 		       ? "operator"
 		       : "marker";
@@ -27,7 +29,8 @@ bool kt_kineto_is_serial(const struct kt_node *argument)
 static enum kt_status add_gpu_row(struct kt_importer *importer, struct kt_kineto *kineto,
 				  struct gpu_row *row, struct kt_error *err)
 {
-	*(row->table == KT_TABLE_kernels ? &row->kernel.pid : &row->copy.pid) = kineto->pid;
+	int64_t *pid = row->table == KT_TABLE_kernels ? &row->kernel.pid : &row->copy.pid;
+	*pid = *pid == KT_NULL ? kineto->pid : *pid;
 	return kt_importer_add(importer, row->table, &row->kernel, err);
 }
 
@@ -43,9 +46,27 @@ static enum kt_status release_early(struct kt_importer *importer, struct kt_kine
 	return KT_OK;
 }
 
-static enum kt_status offer_gpu_row(struct kt_importer *importer, struct kt_kineto *kineto,
-				    struct gpu_row *row, struct kt_error *err)
+/* `kerntap export` adds the columns that torch.profiler has no name for. */
+static void read_own_columns(const struct kt_chrome_event *event, enum kt_table table, void *row)
 {
+	KT_EACH_NODE (argument, event->arguments) {
+		if (argument->type != KT_NODE_NUMBER ||
+		    memchr(argument->key, ' ', argument->key_size))
+			continue;
+		int column = kt_schema_find_column(table, argument->key);
+		if (column >= 0 && kt_schema[table].columns[column].type == KT_TYPE_INT &&
+		    !KT_NODE_IS(argument, "stream"))
+			((int64_t *)row)[column] = kt_node_int(argument);
+	}
+}
+
+static enum kt_status offer_gpu_row(struct kt_importer *importer, struct kt_kineto *kineto,
+				    const struct kt_chrome_event *event, struct gpu_row *row,
+				    struct kt_error *err)
+{
+	if (kt_node_find(event->arguments, "context")->type ==
+	    KT_NODE_NULL) /* not torch.profiler's */
+		read_own_columns(event, row->table, &row->kernel);
 	return kineto->pid == KT_NULL ? kt_spool_add(&kineto->early, row, sizeof *row, err)
 				      : add_gpu_row(importer, kineto, row, err);
 }
@@ -113,7 +134,7 @@ static enum kt_status add_kernel(struct kt_importer *importer, struct kt_kineto 
 {
 	struct gpu_row row = { KT_TABLE_kernels };
 	KT_TRY(read_kernel(importer, kineto, event, &row.kernel, err));
-	return offer_gpu_row(importer, kineto, &row, err);
+	return offer_gpu_row(importer, kineto, event, &row, err);
 }
 
 /* A range of the CUPTI range profiler is a kernel whose arguments are its counters. */
@@ -179,7 +200,7 @@ static enum kt_status add_copy(struct kt_importer *importer, struct kt_kineto *k
 	row.copy.target_device = argument_int(event, "toDevice", KT_NULL);
 	row.copy.pageable = strstr(name, "Pageable") ? 1 : strstr(name, "Pinned") ? 0 : KT_NULL;
 	KT_TRY(kt_writer_text(importer->writer, copy_kind(name), &row.copy.kind, err));
-	return offer_gpu_row(importer, kineto, &row, err);
+	return offer_gpu_row(importer, kineto, event, &row, err);
 }
 
 static enum kt_status add_call(struct kt_importer *importer, struct kt_kineto *kineto,

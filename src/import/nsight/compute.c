@@ -18,6 +18,8 @@ static const struct kt_field launch_fields[] = {
 	{ "Kernel Time", KT_FIELD_OTHER }, { "Context", KT_FIELD_OTHER },
 	{ "Block Size", KT_FIELD_OTHER }, { "Grid Size", KT_FIELD_OTHER },
 	{ "Device", KT_FIELD_OTHER }, { "CC", KT_FIELD_OTHER },
+	{ "Section Name", KT_FIELD_OTHER }, { "Metric Name", KT_FIELD_OTHER },
+	{ "Metric Unit", KT_FIELD_OTHER }, { "Metric Value", KT_FIELD_OTHER },
 	{ 0 },
 };
 /* clang-format on */
@@ -189,6 +191,7 @@ static enum kt_status read_long(struct report *report, struct kt_error *err)
 	KT_TRY(kt_table_require(table, "Metric Name", &name_column, err));
 	KT_TRY(kt_table_require(table, "Metric Unit", &unit_column, err));
 	KT_TRY(kt_table_require(table, "Metric Value", &metric.column, err));
+	KT_TRY(kt_fields_lose_others(&report->fields, err));
 	/* Only the rows of rules have the last columns. */
 	if (kt_table_find(kt_table_header(table), "Rule Name") >= 0)
 		kt_table_allow_ragged(table);
