@@ -64,6 +64,10 @@ SAVED = {
     "title and log lines": 'Run 3, "warm\n[INFO] go; now\n\n' + CLEAN + "==PROF== Done, bye\n",
     "a long log": "step 1, loss 2\n" * 20_000 + CLEAN,
     "trailing commas": HEADER + "\n" + BODY.replace("\n", ",\n"),
+    "trailing commas after quoted cells": table(
+        COUNTER_HEADER, VALUES, quoting=csv.QUOTE_ALL, lineterminator=",\n"
+    ),
+    "a row of totals": CLEAN + "Total,6,,,,,,,,,1234570.625,,\n",
     "repeated header": CLEAN.replace("\n", f"\n{HEADER}\n"),
     "no last line end": CLEAN.rstrip(),
     "gzip in two members": gzip.compress(CLEAN[:99].encode()) + gzip.compress(CLEAN[99:].encode()),

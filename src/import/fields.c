@@ -105,12 +105,35 @@ static enum kt_status report_rounding(const struct kt_fields *fields, struct kt_
 		err);
 }
 
+/* What people add in a spreadsheet: a row of totals, or one of units with "-" for each. */
+static bool is_added_row(const struct kt_fields *fields, const struct kt_table_row *row)
+{
+	if (row->cells->plain || row->cells->size > sizeof "Grand total")
+		return false;
+	bool named = false, timed = false, has_times = false;
+	for (size_t i = 0; i < fields->count; i++) {
+		const struct kt_field *field = fields->bound[i].field;
+		const struct kt_table_cell *cell = &row->cells[fields->bound[i].column];
+		named |= field->kind == KT_FIELD_TEXT && field->required && cell->size;
+		timed |= field->kind == KT_FIELD_TIME && cell->size > 2;
+		has_times |= field->kind == KT_FIELD_TIME;
+	}
+	struct kt_table_row first = { row->cells, 1 };
+	return (!named && has_times && !timed && !row->cells->size) ||
+	       (!named && kt_table_find(&first, "Total|Totals|Grand total|Sum|Average|Mean") == 0);
+}
+
 enum kt_status kt_fields_next(struct kt_fields *fields, void *row, bool *found,
 			      struct kt_error *err)
 {
 	struct kt_table_reader *table = fields->importer->input.table;
 	const struct kt_table_row *next;
 	KT_TRY(kt_table_next(table, &next, err));
+	while (next && is_added_row(fields, next)) {
+		KT_TRY(kt_importer_lose(fields->importer, "records", 1,
+					"they are totals or units, added to the table later", err));
+		KT_TRY(kt_table_next(table, &next, err));
+	}
 	*found = next;
 	fields->row = next;
 	if (!next)

@@ -293,6 +293,13 @@ void kt_table_allow_stray_quotes(struct kt_table_reader *table, int column)
 static void regroup_strays(struct kt_table_reader *table, struct kt_bytes line)
 {
 	const char *from = line.data, *to = line.data + line.size;
+	size_t surplus = 0;
+	for (size_t i = table->header.row.count; i < table->current.cells.count; i++)
+		surplus += table->current.cells.items[i].size;
+	if (!surplus)
+		return;
+	while (to > from && (to[-1] == table->separator || to[-1] == '\r' || to[-1] == '\n'))
+		to--;
 	size_t before = (size_t)table->stray_column, after = table->header.row.count - 1 - before;
 	for (; before && from; before--)
 		if ((from = memchr(from, table->separator, (size_t)(to - from))))

@@ -2,11 +2,11 @@
  * The CSV of `ncu --csv`: long on its details page, and wide, with a row of units, on its raw page.
  * It has no times. It scales each value to a handy unit, which is undone here.
  */
+#include <ctype.h>
 #include <string.h>
 
 #include "import/fields.h"
 #include "import/format.h"
-#include "import/number.h"
 
 /* clang-format off */
 static const struct kt_field launch_fields[] = {
@@ -134,8 +134,10 @@ static enum kt_status begin_launch(struct report *report, struct kt_kernel kerne
 		kernel.global_y = grid[1] * (kernel.block_y = block[1]);
 		kernel.global_z = grid[2] * (kernel.block_z = block[2]);
 	}
-	struct kt_table_cell device = kt_table_text(table, report->device_column);
-	if (kt_number_plain(device.text, device.size, &kernel.device))
+	/* Some releases give the device's name here. */
+	if (isdigit((unsigned char)*kt_table_text(table, report->device_column).text))
+		KT_TRY(kt_table_int(table, report->device_column, &kernel.device, err));
+	if (kernel.device != KT_NULL)
 		KT_TRY(describe_device(report, kernel.device, err));
 	const char *host = kt_table_text(table, report->host_column).text;
 	if (strcmp(host, "127.0.0.1") != 0)
