@@ -94,7 +94,7 @@ export function prepare(canvas) {
  * @param {number} room
  */
 export function writeFitted(pen, text, x, y, room) {
-  if (room < 18) return;
+  if (room < 26) return;
   let shown = printable(text.slice(0, room / 3));
   const width = pen.measureText(shown).width;
   if (width > room) shown = `${shown.slice(0, (shown.length * (room - 9)) / width)}…`;

@@ -3,6 +3,7 @@
 import { button, card, make, note, swatch } from "./dom.js";
 import { counted, duration, number, percent, words } from "./format.js";
 import { CAUSE_COLOURS, plot } from "./plots.js";
+import { stepLabel } from "./steps.js";
 import { heaviest } from "./tallies.js";
 
 /**
@@ -80,7 +81,7 @@ function deviceTime(device, reveal) {
   ring.append(make("div", "centre", make("b", "", percent(parts[0].total_ns / whole)), "busy"));
   const legend = parts.map(({ cause, label, total_ns: total, place }) => {
     const cells = [
-      make("span", "name", swatch(CAUSE_COLOURS[cause]), label),
+      Object.assign(make("span", "name", swatch(CAUSE_COLOURS[cause]), label), { title: label }),
       make("span", "figure", duration(total)),
       make("span", "figure muted", percent(total / whole)),
     ];
@@ -117,15 +118,19 @@ function hostWork(summary, reveal) {
  * @param {Summary} summary
  * @param {Reveal} reveal
  */
-function typicalStep({ steps }, reveal) {
+function stepsInBrief({ steps }, reveal) {
   if (!steps) return null;
-  const { place, duration_ns: length, dispatches } = steps.typical;
-  const about = `${counted(dispatches, "dispatch", "dispatches")}, one of ${counted(steps.count, "step")}`;
-  const show = () => place && reveal(place, "Typical step");
-  return card(
-    "Typical step",
-    button("entry", show, make("span", "name", make("b", "", duration(length)), ` · ${about}`))
-  );
+  const entries = [steps.typical, ...steps.slowest.slice(0, 2)].map((step) => {
+    const label = stepLabel(steps, step);
+    const about = step.difference || counted(step.dispatches, "dispatch", "dispatches");
+    return button(
+      "entry",
+      () => step.place && reveal(step.place, label),
+      make("span", "name", label, make("span", "muted", ` · ${about}`)),
+      make("span", "figure", duration(step.duration_ns))
+    );
+  });
+  return card(counted(steps.count, "step"), ...entries);
 }
 
 /**
@@ -141,7 +146,7 @@ export function overview(analysis, reveal) {
   return make(
     "div",
     "overview",
-    make("div", "", findings(summary, reveal), typicalStep(summary, reveal), losses(summary)),
+    make("div", "", findings(summary, reveal), stepsInBrief(summary, reveal), losses(summary)),
     make("div", "", ...idle, hostWork(summary, reveal)),
     make("div", "", heaviest(analysis, reveal))
   );

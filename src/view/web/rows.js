@@ -118,6 +118,7 @@ export function arrange(outline, folded) {
 
   /** @type {Row[]} */
   const rows = [];
+  const roomy = outline.lanes.length <= 4;
   let top = 0;
   for (const { key, rank, lanes } of ordered) {
     const [label, about] = titleOf(outline, lanes[0], rank);
@@ -126,7 +127,7 @@ export function arrange(outline, folded) {
     top += TITLE_HEIGHT + 3;
     const shared = lanes.some(({ pid }) => pid !== lanes[0].pid);
     for (const lane of folded.has(key) ? [] : lanes) {
-      const height = HEIGHTS[lane.table] || 16;
+      const height = (HEIGHTS[lane.table] || 16) * (roomy && lane.table !== "regions" ? 2 : 1);
       const owner = shared && lane.pid !== undefined ? `pid ${lane.pid}` : lane.unit || "";
       rows.push({ group: key, label: laneLabel(lane), aside: owner, lane, top, height });
       top += height;

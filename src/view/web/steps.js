@@ -7,12 +7,19 @@ import { table } from "./table.js";
 
 /**
  * @param {Steps} steps
+ * @param {Step} step
+ */
+export function stepLabel(steps, step) {
+  return step === steps.typical ? "Typical step" : `Step ${step.number}`;
+}
+
+/**
+ * @param {Steps} steps
  * @param {Reveal} reveal
  */
 export function stepsPanel(steps, reveal) {
   const shown = [steps.typical, ...steps.slowest];
-  const labelOf = (/** @type {Step} */ step) =>
-    step === steps.typical ? "Typical step" : `Step ${step.number}`;
+  const labelOf = (/** @type {Step} */ step) => stepLabel(steps, step);
   const show = (/** @type {Step} */ step) => step.place && reveal(step.place, labelOf(step));
   const datasets = Object.entries(CAUSE_COLOURS).map(([cause, colour]) => ({
     label: cause === "busy" ? words(cause) : `Idle: ${cause}`,
