@@ -22,11 +22,18 @@ struct kt_codec_column {
 	enum kt_role role;
 };
 
+/* Sees a block column by column, while that is in the cache. A column whose bit is set in
+ * `constant` has one cell. Only the first KT_MOST_COLUMNS are shown. */
+typedef enum kt_status kt_codec_inspector(void *self, const union kt_cell *const *columns,
+					  uint64_t constant, struct kt_error *err);
+
 struct kt_codec_block {
 	const struct kt_codec_column *columns;
 	const union kt_cell *cells; /* row after row */
 	size_t column_count, rows;
 	bool provisional; /* a larger chunk will replace it, so speed matters more than size */
+	kt_codec_inspector *inspect; /* may be NULL */
+	void *self;
 };
 
 KT_MUST_CHECK enum kt_status kt_codec_encode(struct kt_codec *codec,

@@ -1,22 +1,29 @@
 #include "capture/job.h"
 
 #include <signal.h>
+#include <string.h>
+
+static enum kt_status summarise(void *self, const union kt_cell *const *columns, uint64_t constant,
+				struct kt_error *err)
+{
+	struct kt_job *job = self;
+	struct kt_overview_source source = { job->table, job->block.rows, .constant = constant };
+	memcpy(source.columns, columns, sizeof source.columns);
+	return kt_overview_summarise(&source, KT_MOST_STORED_RUNS, &job->runs, err);
+}
 
 static enum kt_status encode(struct kt_job *job, struct kt_error *err)
 {
-	const struct kt_codec_block *block = &job->block;
 	job->payload.size = job->runs.count = 0;
 	if (!job->codec && !(job->codec = kt_codec_create()))
 		return kt_fail_memory(err);
 
-	KT_TRY(kt_codec_encode(job->codec, block, &job->payload, err));
+	job->block.inspect = job->is_full && kt_lane_columns(job->table) ? summarise : NULL;
+	job->block.self = job;
+	KT_TRY(kt_codec_encode(job->codec, &job->block, &job->payload, err));
 	kt_codec_time_range(job->codec, &job->header.min_ns, &job->header.max_ns);
-	if (!job->is_full || !kt_lane_columns(job->table))
-		return KT_OK;
-	struct kt_overview_source source = { job->table, block->rows, block->column_count };
-	for (size_t i = 0; i < block->column_count; i++)
-		source.columns[i] = block->cells + i;
-	return kt_overview_for_chunk(&source, job->payload.size, &job->runs, err);
+	kt_overview_fit(&job->runs, job->payload.size);
+	return KT_OK;
 }
 
 static void *run(void *self)

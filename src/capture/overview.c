@@ -9,7 +9,6 @@ enum {
 	OPEN_SLOTS = 1 << OPEN_BITS,
 	PAYLOAD_BYTES_PER_RUN = 1600, /* a stored run takes 10 to 16 bytes */
 	FEWEST_RUNS = 16,
-	MOST_RUNS = 256,
 };
 
 #define LANES(singular, key_1, key_2, key_3, label, from, to, figure, link)    \
@@ -49,7 +48,7 @@ struct summary {
 	struct open_run {
 		struct kt_overview run; /* free if its count is 0 */
 		int64_t longest_ns;
-	} open[OPEN_SLOTS];
+	} * open; /* OPEN_SLOTS of them */
 };
 
 static int order_lanes(const struct kt_overview *a, const struct kt_overview *b)
@@ -101,7 +100,7 @@ static void coarsen(struct summary *summary)
 	kt_vec_sort(summary->runs, order_runs);
 	for (join(summary); summary->runs->count > summary->most; join(summary))
 		summary->width_ns = summary->width_ns < UINT64_MAX / 2
-					    ? summary->width_ns + summary->width_ns / 2 + 1
+					    ? summary->width_ns + summary->width_ns / 4 + 1
 					    : UINT64_MAX;
 }
 
@@ -152,13 +151,45 @@ static enum kt_status begin_run(struct summary *summary, struct open_run **open,
 	return KT_OK;
 }
 
-/* Rows are written as they end, so the ends show the chunk's time even where a start is early. */
-static uint64_t first_width_ns(const struct kt_overview_source *source, size_t wanted)
+struct column {
+	const union kt_cell *cells;
+	size_t mask; /* of the row: 0 if the column is constant */
+};
+
+#define CELL(column, row) (column).cells[(row) & (column).mask]
+
+struct rows {
+	size_t count;
+	struct column key_1, key_2, key_3, start, end, name, value;
+};
+
+static struct column column_of(const struct kt_overview_source *source, int number)
 {
-	const union kt_cell *ends = source->columns[kt_lane_columns(source->table)->end];
+	if (number < 0)
+		return (struct column){ 0 };
+	return (struct column){ source->columns[number],
+				source->constant >> number & 1 ? 0 : SIZE_MAX };
+}
+
+static struct rows rows_of(const struct kt_overview_source *source)
+{
+	const struct kt_lane_columns *lane = kt_lane_columns(source->table);
+	return (struct rows){ source->rows,
+			      column_of(source, lane->key[0]),
+			      column_of(source, lane->key[1]),
+			      column_of(source, lane->key[2]),
+			      column_of(source, lane->start),
+			      column_of(source, lane->end),
+			      column_of(source, lane->name),
+			      column_of(source, lane->value) };
+}
+
+/* Rows are written as they end, so the ends show the chunk's time even where a start is early. */
+static uint64_t first_width_ns(const struct rows *rows, size_t wanted)
+{
 	int64_t min_ns = INT64_MAX, max_ns = INT64_MIN;
-	for (size_t row = 0; row < source->rows; row += source->rows / 64 + 1) {
-		int64_t ns = ends[row * source->stride].integer;
+	for (size_t row = 0; row < rows->count; row += rows->count / 64 + 1) {
+		int64_t ns = CELL(rows->end, row).integer;
 		if (ns != KT_NULL) {
 			min_ns = KT_MIN(min_ns, ns);
 			max_ns = KT_MAX(max_ns, ns);
@@ -167,49 +198,82 @@ static uint64_t first_width_ns(const struct kt_overview_source *source, size_t w
 	return min_ns < max_ns ? ((uint64_t)max_ns - (uint64_t)min_ns) / (wanted * 7 / 8 + 1) : 0;
 }
 
-static enum kt_status add_rows(struct summary *summary, const struct kt_overview_source *source,
+/* The end of the rows from `first` on that share its lane. */
+static inline size_t end_of_stretch(const struct rows *rows, size_t first)
+{
+	if (!(rows->key_1.mask | rows->key_2.mask | rows->key_3.mask))
+		return rows->count;
+	size_t end = first + 1;
+	while (end < rows->count &&
+	       CELL(rows->key_3, end).integer == CELL(rows->key_3, first).integer &&
+	       CELL(rows->key_2, end).integer == CELL(rows->key_2, first).integer &&
+	       CELL(rows->key_1, end).integer == CELL(rows->key_1, first).integer)
+		end++;
+	return end;
+}
+
+/* Adds rows of the run's lane until one has no time or does not fit, and returns that row. */
+static inline size_t extend(struct open_run *open, const struct rows *rows, size_t first,
+			    size_t end, uint64_t width_ns)
+{
+	struct kt_overview *run = &open->run;
+	int64_t from_ns = run->start_ns, to_ns = run->end_ns, busy_ns = 0,
+		longest_ns = open->longest_ns;
+	size_t row = first;
+	for (; row < end; row++) {
+		int64_t start_ns = CELL(rows->start, row).integer,
+			end_ns = KT_MAX(start_ns, CELL(rows->end, row).integer),
+			min_ns = KT_MIN(from_ns, start_ns), max_ns = KT_MAX(to_ns, end_ns);
+		if (start_ns == KT_NULL || (uint64_t)max_ns - (uint64_t)min_ns > width_ns)
+			break;
+		from_ns = min_ns;
+		to_ns = max_ns;
+		busy_ns += end_ns - start_ns;
+		if (__builtin_expect(end_ns - start_ns > longest_ns, 0)) {
+			longest_ns = end_ns - start_ns;
+			run->name = CELL(rows->name, row).integer;
+		}
+	}
+	run->start_ns = from_ns;
+	run->end_ns = to_ns;
+	run->busy_ns += busy_ns;
+	run->count += (int64_t)(row - first);
+	open->longest_ns = longest_ns;
+	for (; rows->value.cells && first < row; first++) {
+		double value = CELL(rows->value, first).real;
+		if (isfinite(value)) {
+			run->low = fmin(run->low, value);
+			run->high = fmax(run->high, value);
+		}
+	}
+	return row;
+}
+
+static enum kt_status add_rows(struct summary *summary, const struct rows *rows,
 			       struct kt_error *err)
 {
-	const struct kt_lane_columns *lane = kt_lane_columns(source->table);
-	const union kt_cell *keys_1 = source->columns[lane->key[0]],
-			    *keys_2 = source->columns[lane->key[1]],
-			    *keys_3 = source->columns[lane->key[2]],
-			    *starts = source->columns[lane->start],
-			    *ends = source->columns[lane->end],
-			    *names = source->columns[lane->name],
-			    *values = lane->value < 0 ? NULL : source->columns[lane->value];
-	size_t stride = source->stride;
-	for (size_t at = 0, stop = source->rows * stride; at < stop; at += stride) {
-		int64_t start_ns = starts[at].integer, end_ns = KT_MAX(start_ns, ends[at].integer);
-		if (start_ns == KT_NULL)
-			continue;
-		struct open_run *open = find_open(summary, keys_1[at].integer, keys_2[at].integer,
-						  keys_3[at].integer);
-		if (__builtin_expect(!open->run.count ||
-					     !fits(&open->run, start_ns, end_ns, summary->width_ns),
-				     0)) {
-			struct kt_overview first = { .key_1 = keys_1[at].integer,
-						     .key_2 = keys_2[at].integer,
-						     .key_3 = keys_3[at].integer,
+	for (size_t row = 0; row < rows->count;) {
+		int64_t key_1 = CELL(rows->key_1, row).integer,
+			key_2 = CELL(rows->key_2, row).integer,
+			key_3 = CELL(rows->key_3, row).integer;
+		struct open_run *open = find_open(summary, key_1, key_2, key_3);
+		for (size_t end = end_of_stretch(rows, row); row < end; row++) {
+			if (open->run.count &&
+			    (row = extend(open, rows, row, end, summary->width_ns)) == end)
+				break;
+			int64_t start_ns = CELL(rows->start, row).integer;
+			if (start_ns == KT_NULL)
+				continue;
+			struct kt_overview empty = { .key_1 = key_1,
+						     .key_2 = key_2,
+						     .key_3 = key_3,
 						     .name = KT_NULL,
 						     .start_ns = start_ns,
-						     .end_ns = end_ns,
+						     .end_ns = start_ns,
 						     .low = NAN,
 						     .high = NAN };
-			KT_TRY(begin_run(summary, &open, &first, err));
-		}
-		struct kt_overview *run = &open->run;
-		run->start_ns = KT_MIN(run->start_ns, start_ns);
-		run->end_ns = KT_MAX(run->end_ns, end_ns);
-		run->count++;
-		run->busy_ns += end_ns - start_ns;
-		if (end_ns - start_ns > open->longest_ns) {
-			open->longest_ns = end_ns - start_ns;
-			run->name = names[at].integer;
-		}
-		if (values && isfinite(values[at].real)) {
-			run->low = run->low < values[at].real ? run->low : values[at].real;
-			run->high = run->high > values[at].real ? run->high : values[at].real;
+			KT_TRY(begin_run(summary, &open, &empty, err));
+			extend(open, rows, row, row + 1, UINT64_MAX);
 		}
 	}
 	return KT_OK;
@@ -218,25 +282,28 @@ static enum kt_status add_rows(struct summary *summary, const struct kt_overview
 enum kt_status kt_overview_summarise(const struct kt_overview_source *source, size_t wanted,
 				     kt_overview_runs *runs, struct kt_error *err)
 {
-	KT_AUTOFREE struct summary *summary = calloc(1, sizeof *summary);
-	if (!summary)
+	KT_AUTOFREE struct open_run *open = calloc(OPEN_SLOTS, sizeof *open);
+	if (!open)
 		return kt_fail_memory(err);
 	runs->count = 0;
-	summary->runs = runs;
-	summary->wanted = summary->most = wanted;
-	summary->width_ns = first_width_ns(source, wanted);
-	KT_TRY(add_rows(summary, source, err));
-	KT_TRY(close_runs(summary, err));
-	coarsen(summary);
+	struct rows rows = rows_of(source);
+	struct summary summary = { runs, wanted, wanted, first_width_ns(&rows, wanted),
+				   .open = open };
+	KT_TRY(add_rows(&summary, &rows, err));
+	KT_TRY(close_runs(&summary, err));
+	coarsen(&summary);
 	return KT_OK;
 }
 
-enum kt_status kt_overview_for_chunk(const struct kt_overview_source *source, size_t payload_bytes,
-				     kt_overview_runs *runs, struct kt_error *err)
+void kt_overview_fit(kt_overview_runs *runs, size_t payload_bytes)
 {
-	size_t wanted = KT_CLAMP(payload_bytes / PAYLOAD_BYTES_PER_RUN, FEWEST_RUNS, MOST_RUNS);
-	KT_TRY(kt_overview_summarise(source, wanted, runs, err));
+	size_t wanted = KT_MAX(payload_bytes / PAYLOAD_BYTES_PER_RUN, FEWEST_RUNS);
+	if (runs->count <= wanted)
+		return;
+	/* The middle run, if it is one of several rows, tells how wide they are by now. */
+	const struct kt_overview *run = &runs->items[runs->count / 2];
+	uint64_t width_ns = run->count > 1 ? (uint64_t)run->end_ns - (uint64_t)run->start_ns : 0;
+	coarsen(&(struct summary){ .runs = runs, .wanted = wanted, .width_ns = width_ns });
 	if (runs->count > wanted * 3 / 2)
 		runs->count = 0;
-	return KT_OK;
 }

@@ -26,8 +26,8 @@ const struct kt_lane_columns *kt_lane_columns(enum kt_table table);
 struct kt_overview_source {
 	enum kt_table table;
 	size_t rows;
-	size_t stride; /* cells from one row to the next */
 	const union kt_cell *columns[KT_MOST_COLUMNS];
+	uint64_t constant; /* a bit for each column that has one cell for all rows */
 };
 
 typedef KT_VEC(struct kt_overview) kt_overview_runs;
@@ -40,7 +40,9 @@ KT_MUST_CHECK enum kt_status kt_overview_summarise(const struct kt_overview_sour
 						   size_t wanted, kt_overview_runs *runs,
 						   struct kt_error *err);
 
-/* The same for a chunk being written: near 1% of its size at most, or no runs if it cannot be. */
-KT_MUST_CHECK enum kt_status kt_overview_for_chunk(const struct kt_overview_source *source,
-						   size_t payload_bytes, kt_overview_runs *runs,
-						   struct kt_error *err);
+/*
+ * For a chunk being written: summarise it into KT_MOST_STORED_RUNS, and once its size is known cut
+ * that down to about 1% of it. No runs are left if that cannot be done.
+ */
+enum { KT_MOST_STORED_RUNS = 256 };
+void kt_overview_fit(kt_overview_runs *runs, size_t payload_bytes);

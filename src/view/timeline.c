@@ -174,7 +174,7 @@ enum kt_status kt_timeline_load(struct kt_timeline *timeline, struct kt_piece *p
 	KT_AUTO(kt_vec_free) kt_lane_events events = { 0 };
 	KT_TRY(kt_lane_reader_read(&timeline->reader, piece->table, piece->chunk, &events, err));
 	if (!piece->refined) {
-		struct kt_overview_source source = { piece->table, events.count, 1 };
+		struct kt_overview_source source = { piece->table, events.count };
 		memcpy(source.columns, timeline->reader.batch.columns, sizeof source.columns);
 		KT_AUTO(kt_vec_free) kt_overview_runs summary = { 0 };
 		KT_TRY(kt_overview_summarise(&source, events.count / ROWS_PER_RUN + 8, &summary,

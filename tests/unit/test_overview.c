@@ -35,10 +35,14 @@ static void make_rows(const struct shape *shape, uint64_t seed)
 
 static struct kt_overview_source source_of_rows(void)
 {
-	size_t width = kt_schema[KT_TABLE_kernels].column_count;
-	struct kt_overview_source source = { KT_TABLE_kernels, ROWS, width };
-	for (size_t i = 0; i < width; i++)
-		source.columns[i] = (const union kt_cell *)rows + i;
+	static union kt_cell columns[KT_MOST_COLUMNS][ROWS];
+	struct kt_overview_source source = { KT_TABLE_kernels, ROWS,
+					     .constant = KT_BIT(kernel, pid) };
+	for (size_t i = 0; i < kt_schema[KT_TABLE_kernels].column_count; i++) {
+		for (size_t row = 0; row < ROWS; row++)
+			columns[i][row] = ((const union kt_cell *)&rows[row])[i];
+		source.columns[i] = columns[i];
+	}
 	return source;
 }
 
@@ -101,7 +105,8 @@ static void a_summary_that_would_be_large_is_not_stored(__attribute__((unused)) 
 	make_rows(&shapes[3], 1);
 	struct kt_overview_source source = source_of_rows();
 	KT_AUTO(kt_vec_free) kt_overview_runs runs = { 0 };
-	assert_ok(kt_overview_for_chunk(&source, 100000, &runs, &unit_error));
+	assert_ok(kt_overview_summarise(&source, KT_MOST_STORED_RUNS, &runs, &unit_error));
+	kt_overview_fit(&runs, 100000);
 	assert_int_equal(runs.count, 0);
 }
 

@@ -317,6 +317,20 @@ static enum kt_status put_bodies(struct kt_codec *codec, const struct kt_codec_b
 	return kt_buffer_status(&codec->bodies, err);
 }
 
+static enum kt_status show_columns(const struct kt_codec *codec, const struct kt_codec_block *block,
+				   struct kt_error *err)
+{
+	const union kt_cell *columns[KT_MOST_COLUMNS] = { 0 };
+	uint64_t constant = 0;
+	for (size_t i = 0; i < KT_MIN(block->column_count, KT_MOST_COLUMNS); i++) {
+		const struct kt_stored_column *column = &codec->stored.items[i];
+		columns[i] =
+			varies(column) ? (const union kt_cell *)column->cells : block->cells + i;
+		constant |= (uint64_t)!varies(column) << i;
+	}
+	return block->inspect(block->self, columns, constant, err);
+}
+
 enum kt_status kt_codec_encode(struct kt_codec *codec, const struct kt_codec_block *block,
 			       struct kt_buffer *out, struct kt_error *err)
 {
@@ -333,6 +347,8 @@ enum kt_status kt_codec_encode(struct kt_codec *codec, const struct kt_codec_blo
 	codec->max_ns = INT64_MIN;
 	widen_time_range(codec, codec->start);
 	widen_time_range(codec, codec->end);
+	if (block->inspect)
+		KT_TRY(show_columns(codec, block, err));
 	KT_TRY(group_rows(codec, block, err));
 	KT_TRY(put_bodies(codec, block, err));
 
