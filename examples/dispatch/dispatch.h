@@ -30,7 +30,7 @@ static struct dispatch_options dispatch_options = { 1000, 4, 1, 1, 4096, 0, 32 }
 static void dispatch_parse(int argc, char **argv)
 {
 	struct dispatch_options *options = &dispatch_options;
-	const struct {
+	const struct known_option {
 		const char *name, *help;
 		long *value, least, most;
 	} known[] = {
