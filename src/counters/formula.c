@@ -1,0 +1,254 @@
+#include "counters/formula.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/scope.h"
+
+enum { MOST_DEPTH = 64, MOST_STEPS = 100000, NAME_BYTES = 256 };
+
+struct evaluation {
+	const struct kt_formulas *formulas; /* NULL to check the syntax only */
+	kt_formula_input *input;
+	void *context;
+	const char *at, *problem;
+	int depth, steps;
+};
+
+static double expression(struct evaluation *state);
+
+static bool accept(struct evaluation *state, char wanted)
+{
+	state->at += strspn(state->at, " \t");
+	if (*state->at != wanted)
+		return false;
+	state->at++;
+	return true;
+}
+
+static double refuse(struct evaluation *state, const char *problem)
+{
+	state->problem = state->problem ? state->problem : problem;
+	return NAN;
+}
+
+static double value_of(struct evaluation *state, const char *name)
+{
+	if (!state->formulas)
+		return NAN;
+	bool defined = false;
+	for (size_t i = 0; i < state->formulas->list.count && !state->problem; i++) {
+		if (strcmp(state->formulas->list.items[i].name, name) != 0)
+			continue;
+		defined = true;
+		const char *resume = state->at;
+		state->at = state->formulas->list.items[i].expression;
+		double value = expression(state);
+		state->at = resume;
+		if (isfinite(value))
+			return value;
+	}
+	return defined ? NAN : state->input(state->context, name);
+}
+
+static double call(struct evaluation *state, const char *name)
+{
+	bool sum = strcmp(name, "sum") == 0, most = strcmp(name, "max") == 0;
+	if (!sum && !most && strcmp(name, "min") != 0)
+		return refuse(state, "the functions are max, min and sum");
+	double result = NAN;
+	do {
+		double value = expression(state);
+		if (sum && !isnan(result) && !isnan(value))
+			result += value;
+		else
+			result = most ? fmax(result, value) : fmin(result, value);
+	} while (!state->problem && accept(state, ','));
+	return accept(state, ')') ? result : refuse(state, "a ')' is missing");
+}
+
+static size_t name_length(const char *text)
+{
+	size_t length = 0;
+	while (isalnum((unsigned char)text[length]) || text[length] == '_' || text[length] == '.')
+		length++;
+	return length;
+}
+
+static double operand(struct evaluation *state)
+{
+	if (accept(state, '(')) {
+		double value = expression(state);
+		return accept(state, ')') ? value : refuse(state, "a ')' is missing");
+	}
+	if (isdigit((unsigned char)*state->at) || *state->at == '.') {
+		const char *start = state->at;
+		double value = strtod(start, (char **)&state->at);
+		return state->at == start ? refuse(state, "a number is malformed") : value;
+	}
+	bool quoted = accept(state, '"');
+	size_t length = quoted ? strcspn(state->at, "\"") : name_length(state->at);
+	if (!length || length >= NAME_BYTES)
+		return refuse(state, "a number or a name is missing");
+	char name[NAME_BYTES];
+	snprintf(name, sizeof name, "%.*s", (int)length, state->at);
+	state->at += length;
+	if (quoted && !accept(state, '"'))
+		return refuse(state, "a '\"' is missing");
+	if (!quoted && state->at[0] == '-' && isalpha((unsigned char)state->at[1]))
+		return refuse(state,
+			      "put a name with '-' in double quotes, or spaces around a minus");
+	return !quoted && accept(state, '(') ? call(state, name) : value_of(state, name);
+}
+
+static double signed_operand(struct evaluation *state)
+{
+	double sign = 1;
+	while (accept(state, '-'))
+		sign = -sign;
+	return ++state->steps > MOST_STEPS ? refuse(state, "it is too long")
+					   : sign * operand(state);
+}
+
+static double product(struct evaluation *state)
+{
+	double value = signed_operand(state);
+	while (!state->problem) {
+		if (accept(state, '*')) {
+			value *= signed_operand(state);
+		} else if (accept(state, '/')) {
+			double divisor = signed_operand(state);
+			value = divisor == 0 ? NAN : value / divisor;
+		} else {
+			break;
+		}
+	}
+	return value;
+}
+
+static double expression(struct evaluation *state)
+{
+	if (state->depth == MOST_DEPTH)
+		return refuse(state, "it nests too deeply, or is defined through itself");
+	state->depth++;
+	double value = product(state);
+	while (!state->problem) {
+		if (accept(state, '+'))
+			value += product(state);
+		else if (accept(state, '-'))
+			value -= product(state);
+		else
+			break;
+	}
+	state->depth--;
+	return value;
+}
+
+double kt_formulas_evaluate(const struct kt_formulas *formulas, const char *name,
+			    kt_formula_input *input, void *context)
+{
+	struct evaluation state = { formulas, input, context, "" };
+	double value = value_of(&state, name);
+	return state.problem ? NAN : value;
+}
+
+enum kt_status kt_formulas_add_built_in(struct kt_formulas *formulas, struct kt_error *err)
+{
+	static const struct kt_formula built_in[] = {
+#define FORMULA(name, unit, expression, description) \
+	{ #name, unit, expression, description, false },
+#include "counters/formulas.def"
+	};
+	for (size_t i = 0; i < KT_COUNT(built_in); i++)
+		KT_TRY(kt_vec_push(&formulas->list, built_in[i], err));
+	return KT_OK;
+}
+
+static enum kt_status keep(struct kt_formulas *formulas, const char *text, size_t size,
+			   const char **kept, struct kt_error *err)
+{
+	uint32_t number;
+	KT_TRY(kt_pool_add(&formulas->texts, text, size, &number, err));
+	*kept = formulas->texts.list.items[number].data;
+	return KT_OK;
+}
+
+static double never_measured(void *context, const char *name)
+{
+	(void)context, (void)name;
+	return NAN;
+}
+
+static enum kt_status add_line(struct kt_formulas *formulas, const char *line, struct kt_error *err)
+{
+	struct kt_formula formula = { .unit = "", .description = "", .users = true };
+	struct evaluation state = { .at = line + name_length(line) };
+	KT_TRY(keep(formulas, line, name_length(line), &formula.name, err));
+	if (accept(&state, '[')) {
+		KT_TRY(keep(formulas, state.at, strcspn(state.at, "]"), &formula.unit, err));
+		state.at += strlen(formula.unit);
+		accept(&state, ']');
+	}
+	if (!*formula.name || isdigit((unsigned char)*formula.name) || !accept(&state, '='))
+		return kt_fail(err, KT_INVALID, "expected a name and '='");
+	KT_TRY(keep(formulas, state.at, strlen(state.at), &formula.expression, err));
+	expression(&state);
+	if (!state.problem && !accept(&state, '\0'))
+		refuse(&state, "an operator is missing");
+	if (state.problem)
+		return kt_fail(err, KT_INVALID, "column %d: %s", (int)(state.at - line) + 1,
+			       state.problem);
+
+	KT_TRY(kt_vec_push(&formulas->list, formula, err));
+	state = (struct evaluation){ formulas, never_measured, NULL, "" };
+	value_of(&state, formula.name);
+	return state.problem ? kt_fail(err, KT_INVALID, "%s", state.problem) : KT_OK;
+}
+
+enum kt_status kt_formulas_add_text(struct kt_formulas *formulas, const char *text,
+				    const char *source, struct kt_error *err)
+{
+	for (int number = 1; *text; number++) {
+		text += strspn(text, " \t");
+		KT_AUTOFREE char *line = strndup(text, strcspn(text, "#\r\n"));
+		if (!line)
+			return kt_fail_memory(err);
+		enum kt_status status = *line ? add_line(formulas, line, err) : KT_OK;
+		if (status != KT_OK) {
+			kt_error_prefix(err, "%s: line %d", source, number);
+			kt_error_hint(
+				err,
+				"write lines like: faults_per_ms [1/ms] = \"page-faults\" / (kernel_ns / 1e6)");
+			return status;
+		}
+		text += strcspn(text, "\r\n");
+		text += strncmp(text, "\r\n", 2) == 0 ? 2 : *text != '\0';
+	}
+	return KT_OK;
+}
+
+enum kt_status kt_formulas_load(struct kt_formulas *formulas, const char *path,
+				struct kt_buffer *text, struct kt_error *err)
+{
+	if (!path)
+		return KT_OK;
+	KT_TRY(kt_file_read_text(path, text, err));
+	return kt_formulas_add_text(formulas, (const char *)text->data, path, err);
+}
+
+const struct kt_formula *kt_formulas_find(const struct kt_formulas *formulas, const char *name)
+{
+	for (size_t i = 0; i < formulas->list.count; i++)
+		if (strcmp(formulas->list.items[i].name, name) == 0)
+			return &formulas->list.items[i];
+	return NULL;
+}
+
+void kt_formulas_free(struct kt_formulas *formulas)
+{
+	kt_vec_free(&formulas->list);
+	kt_pool_free(&formulas->texts);
+}
