@@ -2,7 +2,7 @@
 # CMakeLists.txt adds its sources to it if this machine has that runtime's headers.
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(kerntap-agent SHARED ${sources})
-target_link_libraries(kerntap-agent PRIVATE kt_wire kt_vendor)
+target_link_libraries(kerntap-agent PRIVATE kt_wire kt_counters)
 target_link_options(kerntap-agent PRIVATE LINKER:-z,nodelete LINKER:-z,now LINKER:--gc-sections
   LINKER:-Bsymbolic)
 if(NOT KERNTAP_SANITIZE)

@@ -1,1 +1,1 @@
-kerntap_module(collect LINK kt_wire kt_vendor kt_symbols kt_capture)
+kerntap_module(collect LINK kt_wire kt_counters kt_symbols kt_capture)

@@ -43,6 +43,7 @@ struct kt_wire_page {		/* NOLINT(clang-analyzer-optin.performance.Padding) */
 	_Alignas(64) _Atomic int64_t heartbeat_ns;
 	_Alignas(64) _Atomic int64_t dropped; /* records that reached no ring */
 	_Atomic int64_t in_flight;	      /* commands launched and not yet recorded */
+	_Atomic int64_t in_batch;	      /* dispatches whose counters are not yet read */
 };
 
 struct kt_wire_device {

@@ -1,5 +1,5 @@
 /* Turns CUPTI's activity records into the agent's. */
-#include "agent/cuda/backend.h"
+#include "agent/cuda/counters.h"
 #include "base/scope.h"
 
 struct kt_cuda_activity kt_cuda_activity;
@@ -49,7 +49,6 @@ static void read_kernel(struct reader *reader, const cupti_kernel *from)
 	struct kt_wire_kernel kernel = {
 		.head.value = kt_thread_text(reader->thread, from->name),
 		.work = WORK_OF(reader, from),
-		.dispatch_id = kt_agent_next_dispatch(),
 		.global = { (int64_t)from->gridX * from->blockX,
 			    (int64_t)from->gridY * from->blockY,
 			    (int64_t)from->gridZ * from->blockZ },
@@ -60,8 +59,8 @@ static void read_kernel(struct reader *reader, const cupti_kernel *from)
 		.shared_bytes = from->staticSharedMemory + from->dynamicSharedMemory,
 		.scratch_bytes = from->localMemoryPerThread,
 		.kernel_id = KT_WIRE_NULL,
-		.counted = KT_WIRE_NULL,
 	};
+	kt_cuda_launch_claim(from->correlationId, &kernel);
 	kt_thread_write(reader->thread, KT_WIRE_KERNEL, &kernel, sizeof kernel);
 }
 

@@ -11,9 +11,8 @@
 #include "vendor/cuda_driver.h"
 #include "vendor/cupti_library.h"
 
-/* devices.c */
-void kt_cuda_devices_announce(
-	void); /* does nothing until cuInit has returned, or after its first success */
+/* devices.c, on any thread */
+bool kt_cuda_devices_announce(void); /* false until cuInit has succeeded */
 int64_t kt_cuda_device_number(uint32_t ordinal);
 
 /* buffers.c */

@@ -1,5 +1,8 @@
 /* Announces the CUDA devices that the program can see. */
+#include <pthread.h>
+
 #include "agent/cuda/backend.h"
+#include "base/scope.h"
 #include "vendor/uuid.h"
 
 enum { MOST_DEVICES = 256 };
@@ -50,15 +53,19 @@ static int64_t announce(int ordinal)
 	return kt_agent_device(&facts);
 }
 
-void kt_cuda_devices_announce(void)
+bool kt_cuda_devices_announce(void)
 {
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 	int count;
 	if (announced || kt_cuda.cuDeviceGetCount(&count) != CUDA_SUCCESS)
-		return;
-	for (int i = 0; i < count && i < MOST_DEVICES; i++) {
+		return announced;
+	count = KT_MIN(count, MOST_DEVICES);
+	pthread_mutex_lock(&lock);
+	for (int i = 0; i < count && !announced; i++)
 		numbers[i] = announce(i);
-		announced = i + 1;
-	}
+	announced = count;
+	pthread_mutex_unlock(&lock);
+	return announced;
 }
 
 int64_t kt_cuda_device_number(uint32_t ordinal)

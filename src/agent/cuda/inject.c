@@ -1,7 +1,7 @@
 /* Attaches to CUPTI, follows pauses, and keeps fetching its buffers. */
 #include <pthread.h>
 
-#include "agent/cuda/backend.h"
+#include "agent/cuda/counters.h"
 #include "base/clock.h"
 #include "base/scope.h"
 
@@ -50,11 +50,11 @@ static void detach(void)
  */
 static void flush(bool last)
 {
-	kt_cuda_devices_announce();
+	bool has_devices = kt_cuda_devices_announce();
 	int version;
 	int64_t seen_before = kt_cuda_activity.canaries_seen;
 	kt_cuda_activity.canary_thread = gettid();
-	bool sent = tracing && kt_cuda.cuDriverGetVersion(&version) == CUDA_SUCCESS;
+	bool sent = tracing && has_devices && kt_cuda.cuDriverGetVersion(&version) == CUDA_SUCCESS;
 
 	kt_cupti.cuptiActivityFlushAll(last ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
 	kt_cuda_buffers_drain(kt_cuda_activity_read);
@@ -100,6 +100,7 @@ static void *keep_flushing(void *unused)
 	for (enum kt_state state = kt_agent_page->applied - 1; !detached;) {
 		kt_futex_wait(&kt_agent_page->state, state, FLUSH_EVERY_NS);
 		state = kt_agent_state();
+		kt_cuda_counters_flush(state == KT_STATE_RECORDING);
 		pthread_mutex_lock(&lock);
 		if (!detached)
 			follow(state);
@@ -114,6 +115,7 @@ static void flush_at_exit(void)
 {
 	if (attached_pid != getpid())
 		return;
+	kt_cuda_counters_flush(false);
 	pthread_mutex_lock(&lock);
 	if (!detached)
 		flush(true);
@@ -121,10 +123,8 @@ static void flush_at_exit(void)
 	pthread_mutex_unlock(&lock);
 }
 
-static void on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
-			const void *data)
+static void on_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data)
 {
-	(void)unused;
 	const CUpti_CallbackData *call = data;
 	if (domain == CUPTI_CB_DOMAIN_RESOURCE && id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED)
 		kt_cuda_activity.context_count++;
@@ -152,14 +152,12 @@ static enum kt_status attach(struct kt_error *err)
 {
 	KT_TRY(kt_cuda_load(err));
 	KT_TRY(kt_cupti_load(err));
-	CUpti_SubscriberHandle subscriber;
-	KT_TRY(check(kt_cupti.cuptiSubscribe(&subscriber, on_callback, NULL), "subscribe", err));
-	kt_cupti.cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE,
-				     CUPTI_CBID_RESOURCE_CONTEXT_CREATED);
-	kt_cupti.cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API,
-				     CUPTI_DRIVER_TRACE_CBID_cuProfilerStart);
-	kt_cupti.cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API,
-				     CUPTI_DRIVER_TRACE_CBID_cuProfilerStop);
+	static struct kt_cuda_listener listener = { on_callback };
+	kt_cuda_listen(&listener);
+	KT_TRY(check(kt_cuda_subscribe(), "subscribe", err));
+	kt_cuda_callback(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_CREATED, true);
+	kt_cuda_callback(CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuProfilerStart, true);
+	kt_cuda_callback(CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuProfilerStop, true);
 
 	KT_TRY(check(kt_cupti.cuptiActivityRegisterTimestampCallback(timestamp),
 		     "use the monotonic clock", err));
@@ -169,7 +167,8 @@ static enum kt_status attach(struct kt_error *err)
 	if (!kt_cuda_calls_choose(kt_agent_option_int("all_calls", 0)))
 		return kt_fail_memory(err);
 	kt_cuda_activity.correlation_base = kt_agent_reserve_correlations(INT64_C(1) << 40);
-	traces = kt_agent_option_int("trace", 1);
+	/* Counted kernels need their rows, and tracing costs nothing beside counting. */
+	traces = kt_cuda_counters_attach() || kt_agent_option_int("trace", 1);
 
 	enum kt_state state = kt_agent_state();
 	KT_TRY(check(switch_tracing(state == KT_STATE_RECORDING), "start tracing", err));

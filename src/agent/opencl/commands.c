@@ -1,5 +1,7 @@
 /* Hooks the calls that enqueue kernels and copies, and gives each command an event. */
-#include "agent/opencl/queues.h"
+#include <string.h>
+
+#include "agent/opencl/counters.h"
 #include "base/clock.h"
 #include "base/scope.h"
 
@@ -8,6 +10,7 @@ struct enqueue {
 	struct kt_cl_call *call;
 	cl_event *event; /* what the driver is given */
 	cl_event own_event;
+	int64_t launch_ns;
 	struct kt_cl_command command;
 };
 
@@ -15,6 +18,7 @@ static void begin(struct enqueue *enqueue, cl_command_queue handle, cl_event *ev
 {
 	enqueue->call = kt_cl_current_call();
 	enqueue->queue = enqueue->call ? kt_cl_queue_find(handle) : NULL;
+	enqueue->launch_ns = enqueue->call ? enqueue->call->start_ns : 0;
 	enqueue->event = event || !enqueue->queue ? event : &enqueue->own_event;
 	kt_wire_clear(&enqueue->command.kernel, sizeof enqueue->command.kernel);
 }
@@ -34,7 +38,7 @@ static void submit(struct enqueue *enqueue)
 	command->event = *enqueue->event;
 	if (enqueue->event != &enqueue->own_event)
 		kt_cl.clRetainEvent(command->event);
-	command->work.launch_ns = enqueue->call->start_ns;
+	command->work.launch_ns = enqueue->launch_ns;
 	command->work.correlation_id = enqueue->call->correlation_id;
 	command->work.tid = kt_thread_id();
 	command->work.device = enqueue->queue->device_number;
@@ -52,28 +56,53 @@ static int64_t kernel_bytes(cl_kernel kernel, const struct kt_cl_queue *queue,
 		       : KT_WIRE_NULL;
 }
 
+static struct kt_dispatch describe(struct kt_cl_queue *queue, cl_kernel kernel, cl_uint dimensions,
+				   const size_t *global, const size_t *local)
+{
+	const char *name = kt_cl_kernel_name(queue, kernel);
+	struct kt_dispatch dispatch = { name ? name : "(unnamed)", kt_agent_next_dispatch(),
+					queue->device_number };
+	for (cl_uint i = 0; i < 3; i++) {
+		dispatch.global[i] = i >= dimensions ? 1 : global ? (int64_t)global[i] : 0;
+		dispatch.block[i] = !local ? KT_WIRE_NULL : i < dimensions ? (int64_t)local[i] : 1;
+	}
+	return dispatch;
+}
+
+static void submit_kernel(struct enqueue *enqueue, cl_kernel kernel,
+			  const struct kt_dispatch *dispatch, bool counted)
+{
+	struct kt_wire_kernel *record = &enqueue->command.kernel;
+	enqueue->command.name = dispatch->name;
+	record->dispatch_id = dispatch->dispatch_id;
+	memcpy(record->global, dispatch->global, sizeof record->global);
+	memcpy(record->block, dispatch->block, sizeof record->block);
+	record->shared_bytes = kernel_bytes(kernel, enqueue->queue, CL_KERNEL_LOCAL_MEM_SIZE);
+	record->scratch_bytes = kernel_bytes(kernel, enqueue->queue, CL_KERNEL_PRIVATE_MEM_SIZE);
+	record->counted = counted ? 1 : KT_WIRE_NULL;
+	submit(enqueue);
+}
+
 static cl_int enqueue_kernel(cl_command_queue handle, cl_kernel kernel, cl_uint dimensions,
 			     const size_t *offset, const size_t *global, const size_t *local,
 			     cl_uint wait_count, const cl_event *waits, cl_event *event)
 {
 	struct enqueue enqueue;
 	begin(&enqueue, handle, event);
+	struct kt_cl_counted counted = { 0 };
+	if (enqueue.queue)
+		counted.dispatch = describe(enqueue.queue, kernel, dimensions, global, local);
+	if (enqueue.queue && kt_cl_counts) {
+		kt_cl_counting_before(&counted, enqueue.queue);
+		enqueue.launch_ns = kt_now_ns();
+	}
 	cl_int result = kt_cl.clEnqueueNDRangeKernel(handle, kernel, dimensions, offset, global,
 						     local, wait_count, waits, enqueue.event);
-	if (!succeeded(&enqueue, result))
-		return result;
-
-	struct kt_wire_kernel *record = &enqueue.command.kernel;
-	const char *name = kt_cl_kernel_name(enqueue.queue, kernel);
-	enqueue.command.name = name ? name : "(unnamed)";
-	record->dispatch_id = kt_agent_next_dispatch();
-	for (cl_uint i = 0; i < 3; i++) {
-		record->global[i] = i >= dimensions ? 1 : global ? (int64_t)global[i] : 0;
-		record->block[i] = !local ? KT_WIRE_NULL : i < dimensions ? (int64_t)local[i] : 1;
-	}
-	record->shared_bytes = kernel_bytes(kernel, enqueue.queue, CL_KERNEL_LOCAL_MEM_SIZE);
-	record->scratch_bytes = kernel_bytes(kernel, enqueue.queue, CL_KERNEL_PRIVATE_MEM_SIZE);
-	submit(&enqueue);
+	bool launched = succeeded(&enqueue, result);
+	if (enqueue.queue && kt_cl_counts)
+		kt_cl_counting_after(&counted, result, launched ? *enqueue.event : NULL);
+	if (launched)
+		submit_kernel(&enqueue, kernel, &counted.dispatch, counted.rotation != NULL);
 	return result;
 }
 

@@ -3,6 +3,7 @@
 #include <CL/cl_layer.h>
 #include <string.h>
 
+#include "agent/opencl/counters.h"
 #include "base/clock.h"
 #include "base/scope.h"
 
@@ -76,6 +77,12 @@ static const struct {
 #include "agent/opencl/calls.def" /* NOLINT(readability-duplicate-include) */
 };
 
+static bool launches_kernel(size_t offset)
+{
+	return offset == offsetof(cl_icd_dispatch, clEnqueueNDRangeKernel) ||
+	       offset == offsetof(cl_icd_dispatch, clEnqueueTask);
+}
+
 static void install(void)
 {
 	hooks = kt_cl;
@@ -83,11 +90,13 @@ static void install(void)
 	kt_cl_hook_queues(&hooks);
 	kt_cl_hook_commands(&hooks);
 	kt_cl_hook_memory(&hooks);
+	kt_cl_hook_counters(&hooks);
 
 	outer = hooks;
 	bool traced = kt_agent_option_int("trace", 1), all = kt_agent_option_int("all_calls", 0);
-	for (size_t i = 0; traced && i < KT_COUNT(wrappers); i++)
-		if (wrappers[i].usual || all)
+	for (size_t i = 0; i < KT_COUNT(wrappers); i++)
+		if (traced ? wrappers[i].usual || all
+			   : kt_cl_counts && launches_kernel(wrappers[i].offset))
 			memcpy((char *)&outer + wrappers[i].offset, &wrappers[i].timed,
 			       sizeof wrappers[i].timed);
 }

@@ -59,5 +59,7 @@ const char *kt_cl_kernel_name(struct kt_cl_queue *queue, cl_kernel kernel);
 void kt_cl_pending_add(struct kt_cl_queue *queue, const struct kt_cl_command *command);
 /* Records the commands that are complete: of one queue, or with NULL of all. */
 void kt_cl_pending_collect(struct kt_cl_queue *queue);
+/* Waits until the commands of the queue that are being recorded are complete. */
+void kt_cl_pending_wait(struct kt_cl_queue *queue);
 /* Starts the thread, once in each process. */
 void kt_cl_pending_start(void);

@@ -1,0 +1,34 @@
+/* CUPTI has one subscriber, whose callbacks the features of the agent share. */
+#pragma once
+
+#include "agent/cuda/backend.h"
+
+/* It gets every callback that any feature has enabled, on the program's thread. Those caused by a
+ * listener's own calls to CUDA are not passed on. It must last for ever. */
+struct kt_cuda_listener {
+	void (*call)(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data);
+	struct kt_cuda_listener *next;
+};
+
+CUptiResult kt_cuda_subscribe(void);
+/* Only while attaching (inject.c). */
+void kt_cuda_listen(struct kt_cuda_listener *listener);
+
+/* Counted, so each "on" needs its own "off". A callback that is off costs nothing. */
+void kt_cuda_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, bool on);
+/* The same for the driver's calls that launch one kernel; the runtime's go through them. */
+void kt_cuda_launch_callbacks(bool on);
+
+/* While it is raised, this thread's calls to CUDA reach no listener. */
+extern __thread int kt_cuda_muted;
+
+struct kt_cuda_launch {
+	CUfunction function;
+	CUstream stream; /* never 0: the default stream is CU_STREAM_LEGACY or CU_STREAM_PER_THREAD
+			  */
+	unsigned grid[3], block[3];
+};
+
+/* Whether the callback is such a launch. */
+bool kt_cuda_launch_of(CUpti_CallbackDomain domain, CUpti_CallbackId id,
+		       const CUpti_CallbackData *call, struct kt_cuda_launch *launch);

@@ -1,0 +1,216 @@
+/* Runs each context's launches through a rotation, and keeps graphs out of its batches. */
+#include "agent/cuda/counters.h"
+
+#include <pthread.h>
+
+#include "base/clock.h"
+#include "base/scope.h"
+
+#define DRIVER(name) CUPTI_DRIVER_TRACE_CBID_##name
+#define IDLE_BATCH_NS KT_SECOND
+
+struct context { /* never freed, only reused */
+	_Atomic(CUcontext) handle;
+	struct context *next;
+	pthread_mutex_t lock; /* held through each launch, so that their order is known */
+	struct kt_rotation rotation;
+	int64_t last_launch_ns;
+};
+
+enum event { BEGIN_CAPTURE, END_CAPTURE, LAUNCH_GRAPH };
+
+static const struct {
+	CUpti_CallbackId id;
+	enum event event;
+} events[] = {
+	{ DRIVER(cuStreamBeginCapture), BEGIN_CAPTURE },
+	{ DRIVER(cuStreamBeginCapture_ptsz), BEGIN_CAPTURE },
+	{ DRIVER(cuStreamBeginCapture_v2), BEGIN_CAPTURE },
+	{ DRIVER(cuStreamBeginCapture_v2_ptsz), BEGIN_CAPTURE },
+	{ DRIVER(cuStreamBeginCaptureToGraph), BEGIN_CAPTURE },
+	{ DRIVER(cuStreamBeginCaptureToGraph_ptsz), BEGIN_CAPTURE },
+	{ DRIVER(cuStreamEndCapture), END_CAPTURE },
+	{ DRIVER(cuStreamEndCapture_ptsz), END_CAPTURE },
+	{ DRIVER(cuGraphLaunch), LAUNCH_GRAPH },
+	{ DRIVER(cuGraphLaunch_ptsz), LAUNCH_GRAPH },
+};
+
+static const struct kt_pmc_plan *plan;
+static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic(struct context *) contexts;
+static _Atomic int captures; /* a batch's start or end would spoil a capture into a graph */
+
+static __thread struct {
+	struct context *context; /* whose lock this thread holds */
+	struct kt_dispatch dispatch;
+	bool metered;
+} current;
+
+static struct context *find_context(CUcontext handle)
+{
+	struct context *context = contexts;
+	while (context && context->handle != handle)
+		context = context->next;
+	return context;
+}
+
+static struct context *lock_context(CUcontext handle)
+{
+	if (!handle)
+		return NULL;
+	pthread_mutex_lock(&list_lock);
+	struct context *context = find_context(handle);
+	if (!context && !(context = find_context(NULL)) && (context = calloc(1, sizeof *context))) {
+		pthread_mutex_init(&context->lock, NULL);
+		context->next = contexts;
+		contexts = context;
+	}
+	if (context)
+		context->handle = handle;
+	pthread_mutex_unlock(&list_lock);
+	if (!context)
+		return NULL;
+	pthread_mutex_lock(&context->lock);
+	if (!context->rotation.meter) {
+		context->rotation =
+			(struct kt_rotation){ &kt_cuda_meter_ops,
+					      kt_cuda_meter_create(handle, plan), plan };
+		context->rotation.broken = !context->rotation.meter;
+	}
+	return context;
+}
+
+static void unlock_current(void)
+{
+	if (current.context)
+		pthread_mutex_unlock(&KT_TAKE(current.context)->lock);
+}
+
+static void end_batch(struct context *context, bool for_good)
+{
+	if ((!context->rotation.open && !for_good) || !context->rotation.meter ||
+	    kt_cuda.cuCtxPushCurrent(context->handle) != CUDA_SUCCESS)
+		return;
+	kt_rotation_flush(&context->rotation);
+	if (for_good)
+		kt_cuda_meter_destroy(KT_TAKE(context->rotation.meter));
+	kt_cuda.cuCtxPopCurrent(&(CUcontext){ NULL });
+}
+
+void kt_cuda_counters_flush(bool only_if_idle)
+{
+	kt_cuda_muted++;
+	for (struct context *context = contexts; context; context = context->next) {
+		if ((only_if_idle ? pthread_mutex_trylock : pthread_mutex_lock)(&context->lock) !=
+		    0)
+			continue;
+		if (!only_if_idle || kt_now_ns() - context->last_launch_ns > IDLE_BATCH_NS)
+			end_batch(context, false);
+		pthread_mutex_unlock(&context->lock);
+	}
+	kt_cuda_muted--;
+}
+
+static void forget_context(CUcontext handle)
+{
+	struct context *context = find_context(handle);
+	if (!context)
+		return;
+	pthread_mutex_lock(&context->lock);
+	end_batch(context, true);
+	kt_rotation_free(&context->rotation);
+	context->rotation = (struct kt_rotation){ 0 };
+	context->handle = NULL;
+	pthread_mutex_unlock(&context->lock);
+}
+
+static void before_launch(const CUpti_CallbackData *call, const struct kt_cuda_launch *launch)
+{
+	CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+	current.metered = false;
+	current.dispatch.dispatch_id = 0;
+	if (captures && (kt_cuda.cuStreamIsCapturing(launch->stream, &status) != CUDA_SUCCESS ||
+			 status != CU_STREAM_CAPTURE_STATUS_NONE))
+		return; /* it only becomes a node */
+	if (!(current.context = lock_context(call->context)))
+		return;
+	current.dispatch = kt_cuda_dispatch_of(call, launch);
+	if (kt_counting_select(&current.dispatch) && captures)
+		kt_agent_loss(
+			"counters", 1,
+			"dispatches ran uncounted while another stream was being captured into a graph");
+	else
+		current.metered = kt_rotation_before(&current.context->rotation, &current.dispatch);
+	if (kt_agent_recording())
+		kt_cuda_launch_note(call->correlationId, current.dispatch.dispatch_id,
+				    current.metered);
+}
+
+static void after_launch(bool launched)
+{
+	if (current.context && current.metered) {
+		kt_rotation_after(&current.context->rotation, &current.dispatch, launched);
+		current.context->last_launch_ns = kt_now_ns();
+	}
+	unlock_current();
+}
+
+static void on_graph_event(enum event event, const CUpti_CallbackData *call)
+{
+	if (call->callbackSite == CUPTI_API_ENTER) {
+		if (event == BEGIN_CAPTURE) {
+			captures++;
+			kt_cuda_counters_flush(false);
+		} else if (event == LAUNCH_GRAPH &&
+			   (current.context = lock_context(call->context))) {
+			end_batch(current.context, false);
+		}
+		return;
+	}
+	CUresult result = *(const CUresult *)call->functionReturnValue;
+	/* A capture that went wrong ends too; only these say that none ended. */
+	bool none_ended = result == CUDA_ERROR_ILLEGAL_STATE ||
+			  result == CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD ||
+			  result == CUDA_ERROR_STREAM_CAPTURE_UNMATCHED;
+	if (captures &&
+	    (event == BEGIN_CAPTURE ? result != CUDA_SUCCESS : event == END_CAPTURE && !none_ended))
+		captures--;
+	if (event == LAUNCH_GRAPH && result == CUDA_SUCCESS && kt_agent_recording())
+		kt_agent_loss(
+			"counters", 1,
+			"graph launches ran uncounted; turn CUDA graphs off to count their kernels");
+	unlock_current();
+}
+
+static void on_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data)
+{
+	const CUpti_CallbackData *call = data;
+	struct kt_cuda_launch launch;
+	if (domain == CUPTI_CB_DOMAIN_RESOURCE &&
+	    id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING) {
+		forget_context(((const CUpti_ResourceData *)data)->context);
+	} else if (kt_cuda_launch_of(domain, id, call, &launch)) {
+		if (call->callbackSite == CUPTI_API_ENTER)
+			before_launch(call, &launch);
+		else
+			after_launch(*(const CUresult *)call->functionReturnValue == CUDA_SUCCESS);
+	} else if (domain == CUPTI_CB_DOMAIN_DRIVER_API) {
+		for (size_t i = 0; i < KT_COUNT(events); i++)
+			if (events[i].id == id)
+				on_graph_event(events[i].event, call);
+	}
+}
+
+bool kt_cuda_counters_attach(void)
+{
+	static struct kt_cuda_listener listener = { on_callback };
+	if (kt_counting_mode() == KT_PASSES_REPLAY || !(plan = kt_counting_plan("cuda")))
+		return false;
+	kt_cuda_listen(&listener);
+	kt_cuda_launch_callbacks(true);
+	for (size_t i = 0; i < KT_COUNT(events); i++)
+		kt_cuda_callback(CUPTI_CB_DOMAIN_DRIVER_API, events[i].id, true);
+	kt_cuda_callback(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
+			 true);
+	return true;
+}

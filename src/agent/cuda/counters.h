@@ -1,0 +1,24 @@
+/* Counters for CUDA kernels, through CUPTI's range profiler. */
+#pragma once
+
+#include "agent/counting.h"
+#include "agent/cuda/callbacks.h"
+
+/* meter.c. The context must be current in each of these and of the operations. */
+extern const struct kt_meter_ops kt_cuda_meter_ops;
+void *kt_cuda_meter_create(CUcontext context,
+			   const struct kt_pmc_plan *plan); /* NULL without memory */
+void kt_cuda_meter_destroy(void *meter);
+
+/* launches.c: ties what a launch's callback knows to the kernel's activity record, which comes
+ * later. */
+struct kt_dispatch kt_cuda_dispatch_of(const CUpti_CallbackData *call,
+				       const struct kt_cuda_launch *launch);
+void kt_cuda_launch_note(uint32_t correlation, int64_t dispatch_id, bool counted);
+/* Fills in the kernel's dispatch_id and `counted`. */
+void kt_cuda_launch_claim(uint32_t correlation, struct kt_wire_kernel *kernel);
+
+/* counters.c */
+bool kt_cuda_counters_attach(void); /* whether there is anything to count */
+/* Ends the open batches. Any thread may call it, but not under the lock of inject.c. */
+void kt_cuda_counters_flush(bool only_if_idle);
