@@ -6,7 +6,7 @@ import random
 from pathlib import Path
 
 import pytest
-from harness import kerntap, rows, shared
+from harness import kerntap, program, rows, run, shared
 from made_up import MS, US, Program, findings, idle, summary
 
 MISTRAL = [
@@ -63,6 +63,25 @@ def test_mistral_has_a_step_per_token_and_waits_for_launches():
     screen = kerntap("report", *map(shared, MISTRAL)).stdout.splitlines()
     assert len(screen) <= 40
     assert max(map(len, screen)) <= 105
+
+
+def test_a_capture_long_enough_for_two_threads_adds_up_alike():
+    kerntap("import", *map(shared, MISTRAL), "-o", "once.ktap")
+    run(program("bench/report/repeat_capture"), "once.ktap", "often.ktap", 4 * 75_518)
+    once, often = summary("once.ktap"), summary("often.ktap")
+    assert [(k["name"], 4 * k["total_ns"]) for k in once["kernels"]] == [
+        (k["name"], k["total_ns"]) for k in often["kernels"]
+    ]
+    assert often["devices"][0]["busy_ns"] == 4 * once["devices"][0]["busy_ns"]
+    assert idle(often)["queued"] == 4 * idle(once)["queued"]
+    assert idle(often)["launch"] == pytest.approx(4 * idle(once)["launch"], rel=1e-3)
+
+
+def test_torch_trace_names_the_host_work_and_finds_the_batches():
+    report = summary(shared("data/other/kineto_h100_owlv2.json.gz"))
+    assert report["host_work"][0]["name"] == "<built-in function zoom_shift>"
+    assert report["steps"]["count"] == 5
+    assert report["steps"]["typical"]["dispatches"] == 4330 // 5
 
 
 def test_statistics_equal_rocprofv3s_own():

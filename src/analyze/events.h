@@ -2,8 +2,8 @@
  * Merges kernels, copies and calls into one stream in order of their start, and tallies them on the
  * way. A call comes before work that starts at the same moment.
  *
- * Threads: a large capture is read by a second thread, a few blocks ahead of the caller. It owns
- *          the summary's tallies of those three tables until kt_events_next has returned no events.
+ * Threads: a large capture is read by a second thread, a few batches ahead of the caller. It owns
+ *          the summary's tallies of those three tables until kt_events_finish.
  */
 #pragma once
 
@@ -30,11 +30,43 @@ struct kt_event {
 
 struct kt_events;
 
-KT_MUST_CHECK enum kt_status kt_events_open(struct kt_summary *summary, struct kt_events **out,
-					    struct kt_error *err);
-void kt_events_close(struct kt_events *events);
+enum { KT_EVENT_TABLES = 3 }; /* calls, kernels, copies */
 
-/* The next events, which last until the next call. At the end, none, and the tallies are finished.
- */
-KT_MUST_CHECK enum kt_status kt_events_next(struct kt_events *events, const struct kt_event **first,
-					    size_t *count, struct kt_error *err);
+struct kt_event_cursor {
+	const struct kt_event *next[KT_EVENT_TABLES], *end[KT_EVENT_TABLES];
+	bool spent; /* the last event was the last of its batch */
+};
+
+KT_MUST_CHECK enum kt_status kt_events_open(struct kt_summary *summary, struct kt_events **out,
+					    struct kt_event_cursor *cursor, struct kt_error *err);
+void kt_events_close(struct kt_events *events);
+KT_DEFINE_DROP(kt_events_drop, struct kt_events, kt_events_close)
+
+KT_MUST_CHECK enum kt_status kt_events_refill(struct kt_events *events,
+					      struct kt_event_cursor *cursor, struct kt_error *err);
+
+/* The next event, which lasts until the next call; NULL at the end. */
+static inline enum kt_status kt_events_next(struct kt_events *events, struct kt_event_cursor *cursor,
+					    const struct kt_event **event, struct kt_error *err)
+{
+	if (cursor->spent)
+		KT_TRY(kt_events_refill(events, cursor, err));
+	const struct kt_event **next = cursor->next, **end = cursor->end;
+	/* A table that has ended points at a start that no other exceeds. */
+	if (next[0] < end[0] && next[0]->start_ns <= KT_MIN(next[1]->start_ns, next[2]->start_ns)) {
+		*event = next[0]++;
+		cursor->spent = next[0] == end[0];
+	} else if (next[1] < end[1] && next[1]->start_ns <= next[2]->start_ns) {
+		*event = next[1]++;
+		cursor->spent = next[1] == end[1];
+	} else if (next[2] < end[2]) {
+		*event = next[2]++;
+		cursor->spent = next[2] == end[2];
+	} else {
+		*event = NULL;
+	}
+	return KT_OK;
+}
+
+/* Finishes the tallies, after the last event. */
+KT_MUST_CHECK enum kt_status kt_events_finish(struct kt_events *events, struct kt_error *err);

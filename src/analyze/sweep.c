@@ -19,7 +19,6 @@ struct lane { /* what the sweep remembers of a device */
 
 struct sweep {
 	struct kt_summary *summary;
-	struct kt_events *events;
 	KT_VEC(struct lane) lanes; /* like the evidence, in the order of the summary's devices */
 	kt_evidence_list *evidence;
 	struct kt_map lane_by_device;
@@ -35,7 +34,6 @@ struct sweep {
 
 static void sweep_close(struct sweep *sweep)
 {
-	kt_events_close(sweep->events);
 	kt_vec_free(&sweep->lanes);
 	kt_map_free(&sweep->lane_by_device);
 	kt_blame_close(&sweep->blame);
@@ -306,17 +304,18 @@ static enum kt_status add_work(struct sweep *sweep, const struct kt_event *work,
 
 static enum kt_status add_events(struct sweep *sweep, struct kt_error *err)
 {
-	for (size_t count = 1; count;) {
-		const struct kt_event *event = NULL;
-		KT_TRY(kt_events_next(sweep->events, &event, &count, err));
-		for (size_t i = 0; i < count; i++, event++) {
-			if (event->activity != KT_HOST_CALL)
-				KT_TRY(add_work(sweep, event, err));
-			else if (kt_span_is_sound(event->start_ns, event->end_ns))
-				KT_TRY(kt_blame_add_call(&sweep->blame, event, err));
-		}
+	KT_AUTO(kt_events_drop) struct kt_events *events = NULL;
+	struct kt_event_cursor cursor;
+	KT_TRY(kt_events_open(sweep->summary, &events, &cursor, err));
+	for (const struct kt_event *event;;) {
+		KT_TRY(kt_events_next(events, &cursor, &event, err));
+		if (!event)
+			return kt_events_finish(events, err);
+		if (event->activity != KT_HOST_CALL)
+			KT_TRY(add_work(sweep, event, err));
+		else if (kt_span_is_sound(event->start_ns, event->end_ns))
+			KT_TRY(kt_blame_add_call(&sweep->blame, event, err));
 	}
-	return KT_OK;
 }
 
 static enum kt_status finish_steps(struct sweep *sweep, struct kt_error *err)
@@ -342,9 +341,7 @@ enum kt_status kt_sweep(struct kt_summary *summary, kt_evidence_list *evidence,
 		KT_TRY(add_lane(&sweep, err));
 	KT_TRY(kt_step_plan_make(&sweep.stepper.plan, summary, err));
 	KT_TRY(kt_blame_open(&sweep.blame, err));
-	KT_TRY(kt_events_open(summary, &sweep.events, err));
 	KT_TRY(add_events(&sweep, err));
-	kt_events_close(KT_TAKE(sweep.events));
 	for (size_t i = 0; i < sweep.lanes.count; i++) {
 		finish_lane(&sweep.lanes.items[i], &summary->devices.items[i]);
 		for (int symptom = 0; symptom < KT_SYMPTOM_COUNT; symptom++)

@@ -44,3 +44,13 @@ def test_finding(kind, capsys):
     assert kind in faulty, faulty_report
     assert kind not in fixed, fixed_report
     assert fixed_ms < faulty_ms, faulty_report + fixed_report
+
+
+def test_diff_tells_a_slower_kernel_from_noise():
+    example = program("examples/findings/findings-cuda")
+    for name, twin in (("first", ["fixed"]), ("second", ["fixed"]), ("slow", [])):
+        kerntap("record", "-q", "-o", name, "--", example, "low_occupancy", *twin)
+    same = kerntap("diff", "first", "second", "--fail-over", "10", status=None)
+    assert same.returncode == 0, same.stdout + same.stderr
+    slower = kerntap("diff", "first", "slow", "--fail-over", "10", "--format", "json", status=3)
+    assert "move<uint4>" in json.loads(slower.stdout)["changes"][0]["name"]
