@@ -26,8 +26,8 @@ static double median(double *values, size_t count)
  * The median of points in order of time. Its noise is the largest of:
  *  - a floor, which is higher where a few points say little about the spread;
  *  - its 95% confidence interval, from order statistics;
- *  - the drift between the run's quarters, since neighbouring points are not independent;
- *  - its distance from the fastest tenth, since whatever disturbs a run only adds time.
+ *  - the drift between the run's quarters, since neighbouring points are not independent.
+ * Its distance from the fastest tenth may all be disturbance.
  */
 static struct kt_estimate estimate(const double *points, size_t count)
 {
@@ -46,12 +46,14 @@ static struct kt_estimate estimate(const double *points, size_t count)
 	double noise = value * (count < 3 ? 0.1 : count < 12 ? 0.03 : 0.01);
 	noise = fmax(noise, (sorted[count - 1 - rank] - sorted[rank]) / 2);
 	noise = fmax(noise, (most - least) / 2);
-	return (struct kt_estimate){ value, fmax(noise, value - sorted[count / 10]) };
+	return (struct kt_estimate){ value, noise, value - sorted[count / 10] };
 }
 
 void kt_change_judge(struct kt_change *change, struct kt_estimate old, struct kt_estimate new)
 {
-	double noise = old.noise + new.noise, difference = new.value - old.value;
+	double difference = new.value - old.value;
+	double noise = difference < 0 ? fmax(old.noise, old.disturbance) + new.noise
+				      : fmax(new.noise, new.disturbance) + old.noise;
 	change->old = old.value;
 	change->new = new.value;
 	change->change_percent = difference == 0 ? 0 : 100 * difference / fabs(old.value);
@@ -229,8 +231,9 @@ static struct kt_estimate typical_step(const struct kt_steps *steps)
 	for (size_t i = 0; i < steps->sample.count; i++)
 		points[i] =
 			(double)(steps->sample.items[i].end_ns - steps->sample.items[i].start_ns);
-	return (struct kt_estimate){ (double)steps->typical.duration_ns,
-				     estimate(points, steps->sample.count).noise };
+	struct kt_estimate step = estimate(points, steps->sample.count);
+	step.value = (double)steps->typical.duration_ns;
+	return step;
 }
 
 static int by_rank(const void *left, const void *right)

@@ -60,6 +60,7 @@ bool kt_change_is_regression(const struct kt_change *change, double percent);
 /* For the parts of a diff: a typical value, and how far another run's might stray from it. */
 struct kt_estimate {
 	double value, noise;
+	double disturbance; /* only ever adds time, so it can excuse only the slower run */
 };
 /* Sets the values, the percentages and the outcome. */
 void kt_change_judge(struct kt_change *change, struct kt_estimate old, struct kt_estimate new);
