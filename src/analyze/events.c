@@ -27,7 +27,8 @@ struct batch {
 
 struct kt_events {
 	struct kt_summary *summary;
-	struct batch held[KT_EVENT_TABLES]; /* the caller's; it trades a spent one for the ring's next */
+	struct batch
+		held[KT_EVENT_TABLES]; /* the caller's; it trades a spent one for the ring's next */
 
 	/* The reader's. */
 	struct stream streams[KT_EVENT_TABLES];
@@ -67,9 +68,14 @@ static void convert_kernels(struct kt_kernel_columns kernels, size_t rows, const
 {
 	for (size_t row = 0; row < rows; row++)
 		out[row] = (struct kt_event){
-			kernels.start_ns[row], kernels.end_ns[row], kernels.pid[row], kernels.correlation_id[row],
-			.device = kernels.device[row], .name = kernels.name[row],
-			.activity = roles[indexes[row]], .counted = kernels.counted[row] == 1,
+			kernels.start_ns[row],
+			kernels.end_ns[row],
+			kernels.pid[row],
+			kernels.correlation_id[row],
+			.device = kernels.device[row],
+			.name = kernels.name[row],
+			.activity = roles[indexes[row]],
+			.counted = kernels.counted[row] == 1,
 		};
 }
 
@@ -78,19 +84,26 @@ static void convert_calls(struct kt_call_columns calls, size_t rows, const uint3
 {
 	for (size_t row = 0; row < rows; row++)
 		out[row] = (struct kt_event){
-			calls.start_ns[row], calls.end_ns[row], calls.pid[row], calls.correlation_id[row],
-			.tid = calls.tid[row], .name = calls.name[row],
+			calls.start_ns[row],	  calls.end_ns[row],
+			calls.pid[row],		  calls.correlation_id[row],
+			.tid = calls.tid[row],	  .name = calls.name[row],
 			.activity = KT_HOST_CALL, .role = roles[indexes[row]],
 		};
 }
 
-static void convert_copies(const struct kt_events *events, struct kt_copy_columns copies, size_t rows, struct kt_event *out)
+static void convert_copies(const struct kt_events *events, struct kt_copy_columns copies,
+			   size_t rows, struct kt_event *out)
 {
 	for (size_t row = 0; row < rows; row++) {
 		out[row] = (struct kt_event){
-			copies.start_ns[row], copies.end_ns[row], copies.pid[row], copies.correlation_id[row],
-			.device = copies.device[row], .bytes = copies.bytes[row],
-			.activity = KT_COPY, .to_host = copies.kind[row] == events->to_host,
+			copies.start_ns[row],
+			copies.end_ns[row],
+			copies.pid[row],
+			copies.correlation_id[row],
+			.device = copies.device[row],
+			.bytes = copies.bytes[row],
+			.activity = KT_COPY,
+			.to_host = copies.kind[row] == events->to_host,
 		};
 		if (out[row].to_host || copies.kind[row] == events->to_device)
 			out[row].host_memory = copies.pageable[row] == 1   ? KT_MEMORY_PAGEABLE
@@ -99,20 +112,24 @@ static void convert_copies(const struct kt_events *events, struct kt_copy_column
 	}
 }
 
-static enum kt_status read_batch(struct kt_events *events, int table, struct batch *out, struct kt_error *err)
+static enum kt_status read_batch(struct kt_events *events, int table, struct batch *out,
+				 struct kt_error *err)
 {
 	struct stream *stream = &events->streams[table];
 	struct kt_batch batch;
 	KT_TRY(kt_ordered_next(stream->ordered, &batch, err));
 	KT_TRY(kt_vec_reserve(&events->indexes, batch.rows, err));
 	KT_TRY(kt_vec_reserve(&out->events, batch.rows + 1, err));
-	KT_TRY(kt_tallier_add(&stream->tallier, stream->source, &batch, events->indexes.items, err));
+	KT_TRY(kt_tallier_add(&stream->tallier, stream->source, &batch, events->indexes.items,
+			      err));
 	KT_TRY(learn_roles(stream, err));
 	struct kt_event *items = out->events.items;
 	if (table == KERNELS)
-		convert_kernels(batch.kernels, batch.rows, events->indexes.items, stream->roles.items, items);
+		convert_kernels(batch.kernels, batch.rows, events->indexes.items,
+				stream->roles.items, items);
 	else if (table == CALLS)
-		convert_calls(batch.calls, batch.rows, events->indexes.items, stream->roles.items, items);
+		convert_calls(batch.calls, batch.rows, events->indexes.items, stream->roles.items,
+			      items);
 	else
 		convert_copies(events, batch.copies, batch.rows, items);
 	items[batch.rows].start_ns = INT64_MAX;
@@ -142,8 +159,9 @@ static void point_at(struct kt_event_cursor *cursor, const struct batch *batch)
 	cursor->spent = false;
 }
 
-static enum kt_status stream_open(struct kt_events *events, int table, const struct kt_tally_source *source,
-				  uint64_t more_columns, struct kt_tallies *tallies, struct kt_error *err)
+static enum kt_status stream_open(struct kt_events *events, int table,
+				  const struct kt_tally_source *source, uint64_t more_columns,
+				  struct kt_tallies *tallies, struct kt_error *err)
 {
 	const struct kt_capture *capture = events->summary->capture;
 	struct stream *stream = &events->streams[table];
@@ -176,7 +194,8 @@ static void *read_ahead(void *argument)
 	for (bool ended = false; !ended;) {
 		int table = next_table(events);
 		struct batch *batch = &events->ring[events->filled % RING_BATCHES];
-		enum kt_status status = table < 0 ? KT_OK : read_batch(events, table, batch, &events->error);
+		enum kt_status status =
+			table < 0 ? KT_OK : read_batch(events, table, batch, &events->error);
 		pthread_mutex_lock(&events->lock);
 		events->status = status;
 		events->ended |= status || table < 0;
@@ -231,14 +250,17 @@ enum kt_status kt_events_open(struct kt_summary *summary, struct kt_events **out
 			   KT_BIT(call, pid) | KT_BIT(call, tid) | KT_BIT(call, correlation_id),
 			   &summary->calls, err));
 	KT_TRY(stream_open(events, KERNELS, &kt_tally_kernels,
-			   KT_BIT(kernel, pid) | KT_BIT(kernel, device) | KT_BIT(kernel, correlation_id),
+			   KT_BIT(kernel, pid) | KT_BIT(kernel, device) |
+				   KT_BIT(kernel, correlation_id),
 			   &summary->kernels, err));
 	KT_TRY(stream_open(events, COPIES, &kt_tally_copies,
-			   KT_BIT(copy, pid) | KT_BIT(copy, device) | KT_BIT(copy, correlation_id) | KT_BIT(copy, pageable),
+			   KT_BIT(copy, pid) | KT_BIT(copy, device) | KT_BIT(copy, correlation_id) |
+				   KT_BIT(copy, pageable),
 			   &summary->copies, err));
 	for (int table = 0; table < KT_EVENT_TABLES; table++)
 		point_at(cursor, &events->held[table]);
-	if (kt_capture_rows(capture, KT_TABLE_kernels) + kt_capture_rows(capture, KT_TABLE_calls) >= THREADED_ROWS)
+	if (kt_capture_rows(capture, KT_TABLE_kernels) + kt_capture_rows(capture, KT_TABLE_calls) >=
+	    THREADED_ROWS)
 		start_thread(events);
 	*out = KT_TAKE(events);
 	return KT_OK;
@@ -260,7 +282,8 @@ void kt_events_close(struct kt_events *events)
 }
 
 /* The reader ends before the caller's last batch only if it fails. */
-static enum kt_status trade_batch(struct kt_events *events, struct kt_event_cursor *cursor, struct kt_error *err)
+static enum kt_status trade_batch(struct kt_events *events, struct kt_event_cursor *cursor,
+				  struct kt_error *err)
 {
 	pthread_mutex_lock(&events->lock);
 	while (!events->ended && events->taken == events->filled)
@@ -280,7 +303,8 @@ static enum kt_status trade_batch(struct kt_events *events, struct kt_event_curs
 	return status;
 }
 
-enum kt_status kt_events_refill(struct kt_events *events, struct kt_event_cursor *cursor, struct kt_error *err)
+enum kt_status kt_events_refill(struct kt_events *events, struct kt_event_cursor *cursor,
+				struct kt_error *err)
 {
 	if (events->threaded)
 		return trade_batch(events, cursor, err);

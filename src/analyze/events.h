@@ -46,7 +46,8 @@ KT_MUST_CHECK enum kt_status kt_events_refill(struct kt_events *events,
 					      struct kt_event_cursor *cursor, struct kt_error *err);
 
 /* The next event, which lasts until the next call; NULL at the end. */
-static inline enum kt_status kt_events_next(struct kt_events *events, struct kt_event_cursor *cursor,
+static inline enum kt_status kt_events_next(struct kt_events *events,
+					    struct kt_event_cursor *cursor,
 					    const struct kt_event **event, struct kt_error *err)
 {
 	if (cursor->spent)
