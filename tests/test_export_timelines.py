@@ -41,7 +41,8 @@ def test_perfetto(capture):
            WHERE s.name IN ('inner', 'hipLaunchKernel') AND category != 'sample' AND tid = 100""",
         """SELECT ts, extract_arg(arg_set_id, 'debug.step'), extract_arg(arg_set_id, 'debug.note')
            FROM slice WHERE category = 'marker'""",
-        """SELECT pid, extract_arg(slice.arg_set_id, 'debug.dispatch_id'), substr(t.name, 1, 7), depth
+        """SELECT pid, extract_arg(slice.arg_set_id, 'debug.dispatch_id'),
+           substr(t.name, 1, 7), depth
            FROM slice JOIN process_track t ON t.id = track_id JOIN process USING (upid)
            WHERE category = 'kernel'""",
         VALUES + "'power (nvml)'",

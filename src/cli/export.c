@@ -93,7 +93,7 @@ static enum kt_status choose_tables(const struct kt_arguments *arguments,
 	if (format->file_per_table && !job->tables && names_file)
 		job->tables = layout >= 0 ? counters : KT_TABLE_BIT(KT_TABLE_kernels);
 	if (layout >= 0)
-		job->tables = ((job->tables ?: KT_TABLE_BIT(KT_TABLE_COUNT) - 1) & ~counters) |
+		job->tables = ((job->tables ?: KT_USUAL_TABLES) & ~counters) |
 			      KT_TABLE_BIT(KT_FEED_LONG + layout);
 	job->single =
 		format->file_per_table && !is_folder && __builtin_popcountll(job->tables) == 1;

@@ -40,7 +40,7 @@ int64_t kt_export_first_ns(const struct kt_capture *capture)
 
 bool kt_export_wants(const struct kt_export *job, int table)
 {
-	return job->tables ? job->tables >> table & 1 : table != KT_FEED_WIDE;
+	return (job->tables ?: KT_USUAL_TABLES) >> table & 1;
 }
 
 bool kt_export_wants_counters(const struct kt_export *job)

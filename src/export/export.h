@@ -14,7 +14,7 @@
 struct kt_export { /* all but the first two may be zero */
 	const struct kt_capture *capture;
 	const char *path;
-	/* KT_TABLE_BITs, of the tables of feed.h. 0 is all of them but `counters_wide`. */
+	/* KT_TABLE_BITs, of the tables of feed.h. 0 is KT_USUAL_TABLES. */
 	uint64_t tables;
 	/* A table format writes the one table of `tables` to `path`, rather than a folder. */
 	bool single;
@@ -44,6 +44,10 @@ struct kt_export_format {
 	enum kt_status (*write)(const struct kt_export *job, struct kt_error *err);
 };
 
+/* All but those that only repeat what others hold. */
+#define KT_USUAL_TABLES                                                    \
+	((KT_TABLE_BIT(KT_FEED_COUNT) - 1) & ~KT_TABLE_BIT(KT_FEED_WIDE) & \
+	 ~KT_TABLE_BIT(KT_TABLE_overview))
 /* What happened in time, as against what describes the run. */
 #define KT_EVENT_TABLES                                                      \
 	(KT_TABLE_BIT(KT_TABLE_kernels) | KT_TABLE_BIT(KT_TABLE_copies) |    \

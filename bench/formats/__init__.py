@@ -1,0 +1,1 @@
+"""The parts of the format benchmark, which bench/format_benchmark.py runs."""
