@@ -32,6 +32,8 @@ struct kerntap_hook_table {
 	void (*mark)(const char *name);
 	void (*pause)(void);
 	void (*resume)(void);
+	int (*replay_begin)(const char *name);
+	int (*replay_end)(void);
 };
 
 /* Kept out of `record --functions`, where they would cut across the marker that they begin. */

@@ -3,5 +3,6 @@
 #define KERNTAP_KERNTAP_H
 
 #include <kerntap/annotate.h>
+#include <kerntap/replay.h>
 
 #endif

@@ -23,3 +23,6 @@ KT_MUST_CHECK enum kt_status kt_record(const struct kt_arguments *arguments,
 
 /* The program's exit status as a shell shows it. After Ctrl-C it ends kerntap the same way. */
 int kt_record_exit_status(const struct kt_session *session);
+
+/* The name of a given option that implies --passes replay, or NULL. */
+const char *kt_record_replay_option(const struct kt_arguments *arguments);

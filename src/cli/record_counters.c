@@ -38,7 +38,7 @@ enum kt_status kt_record_configure_counters(const struct kt_arguments *arguments
 		.marker = kt_arguments_text(arguments, "in-marker", NULL),
 		.formulas_path = kt_arguments_text(arguments, "formulas", NULL),
 	};
-	int passes = KT_PASSES_ROTATE;
+	int passes = kt_record_replay_option(arguments) ? KT_PASSES_REPLAY : KT_PASSES_ROTATE;
 	KT_TRY(kt_arguments_choice(arguments, "passes",
 				   (const char *const[]){ "rotate", "rerun", "replay", NULL },
 				   &passes, err));
