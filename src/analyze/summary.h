@@ -139,6 +139,8 @@ struct kt_summary {
 	KT_VEC(struct kt_finding) findings; /* largest saving first */
 	KT_VEC(struct kt_loss_total) losses;
 	struct kt_pool texts;
+	const char *
+		formulas; /* the caller may set this to more derived metrics (counters/formula.h) */
 };
 
 /* Fills a zeroed summary, which must be freed after a failure too. */

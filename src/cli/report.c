@@ -2,6 +2,7 @@
 
 #include "cli/console.h"
 #include "cli/sheet.h"
+#include "counters/formula.h"
 #include "view/report.h"
 
 static enum kt_status print_json(const struct kt_report *report, struct kt_error *err)
@@ -18,11 +19,16 @@ static enum kt_status run(struct kt_arguments *arguments, struct kt_error *err)
 	const char *html = kt_arguments_text(arguments, "html", NULL);
 	if (html)
 		KT_TRY(kt_inputs_protect(arguments, html, err));
+	KT_AUTO(kt_buffer_free) struct kt_buffer formulas = { 0 };
+	KT_AUTO(kt_formulas_free) struct kt_formulas checked = { 0 };
+	KT_TRY(kt_formulas_load(&checked, kt_arguments_text(arguments, "formulas", NULL), &formulas,
+				err));
 	struct kt_inputs inputs;
 	KT_AUTO(kt_capture_drop) struct kt_capture *capture = NULL;
 	KT_TRY(kt_inputs_open(arguments, &inputs, &capture, err));
 	KT_AUTO(kt_summary_free) struct kt_summary summary = { 0 };
 	KT_TRY(kt_summary_read(&summary, capture, err));
+	summary.formulas = (const char *)formulas.data;
 	kt_console_clear();
 
 	if (html)
@@ -40,6 +46,7 @@ static const struct kt_option options[] = {
 	KT_FORMAT_OPTION,
 	{ "all", 'a', NULL, "print every row, rather than one screen (CSV and JSON always do)" },
 	KT_HTML_OPTION,
+	{ "formulas", 0, "FILE", "your own metrics, derived from the counters" },
 	{ 0 },
 };
 

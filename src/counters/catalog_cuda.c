@@ -128,11 +128,7 @@ static enum kt_status count_rounds(void *self, const char *const *names, size_t 
 	*rounds = 0;
 	if (kt_cupti_host_configure(host, names, count, &image, NULL) != KT_OK)
 		return kt_buffer_status(&image, err);
-	KT_CUPTI_PARAMS(Profiler_Host_GetNumOfPasses, passes, .configImageSize = image.size,
-			.pConfigImage = image.data);
-	KT_TRY(KT_CUPTI_CALL(cuptiProfilerHostGetNumOfPasses, &passes, err));
-	*rounds = KT_MAX(passes.numOfPasses, 1); /* a constant of the chip needs none */
-	return KT_OK;
+	return kt_cupti_passes_of(&image, rounds, err);
 }
 
 const struct kt_catalog_ops kt_catalog_cuda = { "cuda",	  open_catalog, close_catalog, list,

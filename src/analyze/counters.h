@@ -1,0 +1,46 @@
+/*
+ * Each counted kernel's counters and derived metrics, and what bounds it.
+ *
+ * A formula sees each counter's mean over the launches that measured it. Where its counters were
+ * measured on the same launches, a ratio is therefore the ratio of their sums.
+ */
+#pragma once
+
+#include "analyze/summary.h"
+#include "counters/formula.h"
+
+struct kt_counter_mean {
+	const char *name, *unit; /* the unit may be NULL */
+	double sum, mean;
+	int64_t launches; /* that the mean rests on */
+};
+
+struct kt_derived_value {
+	const struct kt_formula *formula;
+	double value;
+	int64_t launches; /* the fewest that one of its counters rests on */
+};
+
+struct kt_counted_kernel {
+	const char *name, *label;
+	int64_t name_cell, device, launches;
+	const char *bound; /* `memory`, `compute`, `latency` or `size`; NULL if these counters
+			      cannot tell */
+	KT_VEC(struct kt_counter_mean) counters;
+	KT_VEC(struct kt_derived_value)
+		derived; /* those that could be computed, the user's first */
+};
+
+struct kt_counted_kernels {		       /* zeroed is empty; it borrows from the summary */
+	KT_VEC(struct kt_counted_kernel) list; /* most time first */
+	struct kt_formulas formulas;
+};
+
+KT_MUST_CHECK enum kt_status kt_counted_kernels_read(struct kt_counted_kernels *kernels,
+						     const struct kt_summary *summary,
+						     struct kt_error *err);
+void kt_counted_kernels_free(struct kt_counted_kernels *kernels);
+
+/* NULL if it could not be computed. */
+const struct kt_derived_value *kt_counted_kernel_derived(const struct kt_counted_kernel *kernel,
+							 const char *name);
