@@ -1,5 +1,6 @@
 /* Checks of the CUDA and OpenCL runtimes. */
 #include <dlfcn.h>
+#include <limits.h>
 #include <stdio.h>
 
 #include "cli/doctor.h"
@@ -64,7 +65,10 @@ void kt_doctor_check_opencl(void)
 	setenv("OPENCL_LAYERS", agent, 1);
 	unsetenv(KT_SOCKET_VARIABLE);
 
-	void *loader = dlopen("libOpenCL.so.1", RTLD_NOW), *platforms[MOST_PLATFORMS];
+	KT_AUTOFREE char *folder = kt_launch_better_loader();
+	char path[PATH_MAX + 32];
+	snprintf(path, sizeof path, "%s%slibOpenCL.so.1", folder ? folder : "", folder ? "/" : "");
+	void *loader = dlopen(path, RTLD_NOW), *platforms[MOST_PLATFORMS];
 	int (*list)(unsigned, void **, unsigned *) =
 		loader ? dlsym(loader, "clGetPlatformIDs") : NULL;
 	int (*describe)(void *, unsigned, size_t, void *, size_t *) =
