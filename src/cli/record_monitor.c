@@ -1,5 +1,6 @@
 #include "base/clock.h"
 #include "cli/record.h"
+#include "collect/gpu_metrics.h"
 #include "collect/monitor.h"
 
 const struct kt_option_group kt_record_options_monitor = {
@@ -7,13 +8,35 @@ const struct kt_option_group kt_record_options_monitor = {
 	(const struct kt_option[]){
 		{ "monitor", 0, "[SECONDS]",
 		  "sample CPUs, memory, network, disks, power, GPUs and the program (default: every 1 s)" },
+		{ "gpu-metrics", 0, "[HZ]",
+		  "sample how busy the GPUs' units and memory are (default: 1000 a second), with their power, clocks and temperature" },
 		{ 0 },
 	},
 };
 
+static enum kt_status configure_gpu_metrics(const struct kt_arguments *arguments,
+					    struct kt_session *session, struct kt_error *err)
+{
+	double hertz = 1000;
+	KT_TRY(kt_arguments_real(arguments, "gpu-metrics", 1, 20000, &hertz, err));
+	if (kt_arguments_has(arguments, "pmc"))
+		return kt_fail_hint(
+			err, KT_USAGE,
+			"record twice, or use --monitor for power and clocks beside --pmc",
+			"--gpu-metrics and --pmc both need the GPU's counters");
+	int64_t interval_ns = (int64_t)(1e9 / hertz);
+	KT_TRY(kt_gpu_metrics_add(session, interval_ns, err));
+	/* Sensors change slowly, and reading them takes the driver's time from the program. */
+	return kt_arguments_has(arguments, "monitor")
+		       ? KT_OK
+		       : kt_monitor_add(session, KT_MAX(interval_ns, 200 * KT_MS), true, err);
+}
+
 enum kt_status kt_record_configure_monitor(const struct kt_arguments *arguments,
 					   struct kt_session *session, struct kt_error *err)
 {
+	if (kt_arguments_has(arguments, "gpu-metrics"))
+		KT_TRY(configure_gpu_metrics(arguments, session, err));
 	if (!kt_arguments_has(arguments, "monitor"))
 		return KT_OK;
 	int64_t interval_ns = KT_SECOND;
@@ -22,5 +45,5 @@ enum kt_status kt_record_configure_monitor(const struct kt_arguments *arguments,
 		return kt_fail(
 			err, KT_USAGE,
 			"--monitor takes 10ms or more, which is how finely the kernel counts CPU time");
-	return kt_monitor_add(session, interval_ns, err);
+	return kt_monitor_add(session, interval_ns, false, err);
 }

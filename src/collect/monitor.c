@@ -7,6 +7,7 @@
 #include "collect/monitor_part.h"
 #include "collect/probe.h"
 
+/* The sensors are last. */
 static const struct kt_monitor_part *const parts[] = { &kt_monitor_system, &kt_monitor_program,
 						       &kt_monitor_events, &kt_monitor_sensors };
 
@@ -27,6 +28,7 @@ struct kt_monitor_sample {
 
 struct monitor {
 	int64_t interval_ns;
+	size_t first_part;
 	void *states[KT_COUNT(parts)];
 	struct kt_monitor_sample sample;
 };
@@ -133,7 +135,7 @@ static enum kt_status take_sample(struct monitor *monitor, struct kt_error *err)
 	sample->previous_ns = sample->time_ns;
 	sample->time_ns = kt_now_ns();
 	sample->err = err;
-	for (size_t i = 0; i < KT_COUNT(parts); i++)
+	for (size_t i = monitor->first_part; i < KT_COUNT(parts); i++)
 		KT_TRY(parts[i]->sample(monitor->states[i], sample, err));
 	return sample->status;
 }
@@ -143,7 +145,7 @@ static enum kt_status start(void *self, struct kt_session *session, struct kt_er
 	struct monitor *monitor = self;
 	if (session->run)
 		return KT_OK;
-	for (size_t i = 0; i < KT_COUNT(parts); i++) {
+	for (size_t i = monitor->first_part; i < KT_COUNT(parts); i++) {
 		if (!(monitor->states[i] = calloc(1, parts[i]->bytes)))
 			return kt_fail_memory(err);
 		KT_TRY(parts[i]->open(monitor->states[i], session, err));
@@ -181,7 +183,7 @@ static enum kt_status finish(void *self, struct kt_session *session, struct kt_e
 static void destroy(void *self)
 {
 	struct monitor *monitor = self;
-	for (size_t i = 0; i < KT_COUNT(parts) && monitor->states[i]; i++) {
+	for (size_t i = monitor->first_part; i < KT_COUNT(parts) && monitor->states[i]; i++) {
 		parts[i]->close(monitor->states[i]);
 		free(monitor->states[i]);
 	}
@@ -190,7 +192,8 @@ static void destroy(void *self)
 	free(monitor);
 }
 
-enum kt_status kt_monitor_add(struct kt_session *session, int64_t interval_ns, struct kt_error *err)
+enum kt_status kt_monitor_add(struct kt_session *session, int64_t interval_ns, bool sensors_only,
+			      struct kt_error *err)
 {
 	static const struct kt_probe_ops ops = {
 		.start = start, .tick = tick, .finish = finish, .destroy = destroy
@@ -199,5 +202,6 @@ enum kt_status kt_monitor_add(struct kt_session *session, int64_t interval_ns, s
 	if (!monitor)
 		return kt_fail_memory(err);
 	monitor->interval_ns = interval_ns;
+	monitor->first_part = sensors_only ? KT_COUNT(parts) - 1 : 0;
 	return kt_session_add_probe(session, &ops, monitor, err);
 }

@@ -3,5 +3,6 @@
 
 #include "collect/session.h"
 
+/* The sensors are those of power and of the GPUs. */
 KT_MUST_CHECK enum kt_status kt_monitor_add(struct kt_session *session, int64_t interval_ns,
-					    struct kt_error *err);
+					    bool sensors_only, struct kt_error *err);

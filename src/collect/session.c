@@ -235,7 +235,7 @@ static bool still_handing_over(const struct kt_session *session, int64_t waited_
 static enum kt_status finish_processes(struct run *run, struct kt_error *err)
 {
 	struct kt_session *session = run->session;
-	bool stopped = session->state == KT_STATE_STOPPED;
+	enum kt_state last_state = session->state;
 	kt_session_steer(session, KT_STATE_STOPPED);
 	for (int64_t next_ns, began_ns = kt_now_ns();
 	     still_handing_over(session, kt_now_ns() - began_ns);) {
@@ -247,14 +247,14 @@ static enum kt_status finish_processes(struct run *run, struct kt_error *err)
 	KT_TRY(kt_server_serve(run->server, session, 0, err));
 	for (size_t i = 0; i < session->processes.count; i++)
 		KT_TRY(kt_peer_finish(session, session->processes.items[i], false, err));
-	if (run->ended_ns && run->has_children && !session->processes.count && !stopped)
+	if (run->ended_ns && run->has_children && !session->processes.count &&
+	    last_state != KT_STATE_STOPPED)
 		KT_TRY(kt_writer_loss(
 			session->writer, KT_NULL, "processes", KT_NULL,
 			"the program left processes running, which are not followed; make it wait for them",
 			err));
 	drop_processes(session);
-	if (!stopped)
-		session->state = KT_STATE_PAUSED;
+	session->state = last_state;
 	return KT_OK;
 }
 

@@ -116,6 +116,11 @@ KT_MUST_CHECK enum kt_status kt_session_variable(struct kt_session *session, con
 KT_MUST_CHECK enum kt_status kt_session_run(struct kt_session *session, struct kt_error *err);
 void kt_session_free(struct kt_session *session);
 
+/* The number of a device, which gets its row in `devices` when its UUID is first seen. */
+KT_MUST_CHECK enum kt_status kt_session_device(struct kt_session *session,
+					       const struct kt_wire_device *device, int64_t *number,
+					       struct kt_error *err);
+
 /* Pauses, resumes or stops every process. */
 void kt_session_steer(struct kt_session *session, enum kt_state state);
 

@@ -1,0 +1,286 @@
+#include "collect/gpu_metrics.h"
+
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "collect/probe.h"
+
+static enum kt_status give_up(struct kt_session *session, const struct kt_error *cause,
+			      struct kt_error *err)
+{
+	char reason[sizeof cause->what + sizeof cause->hint + 64];
+	snprintf(reason, sizeof reason, "the GPU's performance monitors are not sampled: %s; %s",
+		 cause->what, cause->hint);
+	kt_warn(session->listener, "%s", reason);
+	return kt_writer_loss(session->writer, KT_NULL, "metrics", KT_NULL, reason, err);
+}
+
+#ifdef KT_HAVE_CUDA
+#include "vendor/cuda_driver.h"
+#include "vendor/cupti_counters.h"
+
+#define DECODE_EVERY_NS (100 * KT_MS)
+#define SHARE(name) name ".avg.pct_of_peak_sustained_elapsed"
+
+enum { HARDWARE_BUFFER_BYTES = 64 << 20, MOST_SAMPLES = 1024 };
+
+/* In order of worth: a chip gets those that it has and can read together. */
+static const struct metric {
+	const char *counter, *name, *unit;
+} metrics[] = {
+	{ SHARE("gr__cycles_active"), "active", "%" },
+	{ SHARE("sm__cycles_active"), "sm_active", "%" },
+	{ SHARE("sm__inst_executed_realtime"), "sm_issue", "%" },
+	{ SHARE("sm__pipe_tensor_cycles_active_realtime"), "tensor_active", "%" },
+	{ SHARE("dram__bytes_read"), "memory_read", "%" },
+	{ SHARE("dram__bytes_write"), "memory_write", "%" },
+	{ SHARE("sm__warps_active_realtime"), "warps_resident", "%" },
+	{ SHARE("pcie__read_bytes"), "pcie_read", "%" },
+	{ SHARE("pcie__write_bytes"), "pcie_write", "%" },
+};
+
+struct sampler {
+	CUpti_PmSampling_Object *object;
+	CUpti_Profiler_Host_Object *host;
+	struct kt_buffer config, data;
+	size_t count;
+	const char *counters[KT_COUNT(metrics)];
+	struct kt_metric rows[KT_COUNT(metrics)];
+	int64_t started_ns, offset_ns; /* the offset is KT_NULL until the first sample */
+};
+
+struct gpu_metrics {
+	int64_t interval_ns;
+	KT_VEC(struct sampler) samplers;
+};
+
+static void close_sampler(struct sampler *sampler)
+{
+	KT_CUPTI_PARAMS(PmSampling_Disable, end, .pPmSamplingObject = sampler->object);
+	if (sampler->object)
+		kt_cupti_counters.cuptiPmSamplingDisable(&end);
+	kt_cupti_host_close(&sampler->host);
+	kt_buffer_free(&sampler->config);
+	kt_buffer_free(&sampler->data);
+	*sampler = (struct sampler){ 0 };
+}
+
+static enum kt_status configure(struct sampler *sampler, const char *chip, size_t *passes,
+				struct kt_error *err)
+{
+	kt_cupti_host_close(&sampler->host);
+	KT_TRY(kt_cupti_host_open(chip, CUPTI_PROFILER_TYPE_PM_SAMPLING, &sampler->host, err));
+	KT_TRY(kt_cupti_host_configure(sampler->host, sampler->counters, sampler->count,
+				       &sampler->config, err));
+	return kt_cupti_passes_of(&sampler->config, passes, err);
+}
+
+static enum kt_status choose_metrics(struct sampler *sampler, struct kt_session *session,
+				     int ordinal, struct kt_error *err)
+{
+	const char *chip;
+	KT_TRY(kt_cupti_chip_of(ordinal, &chip, err));
+	struct kt_metric row = kt_metric_null;
+	struct kt_wire_device device;
+	if (kt_cuda_describe(ordinal, &device))
+		KT_TRY(kt_session_device(session, &device, &row.device, err));
+	char source[32];
+	snprintf(source, sizeof source, "gpu%d.pm", (int)row.device);
+	KT_TRY(kt_writer_text(session->writer, source, &row.source, err));
+
+	size_t passes;
+	for (size_t i = 0; i < KT_COUNT(metrics); i++) {
+		KT_TRY(kt_writer_text(session->writer, metrics[i].name, &row.name, err));
+		KT_TRY(kt_writer_text(session->writer, metrics[i].unit, &row.unit, err));
+		sampler->rows[sampler->count] = row;
+		sampler->counters[sampler->count++] = metrics[i].counter;
+		sampler->count -= configure(sampler, chip, &passes, NULL) != KT_OK || passes > 1;
+	}
+	return configure(sampler, chip, &passes, err);
+}
+
+static enum kt_status clear_data(struct sampler *sampler, struct kt_error *err)
+{
+	KT_CUPTI_PARAMS(PmSampling_CounterDataImage_Initialize, clear,
+			.pPmSamplingObject = sampler->object, .counterDataSize = sampler->data.size,
+			.pCounterData = sampler->data.data);
+	return KT_CUPTI_CALL(cuptiPmSamplingCounterDataImageInitialize, &clear, err);
+}
+
+static enum kt_status open_sampler(struct sampler *sampler, struct kt_session *session, int ordinal,
+				   int64_t interval_ns, struct kt_error *err)
+{
+	KT_TRY(choose_metrics(sampler, session, ordinal, err));
+	KT_CUPTI_PARAMS(PmSampling_Enable, enable, .deviceIndex = (size_t)ordinal);
+	KT_TRY(KT_CUPTI_CALL(cuptiPmSamplingEnable, &enable, err));
+	sampler->object = enable.pPmSamplingObject;
+	KT_CUPTI_PARAMS(PmSampling_SetConfig, config, .pPmSamplingObject = sampler->object,
+			.configSize = sampler->config.size, .pConfig = sampler->config.data,
+			.hardwareBufferSize = HARDWARE_BUFFER_BYTES,
+			.samplingInterval = (uint64_t)interval_ns,
+			.triggerMode = CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL);
+	KT_TRY(KT_CUPTI_CALL(cuptiPmSamplingSetConfig, &config, err));
+	KT_CUPTI_PARAMS(PmSampling_GetCounterDataSize, size, .pPmSamplingObject = sampler->object,
+			.pMetricNames = sampler->counters, .numMetrics = sampler->count,
+			.maxSamples = MOST_SAMPLES);
+	KT_TRY(KT_CUPTI_CALL(cuptiPmSamplingGetCounterDataSize, &size, err));
+	if (!kt_buffer_room(&sampler->data, size.counterDataSize))
+		return kt_fail_memory(err);
+	sampler->data.size = size.counterDataSize;
+	KT_TRY(clear_data(sampler, err));
+
+	KT_CUPTI_PARAMS(PmSampling_Start, start, .pPmSamplingObject = sampler->object);
+	KT_TRY(KT_CUPTI_CALL(cuptiPmSamplingStart, &start, err));
+	sampler->started_ns = kt_now_ns();
+	sampler->offset_ns = KT_NULL;
+	return KT_OK;
+}
+
+static enum kt_status open_samplers(struct gpu_metrics *self, struct kt_session *session,
+				    struct kt_error *err)
+{
+	int count;
+	KT_TRY(kt_cuda_start(&count, err));
+	KT_TRY(kt_cupti_counters_load(err));
+	KT_TRY(kt_vec_resize(&self->samplers, (size_t)count, err));
+	for (int i = 0; i < count; i++) {
+		enum kt_status status =
+			open_sampler(&self->samplers.items[i], session, i, self->interval_ns, err);
+		if (status != KT_OK) {
+			close_sampler(&self->samplers.items[i]);
+			return status;
+		}
+	}
+	return KT_OK;
+}
+
+static enum kt_status start(void *self, struct kt_session *session, struct kt_error *err)
+{
+	struct kt_error cause = { 0 };
+	return session->run || open_samplers(self, session, &cause) == KT_OK
+		       ? KT_OK
+		       : give_up(session, &cause, err);
+}
+
+/* CUPTI stamps samples with the wall clock. Should one ever not, the first is taken to end one
+ * interval after the start. */
+static int64_t find_offset(const struct sampler *sampler, int64_t first_end_ns, int64_t interval_ns)
+{
+	int64_t expected_ns = sampler->started_ns + interval_ns - first_end_ns;
+	int64_t wall_ns = kt_now_ns() - kt_clock_ns(CLOCK_REALTIME);
+	return llabs(expected_ns - wall_ns) < KT_SECOND ? wall_ns : expected_ns;
+}
+
+static enum kt_status write_sample(struct sampler *sampler, struct kt_session *session,
+				   size_t index, int64_t interval_ns, struct kt_error *err)
+{
+	KT_CUPTI_PARAMS(PmSampling_CounterData_GetSampleInfo, sample,
+			.pPmSamplingObject = sampler->object,
+			.pCounterDataImage = sampler->data.data,
+			.counterDataImageSize = sampler->data.size, .sampleIndex = index);
+	KT_TRY(KT_CUPTI_CALL(cuptiPmSamplingCounterDataGetSampleInfo, &sample, err));
+	if (sampler->offset_ns == KT_NULL) { /* the first sample has no true beginning */
+		sampler->offset_ns =
+			find_offset(sampler, (int64_t)sample.endTimestamp, interval_ns);
+		return KT_OK;
+	}
+	if (session->state == KT_STATE_PAUSED)
+		return KT_OK;
+	double values[KT_COUNT(metrics)];
+	KT_TRY(kt_cupti_host_evaluate(sampler->host, &sampler->data, index, sampler->counters,
+				      sampler->count, values, err));
+	for (size_t i = 0; i < sampler->count; i++) {
+		struct kt_metric *row = &sampler->rows[i];
+		row->time_ns = (int64_t)sample.endTimestamp + sampler->offset_ns;
+		row->interval_ns = (int64_t)(sample.endTimestamp - sample.startTimestamp);
+		row->value =
+			round(values[i] * 100) / 100; /* further digits would only fill the file */
+		KT_TRY(kt_writer_add(session->writer, KT_TABLE_metrics, row, err));
+	}
+	return KT_OK;
+}
+
+static enum kt_status decode(struct sampler *sampler, struct kt_session *session,
+			     int64_t interval_ns, struct kt_error *err)
+{
+	for (bool more = true; more;) {
+		KT_CUPTI_PARAMS(PmSampling_DecodeData, data, .pPmSamplingObject = sampler->object,
+				.pCounterDataImage = sampler->data.data,
+				.counterDataImageSize = sampler->data.size);
+		KT_TRY(KT_CUPTI_CALL(cuptiPmSamplingDecodeData, &data, err));
+		if (data.overflow)
+			return kt_fail_hint(err, KT_DRIVER, "choose a lower rate",
+					    "the GPU's buffer of samples overflowed");
+		KT_CUPTI_PARAMS(PmSampling_GetCounterDataInfo, info,
+				.pCounterDataImage = sampler->data.data,
+				.counterDataImageSize = sampler->data.size);
+		KT_TRY(KT_CUPTI_CALL(cuptiPmSamplingGetCounterDataInfo, &info, err));
+		for (size_t i = 0; i < info.numCompletedSamples; i++)
+			KT_TRY(write_sample(sampler, session, i, interval_ns, err));
+		KT_TRY(clear_data(sampler, err));
+		more = data.decodeStopReason ==
+		       CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL;
+	}
+	return KT_OK;
+}
+
+static enum kt_status decode_all(void *data, struct kt_session *session, struct kt_error *err)
+{
+	struct gpu_metrics *self = data;
+	for (size_t i = 0; i < self->samplers.count && !session->run; i++) {
+		struct kt_error cause = { 0 };
+		if (self->samplers.items[i].object &&
+		    decode(&self->samplers.items[i], session, self->interval_ns, &cause) != KT_OK) {
+			close_sampler(&self->samplers.items[i]);
+			KT_TRY(give_up(session, &cause, err));
+		}
+	}
+	return KT_OK;
+}
+
+static enum kt_status tick(void *self, struct kt_session *session, int64_t now_ns, int64_t *due_ns,
+			   struct kt_error *err)
+{
+	*due_ns = now_ns + DECODE_EVERY_NS;
+	return decode_all(self, session, err);
+}
+
+static void destroy(void *data)
+{
+	struct gpu_metrics *self = data;
+	for (size_t i = 0; i < self->samplers.count; i++)
+		close_sampler(&self->samplers.items[i]);
+	kt_vec_free(&self->samplers);
+	free(self);
+}
+
+enum kt_status kt_gpu_metrics_add(struct kt_session *session, int64_t interval_ns,
+				  struct kt_error *err)
+{
+	static const struct kt_probe_ops ops = {
+		.start = start, .tick = tick, .finish = decode_all, .destroy = destroy
+	};
+	struct gpu_metrics *self = calloc(1, sizeof *self);
+	if (!self)
+		return kt_fail_memory(err);
+	self->interval_ns = interval_ns;
+	return kt_session_add_probe(session, &ops, self, err);
+}
+#else
+static enum kt_status start(void *self, struct kt_session *session, struct kt_error *err)
+{
+	(void)self;
+	return give_up(session,
+		       &(struct kt_error){ .what = "this kerntap was built without CUDA",
+					   .hint = "build it with the CUDA toolkit" },
+		       err);
+}
+
+enum kt_status kt_gpu_metrics_add(struct kt_session *session, int64_t interval_ns,
+				  struct kt_error *err)
+{
+	static const struct kt_probe_ops ops = { .start = start };
+	(void)interval_ns;
+	return kt_session_add_probe(session, &ops, NULL, err);
+}
+#endif
