@@ -1,6 +1,8 @@
 """What the benchmark drivers share: timing a command, and printing figures beside targets."""
 
+import argparse
 import os
+
 import statistics
 import subprocess
 import tempfile
@@ -76,3 +78,22 @@ class Table:
             verdict = {None: "", True: " (met)", False: " (**missed**)"}[met]
             print(f"| {what} | {measured} | {target}{verdict} |", flush=True)
         return int(any(met is False for *_, met in self.rows))
+
+
+def run_parts(
+    title: str, about: str, parts: Mapping[str, Callable[[Table, int], None]], usual: list[str]
+) -> int:
+    """The main function of a benchmark whose parts are chosen on its command line."""
+    parser = argparse.ArgumentParser(description=about)
+    parser.add_argument("parts", nargs="*", default=usual, help=", ".join(parts))
+    parser.add_argument("--repeats", type=int, default=5)
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(parts):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    table = Table(title)
+    try:
+        for part in options.parts:
+            parts[part](table, options.repeats)
+    finally:
+        status = table.finish()
+    return status

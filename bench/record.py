@@ -3,7 +3,6 @@
 The OpenCL parts run anywhere; the others need an NVIDIA GPU and `cuda-programs` built.
 """
 
-import argparse
 import json
 import re
 import shutil
@@ -14,7 +13,7 @@ import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from measure import BUILD, KERNTAP, ROOT, Command, Table, interleaved, run
+from measure import BUILD, KERNTAP, ROOT, Command, Table, interleaved, run, run_parts
 
 DISPATCH = BUILD / "examples/dispatch"
 MISTRAL = ROOT / "examples/mistral/generate.py"
@@ -170,21 +169,5 @@ PARTS: dict[str, Callable[[Table, int], None]] = {
 }
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["opencl"], help=", ".join(PARTS))
-    parser.add_argument("--repeats", type=int, default=5)
-    options = parser.parse_args()
-    if unknown := set(options.parts) - set(PARTS):
-        parser.error(f"no such part: {', '.join(unknown)}")
-    table = Table("Recording")
-    try:
-        for part in options.parts:
-            PARTS[part](table, options.repeats)
-    finally:
-        status = table.finish()
-    return status
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run_parts("Recording", __doc__, PARTS, ["opencl"]))
