@@ -123,6 +123,7 @@ def main() -> int:
             count, capture = path.with_suffix(".count"), Path(folder, "out.ktap")
             if not count.exists():
                 count.write_text(str(generate(path, repeats(name), options.megabytes)))
+            run(["wc", "-l", path])  # so that neither pays for filling the page cache
             pairs = [
                 (
                     run([BUILD / "bench/import/tokenise", kind, path]),
