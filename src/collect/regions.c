@@ -26,15 +26,22 @@ static struct kt_region row_of(const struct kt_source *source, const struct kt_o
 	return row;
 }
 
+/* Functions are timed by another clock than markers, and the two may disagree by a few ns. */
+static int64_t in_order(struct kt_region_stack *stack, int64_t time_ns)
+{
+	return stack->latest_ns = KT_MAX(stack->latest_ns, time_ns);
+}
+
 enum kt_status kt_region_begin(struct kt_session *session, struct kt_source *source,
 			       struct kt_open_region region, struct kt_error *err)
 {
 	region.id = ++session->last_region_id;
+	region.start_ns = in_order(&source->regions, region.start_ns);
 	region.depth = (int64_t)source->regions.open.count;
 	return kt_vec_push(&source->regions.open, region, err);
 }
 
-static void remove_open(struct kt_region_stack *stack, size_t place)
+void kt_region_drop(struct kt_region_stack *stack, size_t place)
 {
 	struct kt_open_region *region = &stack->open.items[place];
 	if (place < --stack->open.count)
@@ -44,9 +51,11 @@ static void remove_open(struct kt_region_stack *stack, size_t place)
 enum kt_status kt_region_end(struct kt_session *session, struct kt_source *source, size_t place,
 			     int64_t end_ns, bool unfinished, struct kt_error *err)
 {
-	struct kt_region row = row_of(source, &source->regions.open.items[place], end_ns);
+	struct kt_region_stack *stack = &source->regions;
+	struct kt_region row = row_of(source, &stack->open.items[place], in_order(stack, end_ns));
+	stack->last_written_id = KT_MAX(stack->last_written_id, row.id);
 	row.unfinished = unfinished ? 1 : KT_NULL;
-	remove_open(&source->regions, place);
+	kt_region_drop(stack, place);
 	return kt_writer_add(session->writer, KT_TABLE_regions, &row, err);
 }
 
@@ -67,7 +76,7 @@ static enum kt_status pop_marker(struct kt_session *session, struct kt_source *s
 			continue;
 		if (!region->paused || !marker->paused)
 			return kt_region_end(session, source, place, marker->time_ns, false, err);
-		remove_open(&source->regions, place);
+		kt_region_drop(&source->regions, place);
 		return KT_OK;
 	}
 	return count_stray(session, source->process, err);
@@ -112,8 +121,9 @@ enum kt_status kt_regions_marker(struct kt_session *session, struct kt_source *s
 		return pop_marker(session, source, marker, err);
 	case KT_MARKER_MARK:
 		region.kind = session->cells.mark;
-		region.id = ++session->last_region_id;
-		half.row = row_of(source, &region, marker->time_ns);
+		region.id = source->regions.last_written_id = ++session->last_region_id;
+		region.start_ns = in_order(&source->regions, region.start_ns);
+		half.row = row_of(source, &region, region.start_ns);
 		return marker->paused
 			       ? KT_OK
 			       : kt_writer_add(session->writer, KT_TABLE_regions, &half.row, err);
@@ -134,6 +144,7 @@ enum kt_status kt_regions_close_thread(struct kt_session *session, struct kt_sou
 	while (source->regions.open.count)
 		KT_TRY(kt_region_end(session, source, source->regions.open.count - 1, end_ns, true,
 				     err));
+	source->regions = (struct kt_region_stack){ source->regions.open };
 	return KT_OK;
 }
 

@@ -17,12 +17,18 @@ struct kt_open_region {
 
 struct kt_region_stack { /* of one thread, outermost first */
 	KT_VEC(struct kt_open_region) open;
+	int64_t latest_ns;	 /* no later beginning or end is placed before this */
+	int64_t last_written_id; /* the greatest */
+	size_t function_count;	 /* of the open ones; the probe of the CPU side keeps it */
 };
 
 struct kt_open_ranges { /* of one process, by id; either end may arrive first */
 	struct kt_map places;
 	KT_VEC(struct kt_half_range) halves;
 };
+
+/* Takes the region at `place` off the stack, and writes no row for it. */
+void kt_region_drop(struct kt_region_stack *stack, size_t place);
 
 /* Fills in the id and the depth. */
 KT_MUST_CHECK enum kt_status kt_region_begin(struct kt_session *session, struct kt_source *source,

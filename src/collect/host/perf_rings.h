@@ -1,0 +1,59 @@
+/*
+ * The kernel's samples of a process and its descendants, and its news of their threads and mappings,
+ * in order of time. An event that children inherit can only be mapped for one CPU, so there is a
+ * ring for each. The kernel takes the samples in its timer interrupt: no signal is sent.
+ */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "symbols/unwind.h"
+
+struct kt_perf_rings { /* zeroed is closed */
+	KT_VEC(struct kt_perf_ring) rings;
+	KT_VEC(uint32_t) waiting; /* the rings that have events */
+	size_t ring_bytes;
+	int64_t until_ns;
+	struct kt_perf_ring *last; /* whose event the caller holds */
+};
+
+enum { KT_PERF_STACK_BYTES = 65528 }; /* the most that the kernel copies */
+
+/* Sampling begins when the process next execs. */
+KT_MUST_CHECK enum kt_status kt_perf_rings_open(struct kt_perf_rings *rings, pid_t pid,
+						int64_t interval_ns, struct kt_error *err);
+void kt_perf_rings_close(struct kt_perf_rings *rings);
+
+struct kt_perf_event {
+	struct perf_event_header header;
+	int64_t time_ns;
+	union { /* as much as fits of what follows the header */
+		struct {
+			uint32_t pid, tid;
+			uint64_t time, abi, registers[KT_REGISTERS], stack_room;
+		} sample;
+		struct {
+			uint32_t pid, tid;
+			uint64_t start, bytes, offset;
+			char path[4096 + 8];
+		} mmap;
+		struct {
+			uint32_t pid, tid;
+			char name[16];
+		} comm;
+		struct {
+			uint32_t pid, parent_pid, tid, parent_tid;
+		} task;
+		struct {
+			uint64_t id, count;
+		} lost;
+	};
+	/* Of a sample. Its registers are in DWARF's order. */
+	size_t stack_bytes;
+};
+
+/* Makes kt_perf_rings_next give the events up to now. */
+KT_MUST_CHECK enum kt_status kt_perf_rings_gather(struct kt_perf_rings *rings, struct kt_error *err);
+bool kt_perf_rings_next(struct kt_perf_rings *rings, struct kt_perf_event *event);
+/* Copies from the stack of the sample that was last given. */
+void kt_perf_rings_stack(const struct kt_perf_rings *rings, size_t offset, void *out, size_t bytes);

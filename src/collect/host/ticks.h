@@ -1,0 +1,24 @@
+/*
+ * Turns readings of the processor's counter, which cost half as much as the clock's, into the
+ * clock's nanoseconds. The two are compared afresh every so often, so slewing does not add up.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct kt_ticks {
+	bool counted; /* if not, the agent sends nanoseconds */
+	int64_t anchor_ticks, anchor_ns;
+	int64_t scale; /* nanoseconds per 2^32 ticks */
+};
+
+/* Uses the counter only if the kernel does, having found it steady and the same on every core. */
+void kt_ticks_start(struct kt_ticks *ticks);
+void kt_ticks_compare(struct kt_ticks *ticks);
+
+static inline int64_t kt_ticks_ns(const struct kt_ticks *ticks, int64_t reading)
+{
+	return ticks->anchor_ns +
+	       (int64_t)((__int128)(reading - ticks->anchor_ticks) * ticks->scale >> 32);
+}

@@ -1,0 +1,30 @@
+/* Walks a thread's stack by its objects' unwind information, and by frame pointers where none is. */
+#pragma once
+
+#include "symbols/space.h"
+
+/* Registers, as DWARF numbers them. */
+#ifdef __aarch64__
+enum { KT_REGISTER_FP = 29, KT_REGISTER_SP = 31, KT_REGISTER_PC = 32, KT_REGISTERS };
+#else
+enum { KT_REGISTER_FP = 6, KT_REGISTER_SP = 7, KT_REGISTER_PC = 16, KT_REGISTERS };
+#endif
+
+struct kt_unwound {
+	struct kt_spot spot; /* for all but interrupted frames, inside the call instruction */
+	uint64_t sp;
+};
+
+struct kt_unwinder {
+	struct kt_space *space;
+	bool (*read)(void *self, uint64_t address, uint64_t *word);
+	void *self;
+	size_t most_frames;
+
+	/* Results. Free `frames` when done. */
+	KT_VEC(struct kt_unwound) frames; /* innermost first */
+	bool whole;			  /* the walk reached the thread's first frame */
+};
+
+KT_MUST_CHECK enum kt_status kt_unwind(struct kt_unwinder *unwinder,
+				       const uint64_t registers[KT_REGISTERS], struct kt_error *err);
