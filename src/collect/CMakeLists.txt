@@ -1,1 +1,5 @@
-kerntap_module(collect LINK kt_wire kt_counters kt_symbols kt_capture)
+pkg_check_modules(libdw IMPORTED_TARGET GLOBAL libdw libelf)
+if(NOT libdw_FOUND)
+  set(needs_libdw EXCLUDE "^host/")
+endif()
+kerntap_module(collect ${needs_libdw} LINK kt_wire kt_counters kt_symbols kt_capture)

@@ -2,6 +2,8 @@
 
 #include <fnmatch.h>
 #include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "collect/host/notice.h"

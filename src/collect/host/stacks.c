@@ -1,5 +1,7 @@
 #include "collect/host/stacks.h"
 
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/buffer.h"

@@ -1,6 +1,7 @@
 #include "collect/host/waits.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "collect/drain.h"
 #include "collect/probe.h"
