@@ -1,4 +1,5 @@
-/* busy [DEPTH [MS]]: at the bottom of DEPTH calls, works for 3 parts in one function and 1 in another. */
+/* busy [DEPTH [MS]]: at the bottom of DEPTH calls, works for 3 parts in one function and 1 in
+ * another. */
 #include <time.h>
 
 #include "minimal.h"

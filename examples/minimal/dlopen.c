@@ -1,4 +1,5 @@
-/* dlopen [LIBRARY]: twice loads a library from the program's own folder, calls it and unloads it. */
+/* dlopen [LIBRARY]: twice loads a library from the program's own folder, calls it and unloads it.
+ */
 #include <dlfcn.h>
 
 #include "minimal.h"

@@ -37,7 +37,8 @@ int main(void)
 	errno = EDOM;
 	for (long i = 1; i <= 100000; i++) {
 		double x = (double)i;
-		struct pair pair = spread(x, x + 1, x + 2, x + 3, x + 4, x + 5, x + 6, x + 7, x + 8);
+		struct pair pair =
+			spread(x, x + 1, x + 2, x + 3, x + 4, x + 5, x + 6, x + 7, x + 8);
 		__int128 wide = widen(i, i + 1, i + 2, i + 3, i + 4, i + 5, i + 6);
 		whole += plain((long)(wide >> 64)) ^ (long)wide;
 		real += pair.low / pair.high;

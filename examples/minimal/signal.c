@@ -1,7 +1,7 @@
 /*
  * signal [COUNT [JUMP]]: a timer's handler makes a call, on a stack of its own, wherever it finds
- * the program, until it has run COUNT times. With JUMP it leaves by siglongjmp. The numbers of calls
- * go to stderr.
+ * the program, until it has run COUNT times. With JUMP it leaves by siglongjmp. The numbers of
+ * calls go to stderr.
  */
 #include <setjmp.h>
 #include <signal.h>

@@ -37,13 +37,15 @@ struct kerntap_hook_table {
 };
 
 /* Kept out of `record --functions`, where they would cut across the marker that they begin. */
-#define KERNTAP_INLINE static __inline__ __attribute__((no_instrument_function, unused))
+#define KERNTAP_INLINE \
+	static __inline__ __attribute__((always_inline, no_instrument_function, unused))
 
 /* Weak, because before glibc 2.34 these are in a library that the program may not link. */
 static void *kerntap_dlopen(const char *, int) __attribute__((weakref("dlopen")));
 static void *kerntap_dlsym(void *, const char *) __attribute__((weakref("dlsym")));
 
-KERNTAP_INLINE const struct kerntap_hook_table *kerntap_find_hooks(void)
+static __inline__ __attribute__((no_instrument_function)) const struct kerntap_hook_table *
+kerntap_find_hooks(void)
 {
 	static struct kerntap_hook_table none;
 	static const struct kerntap_hook_table *found;
@@ -111,11 +113,11 @@ namespace kerntap
 class scope
 {
       public:
-	__attribute__((no_instrument_function)) explicit scope(const char *name)
+	__attribute__((always_inline, no_instrument_function)) explicit scope(const char *name)
 	{
 		kerntap_push(name);
 	}
-	__attribute__((no_instrument_function)) ~scope()
+	__attribute__((always_inline, no_instrument_function)) ~scope()
 	{
 		kerntap_pop();
 	}

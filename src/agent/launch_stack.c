@@ -57,8 +57,9 @@ static void find_python(void)
 	if (version && kt_cpython_recognise(&python, *version))
 		python_thread = thread_state;
 	else if (thread_state)
-		kt_agent_loss("stacks", KT_WIRE_NULL,
-			      "launch stacks have only native frames, since Python's are known only for CPython 3.11 to 3.13 with the GIL");
+		kt_agent_loss(
+			"stacks", KT_WIRE_NULL,
+			"launch stacks have only native frames, since Python's are known only for CPython 3.11 to 3.13 with the GIL");
 }
 
 static void prepare(void)
@@ -135,7 +136,8 @@ static void write_stack(int64_t correlation_id)
 	walk.count = walk.python_done = walk.cut = 0;
 	uintptr_t state = python_thread ? (uintptr_t)python_thread() : 0;
 	walk.python_count =
-		state ? kt_cpython_frames(&python, state, walk.python_frames, MOST_PYTHON_FRAMES) : 0;
+		state ? kt_cpython_frames(&python, state, walk.python_frames, MOST_PYTHON_FRAMES)
+		      : 0;
 	unwinder.backtrace(visit, &walk);
 	add_python(&walk, UINTPTR_MAX);
 

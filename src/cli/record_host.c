@@ -21,7 +21,8 @@ const struct kt_option_group kt_record_options_host = {
 		  "record waits for mutexes, read-write locks, spin locks and condition variables" },
 		{ "sample", 0, "[HZ]",
 		  "sample native and Python call stacks (default: 1000 times per second of CPU time)" },
-		{ "launch-stacks", 0, NULL, "record the native and Python stack of each kernel launch" },
+		{ "launch-stacks", 0, NULL,
+		  "record the native and Python stack of each kernel launch" },
 		{ 0 },
 	},
 };
@@ -52,8 +53,9 @@ enum kt_status kt_record_configure_host(const struct kt_arguments *arguments,
 	(void)session;
 	if (request.functions || request.threads || request.locks || request.launch_stacks ||
 	    request.sample_hz)
-		return kt_fail_hint(err, KT_UNAVAILABLE, "install libdw-dev and build kerntap again",
-				    "this kerntap was built without libdw, which the CPU side needs");
+		return kt_fail_hint(
+			err, KT_UNAVAILABLE, "install libdw-dev and build kerntap again",
+			"this kerntap was built without libdw, which the CPU side needs");
 	return KT_OK;
 #endif
 }

@@ -155,7 +155,8 @@ static void mark_table(struct kt_detours *detours, uint64_t loader, uint64_t tab
 		if (target < detours->code_start || target >= detours->code_end)
 			return;
 		if (target - function->address < function->size)
-			mark(detours, target + (target == kt_detour_site(detours->object, function)));
+			mark(detours,
+			     target + (target == kt_detour_site(detours->object, function)));
 	}
 }
 
@@ -188,7 +189,8 @@ static void mark_in_data(struct kt_detours *detours)
 			continue;
 		size_t left;
 		const uint8_t *data = kt_object_bytes(object, header.sh_addr, &left);
-		for (size_t at = -header.sh_addr % 8; at + 8 <= KT_MIN(left, header.sh_size); at += 8) {
+		for (size_t at = -header.sh_addr % 8; at + 8 <= KT_MIN(left, header.sh_size);
+		     at += 8) {
 			uint64_t word;
 			memcpy(&word, data + at, sizeof word);
 			mark(detours, word);
@@ -204,7 +206,8 @@ static enum kt_status find_targets(struct kt_detours *detours, struct kt_error *
 		if (!(segment->p_flags & PF_X))
 			continue;
 		detours->code_start = detours->code_end ? detours->code_start : segment->p_vaddr;
-		detours->code_end = KT_MAX(detours->code_start, segment->p_vaddr + segment->p_filesz);
+		detours->code_end =
+			KT_MAX(detours->code_start, segment->p_vaddr + segment->p_filesz);
 	}
 	if (!(detours->targets = calloc((detours->code_end - detours->code_start) / 8 + 1, 1)))
 		return kt_fail_memory(err);
@@ -302,7 +305,8 @@ static enum kt_status copy(struct kt_detours *detours, const cs_insn *instructio
 		}
 		done = at + 4;
 		KT_TRY(add_relative(detours, bytes, at,
-				    instruction->address + instruction->size + (uint64_t)memory->disp,
+				    instruction->address + instruction->size +
+					    (uint64_t)memory->disp,
 				    instruction->size - done, err));
 	}
 	kt_buffer_add(&detours->code, bytes + done, instruction->size - done);
@@ -357,8 +361,8 @@ static enum kt_status move(struct kt_detours *detours, const cs_insn *instructio
 		return add_jump(detours, target, err);
 	if (opcode[0] >> 4 == 0x7 || (opcode[0] == 0x0f && opcode[1] >> 4 == 0x8)) {
 		uint8_t condition = opcode[opcode[0] == 0x0f] & 0xf;
-		return add_relative(detours, (const uint8_t[]){ 0x0f, 0x80 | condition }, 2, target, 0,
-				    err);
+		return add_relative(detours, (const uint8_t[]){ 0x0f, 0x80 | condition }, 2, target,
+				    0, err);
 	}
 	*refusal = KT_REFUSAL_INSTRUCTION;
 	return KT_OK;
@@ -378,7 +382,7 @@ static enum kt_status displace(struct kt_detours *detours, const struct kt_symbo
 		KT_TRY(open_decoder(detours, err));
 		KT_TRY(find_targets(detours, err));
 	}
-	*refusal = !detours->decoder->instruction			? KT_REFUSAL_DECODER
+	*refusal = !detours->decoder->instruction		    ? KT_REFUSAL_DECODER
 		   : !has_ordinary_entry(detours->object, function) ? KT_REFUSAL_ENTRY
 								    : KT_REFUSAL_NONE;
 	uint64_t site = kt_detour_site(detours->object, function), end = site;

@@ -2,9 +2,9 @@
  * Plans how a jump can take the place of an x86-64 function's first instructions: decides whether
  * that is safe, and rewrites those instructions to run elsewhere.
  *
- * It is unsafe if anything may jump to the middle of them. The whole object is searched for whatever
- * looks like such a jump, or like a table or pointer that leads there; a false alarm only leaves a
- * function out.
+ * It is unsafe if anything may jump to the middle of them. The whole object is searched for
+ * whatever looks like such a jump, or like a table or pointer that leads there; a false alarm only
+ * leaves a function out.
  */
 #pragma once
 
@@ -25,7 +25,7 @@ enum kt_refusal {
 
 extern const char *const kt_refusal_words[KT_REFUSALS];
 
-struct kt_detours { /* set the first member, and zero the rest */
+struct kt_detours {		  /* set the first member, and zero the rest */
 	struct kt_object *object; /* with its symbols read */
 	struct kt_buffer code;
 	/* The places in `code` of displacements, which take it to lie at the object's address 0. */

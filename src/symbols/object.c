@@ -201,7 +201,8 @@ enum kt_status kt_object_read_symbols(struct kt_object *object, struct kt_error 
 	kt_vec_sort(&object->symbols, compare_symbols);
 	size_t kept = 0;
 	for (size_t i = 0; i < object->symbols.count; i++)
-		if (!kept || object->symbols.items[i].address != object->symbols.items[kept - 1].address)
+		if (!kept ||
+		    object->symbols.items[i].address != object->symbols.items[kept - 1].address)
 			object->symbols.items[kept++] = object->symbols.items[i];
 	object->symbols.count = kept;
 	return KT_OK;

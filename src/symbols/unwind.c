@@ -158,8 +158,8 @@ enum kt_status kt_unwind(struct kt_unwinder *unwinder, const uint64_t registers[
 	while (step == STEPPED && unwinder->frames.count < unwinder->most_frames) {
 		struct kt_unwound frame = { .sp = state.registers[KT_REGISTER_SP] };
 		KT_TRY(kt_space_find(unwinder->space,
-				     state.registers[KT_REGISTER_PC] - !state.interrupted, &frame.spot,
-				     err));
+				     state.registers[KT_REGISTER_PC] - !state.interrupted,
+				     &frame.spot, err));
 		KT_TRY(kt_vec_push(&unwinder->frames, frame, err));
 		Dwarf_Frame *rule = frame.spot.object
 					    ? kt_object_rule(frame.spot.object, frame.spot.address)

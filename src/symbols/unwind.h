@@ -1,4 +1,5 @@
-/* Walks a thread's stack by its objects' unwind information, and by frame pointers where none is. */
+/* Walks a thread's stack by its objects' unwind information, and by frame pointers where none is.
+ */
 #pragma once
 
 #include "symbols/space.h"
@@ -27,4 +28,5 @@ struct kt_unwinder {
 };
 
 KT_MUST_CHECK enum kt_status kt_unwind(struct kt_unwinder *unwinder,
-				       const uint64_t registers[KT_REGISTERS], struct kt_error *err);
+				       const uint64_t registers[KT_REGISTERS],
+				       struct kt_error *err);

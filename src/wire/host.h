@@ -13,7 +13,8 @@ enum kt_wire_host_kind {
 	/* These two send an address in an object's code, and are answered with a plan, if any. */
 	KT_REQUEST_PATCHES,
 	KT_REQUEST_NUMBERS, /* for -finstrument-functions: only `address` and `function` are set */
-	/* Has the collector read the process's mappings and thread names while it is sure to live. */
+	/* Has the collector read the process's mappings and thread names while it is sure to live.
+	 */
 	KT_REQUEST_LOOK,
 	KT_WIRE_HOST_END,
 };
@@ -37,7 +38,8 @@ enum kt_wire_wait_kind {
 };
 
 struct kt_wire_wait {
-	struct kt_wire_head head; /* value: an enum kt_wire_wait_kind; at the end, the call's result */
+	struct kt_wire_head
+		head; /* value: an enum kt_wire_wait_kind; at the end, the call's result */
 	int64_t time_ns;
 	uint64_t values[4]; /* the call's arguments; the end has none */
 };

@@ -32,3 +32,6 @@ struct kt_cuda_launch {
 /* Whether the callback is such a launch. */
 bool kt_cuda_launch_of(CUpti_CallbackDomain domain, CUpti_CallbackId id,
 		       const CUpti_CallbackData *call, struct kt_cuda_launch *launch);
+
+/* launch_stacks.c */
+void kt_cuda_launch_stacks_attach(void);

@@ -169,6 +169,7 @@ static enum kt_status attach(struct kt_error *err)
 	kt_cuda_activity.correlation_base = kt_agent_reserve_correlations(INT64_C(1) << 40);
 	/* Counted kernels need their rows, and tracing costs nothing beside counting. */
 	traces = kt_cuda_counters_attach() || kt_agent_option_int("trace", 1);
+	kt_cuda_launch_stacks_attach();
 
 	enum kt_state state = kt_agent_state();
 	KT_TRY(check(switch_tracing(state == KT_STATE_RECORDING), "start tracing", err));

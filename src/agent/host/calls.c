@@ -74,7 +74,8 @@ static void count_drop(void)
 
 static void reserve(void *room)
 {
-	*(void **)room = kt_thread_reserve_slowly(kt_thread_current, sizeof(struct kt_wire_function));
+	*(void **)room =
+		kt_thread_reserve_slowly(kt_thread_current, sizeof(struct kt_wire_function));
 }
 
 static __attribute__((noinline)) void *reserve_slowly(const struct kt_thread *thread)
@@ -117,8 +118,9 @@ static void grow(void *unused)
 	(void)unused;
 	size_t depth = (size_t)(calls.top - calls.storage->frames);
 	size_t count = 2 * (size_t)(calls.end - calls.storage->frames);
-	struct storage *storage = mremap(calls.storage, storage_bytes(),
-					 sizeof *storage + count * sizeof(struct frame), MREMAP_MAYMOVE);
+	struct storage *storage =
+		mremap(calls.storage, storage_bytes(),
+		       sizeof *storage + count * sizeof(struct frame), MREMAP_MAYMOVE);
 	if (storage == MAP_FAILED)
 		return;
 	calls.storage = storage;
@@ -292,7 +294,8 @@ INLINE void end_event(struct kt_thread *thread)
 	calls.busy_sp = 0;
 }
 
-static __attribute__((noinline)) bool handle_slowly(enum action action, uint32_t function, uintptr_t sp)
+static __attribute__((noinline)) bool handle_slowly(enum action action, uint32_t function,
+						    uintptr_t sp)
 {
 	struct event event = { action, function, sp, 0 };
 	if (kt_host_inside || kt_agent_state() == KT_STATE_STOPPED)
@@ -382,8 +385,9 @@ static __attribute__((noinline)) void take_notice(uint32_t function, uintptr_t *
 static void report_no_thunks(void *unused)
 {
 	(void)unused;
-	kt_agent_loss("functions", KT_WIRE_NULL,
-		      "calls from all but the first 262,143 call sites are missing; give --functions a pattern");
+	kt_agent_loss(
+		"functions", KT_WIRE_NULL,
+		"calls from all but the first 262,143 call sites are missing; give --functions a pattern");
 }
 
 void kt_calls_patched_entry(uint32_t function, uintptr_t *slot)
@@ -425,7 +429,8 @@ static void note_jump(const struct __jmp_buf_tag *place)
 		return;
 	uintptr_t sp = target_of(place);
 	if (thread->busy && calls.busy_sp) {
-		/* A signal handler jumps out, and the record that it interrupted is never finished. */
+		/* A signal handler jumps out, and the record that it interrupted is never finished.
+		 */
 		stack_t alternate = alternate_stack();
 		if (rank(&alternate, sp) >= rank(&alternate, calls.busy_sp)) {
 			write_record(thread, KT_WIRE_EXIT, calls.top->shown, 0);
@@ -435,12 +440,12 @@ static void note_jump(const struct __jmp_buf_tag *place)
 	handle(UNWIND, 0, sp - 1);
 }
 
-#define JUMP(name)                                                   \
+#define JUMP(name)                                                    \
 	KT_EXPORT void name(struct __jmp_buf_tag place[1], int value) \
-	{                                                            \
-		note_jump(place);                                    \
-		KT_NEXT(name)(place, value);                         \
-		__builtin_unreachable();                             \
+	{                                                             \
+		note_jump(place);                                     \
+		KT_NEXT(name)(place, value);                          \
+		__builtin_unreachable();                              \
 	}
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */

@@ -1,8 +1,9 @@
 /*
  * Follows each thread's calls, and records their entries and exits.
  *
- * A stack of open calls is kept beside the program's, only to keep the regions balanced; the program
- * never depends on it. A call that was left without returning is noticed by its stack pointer.
+ * A stack of open calls is kept beside the program's, only to keep the regions balanced; the
+ * program never depends on it. A call that was left without returning is noticed by its stack
+ * pointer.
  *
  * Signals: calls made by a handler that interrupts a record wait in a list, and are written by the
  *          thread's next hook.

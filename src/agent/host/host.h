@@ -23,12 +23,12 @@ bool kt_host_is_agent(const void *code);
 /* The definition that a hook hides, of this version if the C library has several. */
 void *kt_host_find_next(const char *name, const char *version);
 
-#define KT_NEXT_VERSION(name, version)                              \
-	({                                                          \
-		static void *_Atomic next_;                         \
-		if (__builtin_expect(!next_, 0))                    \
+#define KT_NEXT_VERSION(name, version)                             \
+	({                                                         \
+		static void *_Atomic next_;                        \
+		if (__builtin_expect(!next_, 0))                   \
 			next_ = kt_host_find_next(#name, version); \
-		(__typeof__(&name))next_;                           \
+		(__typeof__(&name))next_;                          \
 	})
 #define KT_NEXT(name) KT_NEXT_VERSION(name, NULL)
 

@@ -30,9 +30,9 @@ static bool begin(enum kt_wire_wait_kind kind, const volatile void *lock, const 
 		WAIT(kind, KT_NEXT(name) arguments);     \
 	}
 
-#define LOCK_FAMILY(kind, type, plain, timed, clocked, attempt)                                 \
-	LOCK(kind, plain, attempt, (type * lock), (lock))                                       \
-	LOCK(kind, timed, attempt, (type * lock, const struct timespec *until), (lock, until)) \
+#define LOCK_FAMILY(kind, type, plain, timed, clocked, attempt)                                    \
+	LOCK(kind, plain, attempt, (type * lock), (lock))                                          \
+	LOCK(kind, timed, attempt, (type * lock, const struct timespec *until), (lock, until))     \
 	LOCK(kind, clocked, attempt, (type * lock, clockid_t clock, const struct timespec *until), \
 	     (lock, clock, until))
 

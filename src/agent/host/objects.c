@@ -65,8 +65,9 @@ static const struct kt_wire_plan *ask(uint32_t request, const struct object *obj
 	uint64_t address = object->loaded.code;
 	if (address && kt_agent_state() != KT_STATE_STOPPED &&
 	    !kt_agent_ask(request, &address, sizeof address, PLAN_TIMEOUT_NS, answer))
-		kt_agent_loss("functions", KT_WIRE_NULL,
-			      "kerntap did not answer in time, so a library's functions are missing");
+		kt_agent_loss(
+			"functions", KT_WIRE_NULL,
+			"kerntap did not answer in time, so a library's functions are missing");
 	return answer->bytes >= sizeof(struct kt_wire_plan) ? answer->data : NULL;
 }
 
@@ -75,9 +76,10 @@ static void patch(struct object *object)
 	KT_AUTO(kt_agent_answer_free) struct kt_agent_answer answer = { 0 };
 	const struct kt_wire_plan *plan = ask(KT_REQUEST_PATCHES, object, &answer);
 	if (plan && !kt_patch(&object->loaded, plan, &object->stubs, &object->stub_bytes))
-		kt_agent_loss("functions", (int64_t)plan->site_count,
-			      "the program's code cannot be changed here (%s); build it with -finstrument-functions",
-			      strerrordesc_np(errno));
+		kt_agent_loss(
+			"functions", (int64_t)plan->site_count,
+			"the program's code cannot be changed here (%s); build it with -finstrument-functions",
+			strerrordesc_np(errno));
 }
 
 static void set_number(uintptr_t address, uint32_t number)
@@ -85,8 +87,9 @@ static void set_number(uintptr_t address, uint32_t number)
 	struct kt_number_slot *slot = kt_number_slot(address);
 	if (!slot->address && ++number_count >= MOST_NUMBERS) {
 		if (number_count == MOST_NUMBERS)
-			kt_agent_loss("functions", KT_WIRE_NULL,
-				      "only the program's first 1.5 million functions are recorded");
+			kt_agent_loss(
+				"functions", KT_WIRE_NULL,
+				"only the program's first 1.5 million functions are recorded");
 		return;
 	}
 	slot->number = number;
@@ -159,7 +162,8 @@ static int learn_locked(struct dl_phdr_info *first, size_t size, void *sought)
 	uintptr_t address = *(const uintptr_t *)sought;
 	refresh_locked(first, size, NULL);
 	for (struct object *object = objects; object < objects + object_count; object++)
-		if (address >= object->loaded.start && address < object->loaded.end && !object->numbered)
+		if (address >= object->loaded.start && address < object->loaded.end &&
+		    !object->numbered)
 			number_functions(object);
 	if (!kt_number_slot(address)->number)
 		set_number(address, KT_FUNCTION_IGNORED);

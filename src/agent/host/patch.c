@@ -58,7 +58,8 @@ static bool write_jumps(const struct kt_loaded *object, const struct kt_wire_sit
 	for (size_t i = 0; i < count; i++) {
 		uint8_t *site = (uint8_t *)(object->bias + sites[i].address);
 		uint8_t jump[KT_PATCH_BYTES] = { 0xe9 };
-		add_to_displacement(jump + 1, (uintptr_t)(stubs + sites[i].stub - site) - sizeof jump);
+		add_to_displacement(jump + 1,
+				    (uintptr_t)(stubs + sites[i].stub - site) - sizeof jump);
 		if (memcmp(site, sites[i].original, sizeof jump) == 0)
 			memcpy(site, jump, sizeof jump);
 		else
@@ -66,8 +67,9 @@ static bool write_jumps(const struct kt_loaded *object, const struct kt_wire_sit
 	}
 	mprotect((void *)first, bytes, PROT_READ | PROT_EXEC);
 	if (changed)
-		kt_agent_loss("functions", changed,
-			      "their code differs from the file's: another tool has patched it, or the file has changed");
+		kt_agent_loss(
+			"functions", changed,
+			"their code differs from the file's: another tool has patched it, or the file has changed");
 	return true;
 }
 

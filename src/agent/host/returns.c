@@ -58,15 +58,19 @@ static bool has_xsave;
 #define RESTORE(name) "pop %" #name "; .cfi_adjust_cfa_offset -8; .cfi_restore %" #name "\n"
 
 /* `arguments` finds the hook's own return address at 80(%rbp). The stack may be misaligned. */
-#define HOOK(name, arguments, handler, leave)                                                  \
-	".globl " name "; .hidden " name "; .type " name ", @function; .p2align 5\n" name ":\n" \
-	".cfi_startproc\n" SAVE(rax) SAVE(rcx) SAVE(rdx) SAVE(rsi) SAVE(rdi) SAVE(r8) SAVE(r9)  \
-	SAVE(r10) SAVE(r11) SAVE(rbp)                                                           \
-	"mov %rsp, %rbp; .cfi_def_cfa_register %rbp; and $-16, %rsp\n" arguments "\n"           \
-	"call " handler "; mov %rbp, %rsp; .cfi_def_cfa_register %rsp\n"                        \
-	RESTORE(rbp) RESTORE(r11) RESTORE(r10) RESTORE(r9) RESTORE(r8) RESTORE(rdi)             \
-	RESTORE(rsi) RESTORE(rdx) RESTORE(rcx) RESTORE(rax) leave "\n"                          \
-	".cfi_endproc; .size " name ", . - " name "\n"
+#define HOOK(name, arguments, handler, leave)                                                      \
+	".globl " name "; .hidden " name "; .type " name ", @function; .p2align 5\n" name ":\n"    \
+	".cfi_startproc\n" SAVE(rax) SAVE(rcx) SAVE(rdx) SAVE(rsi) SAVE(rdi) SAVE(r8) SAVE(        \
+		r9) SAVE(r10) SAVE(r11)                                                            \
+		SAVE(rbp) "mov %rsp, %rbp; .cfi_def_cfa_register %rbp; and $-16, %rsp\n" arguments \
+			  "\n"                                                                     \
+			  "call " handler                                                          \
+			  "; mov %rbp, %rsp; .cfi_def_cfa_register %rsp\n" RESTORE(rbp)            \
+				  RESTORE(r11) RESTORE(r10) RESTORE(r9) RESTORE(r8) RESTORE(rdi)   \
+					  RESTORE(rsi) RESTORE(rdx) RESTORE(rcx) RESTORE(rax)      \
+						  leave "\n"                                       \
+							".cfi_endproc; .size " name ", . - " name  \
+							"\n"
 
 /* clang-format off */
 __asm__(".pushsection .text\n"
@@ -123,7 +127,8 @@ bool kt_returns_prepare(void)
 		struct thunk *thunk = (struct thunk *)kt_thunks.code[i];
 		*thunk = (struct thunk){ 0x90,
 					 0xe8,
-					 (int32_t)((uintptr_t)kt_patched_exit - (uintptr_t)thunk->jump),
+					 (int32_t)((uintptr_t)kt_patched_exit -
+						   (uintptr_t)thunk->jump),
 					 { 0xff, 0x25 },
 					 sizeof kt_thunks.code - sizeof *thunk };
 	}
@@ -163,12 +168,18 @@ void kt_call_carefully(void (*function)(void *), void *argument)
 		state[HEADER_WORD + i] = 0;
 	bool extended = has_xsave;
 	if (extended)
-		__asm__ volatile("xsave64 %0" : "+m"(state) : "a"(VECTOR_STATES), "d"(0) : "memory");
+		__asm__ volatile("xsave64 %0"
+				 : "+m"(state)
+				 : "a"(VECTOR_STATES), "d"(0)
+				 : "memory");
 	else
 		__asm__ volatile("fxsave64 %0" : "+m"(state) : : "memory");
 	call_undisturbed(function, argument);
 	if (extended)
-		__asm__ volatile("xrstor64 %0" : : "m"(state), "a"(VECTOR_STATES), "d"(0) : "memory");
+		__asm__ volatile("xrstor64 %0"
+				 :
+				 : "m"(state), "a"(VECTOR_STATES), "d"(0)
+				 : "memory");
 	else
 		__asm__ volatile("fxrstor64 %0" : : "m"(state) : "memory");
 }

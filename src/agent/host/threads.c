@@ -39,7 +39,8 @@ void kt_wait_end(int result)
 	write_record(KT_WIRE_WAIT_END, &wait, offsetof(struct kt_wire_wait, values));
 }
 
-#define BEGIN(kind, ...) (kt_host.threads && kt_wait_begin(kind, (const uint64_t[4]){ __VA_ARGS__ }))
+#define BEGIN(kind, ...) \
+	(kt_host.threads && kt_wait_begin(kind, (const uint64_t[4]){ __VA_ARGS__ }))
 
 struct birth {
 	void *(*routine)(void *);
@@ -83,9 +84,9 @@ KT_EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes
 	struct birth birth = { routine, argument, kt_host_is_agent((const void *)routine) };
 	if (!birth.is_agents && !kt_host.threads)
 		return KT_NEXT(pthread_create)(thread, attributes, routine, argument);
-	bool begun = !birth.is_agents && BEGIN(KT_WAIT_CREATE, (uintptr_t)thread,
-					       (uintptr_t)attributes, (uintptr_t)routine,
-					       (uintptr_t)argument);
+	bool begun =
+		!birth.is_agents && BEGIN(KT_WAIT_CREATE, (uintptr_t)thread, (uintptr_t)attributes,
+					  (uintptr_t)routine, (uintptr_t)argument);
 	int result = create(thread, attributes, birth);
 	if (begun)
 		kt_wait_end(result);

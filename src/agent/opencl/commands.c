@@ -1,6 +1,7 @@
 /* Hooks the calls that enqueue kernels and copies, and gives each command an event. */
 #include <string.h>
 
+#include "agent/launch_stack.h"
 #include "agent/opencl/counters.h"
 #include "base/clock.h"
 #include "base/scope.h"
@@ -81,6 +82,7 @@ static void submit_kernel(struct enqueue *enqueue, cl_kernel kernel,
 	record->scratch_bytes = kernel_bytes(kernel, enqueue->queue, CL_KERNEL_PRIVATE_MEM_SIZE);
 	record->counted = counted ? 1 : KT_WIRE_NULL;
 	submit(enqueue);
+	kt_launch_stack_record(enqueue->call->correlation_id);
 }
 
 static cl_int enqueue_kernel(cl_command_queue handle, cl_kernel kernel, cl_uint dimensions,

@@ -38,7 +38,8 @@ static void unmap_all(struct kt_perf_rings *rings)
 {
 	for (size_t i = 0; i < rings->rings.count; i++)
 		if (rings->rings.items[i].page)
-			munmap(KT_TAKE(rings->rings.items[i].page), page_bytes() + rings->ring_bytes);
+			munmap(KT_TAKE(rings->rings.items[i].page),
+			       page_bytes() + rings->ring_bytes);
 }
 
 void kt_perf_rings_close(struct kt_perf_rings *rings)
@@ -56,19 +57,22 @@ static enum kt_status explain(struct kt_error *err)
 		return kt_fail_errno(err, "perf_event_open failed");
 	const char *cause = strerror(errno);
 	KT_AUTO(kt_buffer_free) struct kt_buffer setting = { 0 };
-	long paranoia = kt_file_read("/proc/sys/kernel/perf_event_paranoid", &setting, NULL) == KT_OK &&
-					setting.size
-				? strtol((const char *)setting.data, NULL, 10)
-				: 0;
+	long paranoia =
+		kt_file_read("/proc/sys/kernel/perf_event_paranoid", &setting, NULL) == KT_OK &&
+				setting.size
+			? strtol((const char *)setting.data, NULL, 10)
+			: 0;
 	if (paranoia > 2)
-		return kt_fail_hint(err, KT_UNAVAILABLE,
-				    "allow it with 'sudo sysctl kernel.perf_event_paranoid=2'",
-				    "perf_event_open is forbidden, since kernel.perf_event_paranoid is %ld",
-				    paranoia);
+		return kt_fail_hint(
+			err, KT_UNAVAILABLE,
+			"allow it with 'sudo sysctl kernel.perf_event_paranoid=2'",
+			"perf_event_open is forbidden, since kernel.perf_event_paranoid is %ld",
+			paranoia);
 	return kt_fail_hint(
 		err, KT_UNAVAILABLE,
 		"start the container with --cap-add PERFMON, or allow the call in its seccomp profile",
-		"perf_event_open is forbidden (%s), though kernel.perf_event_paranoid allows it", cause);
+		"perf_event_open is forbidden (%s), though kernel.perf_event_paranoid allows it",
+		cause);
 }
 
 static enum kt_status open_events(struct kt_perf_rings *rings, pid_t pid, int64_t interval_ns,
@@ -134,9 +138,10 @@ enum kt_status kt_perf_rings_open(struct kt_perf_rings *rings, pid_t pid, int64_
 	     rings->ring_bytes /= 2)
 		if (rings->ring_bytes * rings->rings.count <= ALL_RINGS_BYTES && map_all(rings))
 			return KT_OK;
-	return kt_fail_hint(err, KT_UNAVAILABLE,
-			    "raise 'ulimit -l' or kernel.perf_event_mlock_kb, or end other profilers",
-			    "this user may not lock the memory that perf needs");
+	return kt_fail_hint(
+		err, KT_UNAVAILABLE,
+		"raise 'ulimit -l' or kernel.perf_event_mlock_kb, or end other profilers",
+		"this user may not lock the memory that perf needs");
 }
 
 static void copy_out(const struct kt_perf_rings *rings, const struct kt_perf_ring *ring,
@@ -183,7 +188,9 @@ static void release_last(struct kt_perf_rings *rings)
 		rings->waiting.items[0] = rings->waiting.items[--rings->waiting.count];
 }
 
-enum { STACK_OFFSET = sizeof(struct perf_event_header) + sizeof((struct kt_perf_event){ 0 }.sample) };
+enum {
+	STACK_OFFSET = sizeof(struct perf_event_header) + sizeof((struct kt_perf_event){ 0 }.sample)
+};
 
 static void complete_sample(const struct kt_perf_rings *rings, struct kt_perf_event *event)
 {
@@ -207,7 +214,8 @@ bool kt_perf_rings_next(struct kt_perf_rings *rings, struct kt_perf_event *event
 		return false;
 	uint32_t *waiting = rings->waiting.items;
 	for (size_t i = 1; i < rings->waiting.count; i++)
-		if (rings->rings.items[waiting[i]].next_ns < rings->rings.items[waiting[0]].next_ns) {
+		if (rings->rings.items[waiting[i]].next_ns <
+		    rings->rings.items[waiting[0]].next_ns) {
 			uint32_t earlier = waiting[i];
 			waiting[i] = waiting[0];
 			waiting[0] = earlier;

@@ -1,7 +1,7 @@
 /*
- * The kernel's samples of a process and its descendants, and its news of their threads and mappings,
- * in order of time. An event that children inherit can only be mapped for one CPU, so there is a
- * ring for each. The kernel takes the samples in its timer interrupt: no signal is sent.
+ * The kernel's samples of a process and its descendants, and its news of their threads and
+ * mappings, in order of time. An event that children inherit can only be mapped for one CPU, so
+ * there is a ring for each. The kernel takes the samples in its timer interrupt: no signal is sent.
  */
 #pragma once
 
@@ -53,7 +53,8 @@ struct kt_perf_event {
 };
 
 /* Makes kt_perf_rings_next give the events up to now. */
-KT_MUST_CHECK enum kt_status kt_perf_rings_gather(struct kt_perf_rings *rings, struct kt_error *err);
+KT_MUST_CHECK enum kt_status kt_perf_rings_gather(struct kt_perf_rings *rings,
+						  struct kt_error *err);
 bool kt_perf_rings_next(struct kt_perf_rings *rings, struct kt_perf_event *event);
 /* Copies from the stack of the sample that was last given. */
 void kt_perf_rings_stack(const struct kt_perf_rings *rings, size_t offset, void *out, size_t bytes);

@@ -19,9 +19,9 @@ _Static_assert((int)KT_JUMP_BYTES == (int)KT_PATCH_BYTES, "the agent writes what
 	"libcupti*|libnvidia-*|libkerntap-*|\\[vdso\\])"
 #define SYSTEM_FOLDERS "?(/usr)/lib?(64)/*"
 /* Pieces of functions, and code that is entered or left in ways of its own. */
-#define NOT_FUNCTIONS                                                                   \
-	"@(*.cold?(.*)|_start|_init|_fini|_dl_relocate_static_pie|__morestack*|"        \
-	"__x86_*_thunk*|__llvm_retpoline*|__cyg_profile_func_*|kerntap_find_hooks*|__?(a|t|m|ub)san_*|" \
+#define NOT_FUNCTIONS                                                                                    \
+	"@(*.cold?(.*)|_start|_init|_fini|_dl_relocate_static_pie|__morestack*|"                         \
+	"__x86_*_thunk*|__llvm_retpoline*|__cyg_profile_func_*|*kerntap_find_hooks*|__?(a|t|m|ub)san_*|" \
 	"_ZN+([0-9])__@(sanitizer|asan|tsan|lsan|ubsan)*|__interceptor_*|_Unwind_*|uw_*)"
 
 static const struct {
@@ -201,9 +201,10 @@ static enum kt_status add_watches(struct draft *draft, struct kt_error *err)
 		if (function)
 			KT_TRY(add_patch(draft, function, watched[i].number, &refusal, err));
 		if (refusal && watched[i].number == KT_FUNCTION_LOADER)
-			KT_TRY(leave_out(draft, KT_NULL,
-					 "cannot be watched, so libraries that are loaded later are not patched",
-					 err));
+			KT_TRY(leave_out(
+				draft, KT_NULL,
+				"cannot be watched, so libraries that are loaded later are not patched",
+				err));
 	}
 	return KT_OK;
 }
@@ -276,12 +277,15 @@ static enum kt_status number_nameless(struct draft *draft, struct kt_error *err)
 	GElf_Phdr segment;
 	for (int i = 0; gelf_getphdr(draft->object->elf, i, &segment); i++) {
 		size_t left;
-		const int32_t *index = (const int32_t *)kt_object_bytes(draft->object, segment.p_vaddr, &left);
+		const int32_t *index =
+			(const int32_t *)kt_object_bytes(draft->object, segment.p_vaddr, &left);
 		if (segment.p_type != PT_GNU_EH_FRAME || left < 12 || (uintptr_t)index % 4 ||
 		    memcmp(index, usual_form, sizeof usual_form) != 0)
 			continue;
-		for (size_t entry = 0; entry < KT_MIN((uint32_t)index[2], (left - 12) / 8); entry++) {
-			uint64_t address = segment.p_vaddr + (uint64_t)(int64_t)index[3 + 2 * entry];
+		for (size_t entry = 0; entry < KT_MIN((uint32_t)index[2], (left - 12) / 8);
+		     entry++) {
+			uint64_t address =
+				segment.p_vaddr + (uint64_t)(int64_t)index[3 + 2 * entry];
 			if (!kt_object_symbol_at(draft->object, address))
 				KT_TRY(add_number(draft, NULL, address, err));
 		}
@@ -317,7 +321,8 @@ static enum kt_status choose(struct draft *draft, bool is_executable, struct kt_
 	struct kt_object *object = draft->object;
 	draft->plans->object_count++;
 	if (!object->elf)
-		return leave_out(draft, KT_NULL, "cannot be read, so its functions are missing", err);
+		return leave_out(draft, KT_NULL, "cannot be read, so its functions are missing",
+				 err);
 	KT_TRY(kt_object_read_symbols(object, err));
 	/* With a pattern every library is searched, and most of the system's are stripped. */
 	if (object->stripped && (is_executable || draft->plans->object_pattern.text ||
@@ -331,9 +336,10 @@ static enum kt_status choose(struct draft *draft, bool is_executable, struct kt_
 	if (draft->has_hooks)
 		return choose_numbers(draft, err);
 	if (object->header.e_machine != EM_X86_64)
-		return leave_out(draft, KT_NULL,
-				 "cannot be patched on this processor; build it with -finstrument-functions",
-				 err);
+		return leave_out(
+			draft, KT_NULL,
+			"cannot be patched on this processor; build it with -finstrument-functions",
+			err);
 	if (reads_return_addresses(object))
 		return leave_out(draft, KT_NULL,
 				 "has a runtime that patching would upset; try --sample", err);
@@ -409,13 +415,15 @@ enum kt_status kt_plans_finish(const struct kt_plans *plans, struct kt_session *
 	if (!plans->objects.count)
 		return KT_OK;
 	if (plans->object_pattern.text && !plans->object_count)
-		kt_buffer_printf(&reason,
-				 "--functions-in '%s' matches the path of nothing that the program loaded, other than the C and C++ runtimes, which are never patched",
-				 plans->object_pattern.text);
+		kt_buffer_printf(
+			&reason,
+			"--functions-in '%s' matches the path of nothing that the program loaded, other than the C and C++ runtimes, which are never patched",
+			plans->object_pattern.text);
 	else if (plans->function_pattern.text && !plans->chosen_count)
-		kt_buffer_printf(&reason,
-				 "--functions='%s' matches no function of the program or its libraries; one that was inlined or stripped has no symbol (see nm -C)",
-				 plans->function_pattern.text);
+		kt_buffer_printf(
+			&reason,
+			"--functions='%s' matches no function of the program or its libraries; one that was inlined or stripped has no symbol (see nm -C)",
+			plans->function_pattern.text);
 	else
 		return KT_OK;
 	return kt_host_notice(session, "functions", &reason, err);

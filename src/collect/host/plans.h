@@ -30,9 +30,8 @@ struct kt_plans { /* zeroed is empty */
 };
 
 void kt_plans_free(struct kt_plans *plans);
-KT_MUST_CHECK enum kt_status kt_plans_open(struct kt_plans *plans,
-					   const struct kt_host_request *request,
-					   struct kt_error *err);
+KT_MUST_CHECK enum kt_status
+kt_plans_open(struct kt_plans *plans, const struct kt_host_request *request, struct kt_error *err);
 
 /* Answers KT_REQUEST_PATCHES or KT_REQUEST_NUMBERS. */
 KT_MUST_CHECK enum kt_status kt_plans_answer(struct kt_plans *plans, struct kt_session *session,

@@ -61,7 +61,8 @@ static enum kt_status prepare(void *self, struct kt_session *session, struct kt_
 	kt_session_option(session, "locks", "%d", request->locks);
 	kt_session_option(session, "launch_stacks", "%d", request->launch_stacks);
 	if (request->function_depth)
-		kt_session_option(session, "function_depth", "%lld", (long long)request->function_depth);
+		kt_session_option(session, "function_depth", "%lld",
+				  (long long)request->function_depth);
 	if (request->functions) {
 		KT_TRY(kt_plans_open(&host->plans, request, err));
 		kt_ticks_start(&host->ticks);
@@ -94,9 +95,10 @@ static enum kt_status check_program(struct host *host, struct kt_session *sessio
 	}
 	host->reached = true;
 	KT_AUTO(kt_buffer_free) struct kt_buffer reason = { 0 };
-	kt_buffer_printf(&reason,
-			 "%s %s, so nothing can be loaded into it to record its functions, threads or locks; %s",
-			 path, cause, remedy);
+	kt_buffer_printf(
+		&reason,
+		"%s %s, so nothing can be loaded into it to record its functions, threads or locks; %s",
+		path, cause, remedy);
 	return kt_host_notice(session, "regions", &reason, err);
 }
 
@@ -150,12 +152,13 @@ static enum kt_status enter(struct host *host, struct kt_session *session, struc
 	if (function->name == KT_NULL)
 		KT_TRY(kt_plans_name(function, session, err));
 	source->regions.function_count++;
-	return kt_region_begin(session, source,
-			       (struct kt_open_region){ .name = function->name,
-							.kind = host->function_kind,
-							.object = function->object,
-							.start_ns = kt_ticks_ns(&host->ticks, record->ticks) },
-			       err);
+	return kt_region_begin(
+		session, source,
+		(struct kt_open_region){ .name = function->name,
+					 .kind = host->function_kind,
+					 .object = function->object,
+					 .start_ns = kt_ticks_ns(&host->ticks, record->ticks) },
+		err);
 }
 
 /* A marker may outlast the function that began it. A wait cannot, so that one was jumped out of. */
@@ -165,7 +168,8 @@ static enum kt_status leave(struct host *host, struct kt_session *session, struc
 	struct kt_region_stack *stack = &source->regions;
 	int64_t end_ns = kt_ticks_ns(&host->ticks, record->ticks);
 	bool unfinished = record->head.kind == KT_WIRE_ABANDON;
-	for (size_t place = stack->open.count; stack->function_count > record->head.value && place--;) {
+	for (size_t place = stack->open.count;
+	     stack->function_count > record->head.value && place--;) {
 		const struct kt_open_region *region = &stack->open.items[place];
 		if (region->kind != host->function_kind) {
 			if (kt_region_is_wait(&host->waits, region))
@@ -188,8 +192,8 @@ static enum kt_status leave(struct host *host, struct kt_session *session, struc
 /* Every launch passes through these, on its way to the agent. */
 static bool is_launch_path(const struct kt_object *object)
 {
-	return kt_object_is_called(object, "libkerntap-") || kt_object_is_called(object, "libcupti") ||
-	       kt_object_is_called(object, "libcuda.");
+	return kt_object_is_called(object, "libkerntap-") ||
+	       kt_object_is_called(object, "libcupti") || kt_object_is_called(object, "libcuda.");
 }
 
 static enum kt_status name_launch(struct host *host, struct kt_session *session,
@@ -198,8 +202,8 @@ static enum kt_status name_launch(struct host *host, struct kt_session *session,
 {
 	for (size_t i = 0; i < count; i++) {
 		if (frames[i] & KT_FRAME_IS_TEXT) {
-			const char *label =
-				kt_writer_text_of(session->writer, (int64_t)(frames[i] ^ KT_FRAME_IS_TEXT));
+			const char *label = kt_writer_text_of(
+				session->writer, (int64_t)(frames[i] ^ KT_FRAME_IS_TEXT));
 			KT_TRY(kt_stacks_add_python(&host->stacks, label ?: "[unknown]", err));
 			continue;
 		}
@@ -213,15 +217,16 @@ static enum kt_status name_launch(struct host *host, struct kt_session *session,
 }
 
 static enum kt_status add_launch(struct host *host, struct kt_session *session,
-				 struct kt_source *source, const struct kt_wire_launch_stack *record,
-				 struct kt_error *err)
+				 struct kt_source *source,
+				 const struct kt_wire_launch_stack *record, struct kt_error *err)
 {
 	uint64_t frames[KT_LAUNCH_MOST_FRAMES];
 	size_t count = KT_MIN(record->head.words - sizeof *record / 8, KT_COUNT(frames));
 	for (size_t i = 0; i < count; i++)
 		frames[i] = record->frames[i] & KT_FRAME_IS_TEXT
 				    ? KT_FRAME_IS_TEXT |
-					      (uint64_t)kt_source_text(source, (uint32_t)record->frames[i])
+					      (uint64_t)kt_source_text(source,
+								       (uint32_t)record->frames[i])
 				    : record->frames[i];
 	struct kt_place_book *book;
 	KT_TRY(kt_places_book(&host->places, source->process, &book, err));
@@ -301,7 +306,8 @@ static enum kt_status answer(void *self, struct kt_session *session, struct kt_p
 	if (!spot.object)
 		return kt_writer_loss(
 			session->writer, process->pid, "functions", KT_NULL,
-			"a library's file cannot be found through /proc, so its functions are missing", err);
+			"a library's file cannot be found through /proc, so its functions are missing",
+			err);
 	return kt_plans_answer(&host->plans, session, spot.object,
 			       is_executable_of(spot.object, process), exchange, err);
 }
@@ -322,9 +328,10 @@ static enum kt_status finish(void *self, struct kt_session *session, struct kt_e
 	if (!preloads(host) || host->reached)
 		return kt_plans_finish(&host->plans, session, err);
 	KT_AUTO(kt_buffer_free) struct kt_buffer reason = { 0 };
-	kt_buffer_printf(&reason,
-			 "the program did not load " HOST_LIBRARY
-			 ", so it has no functions, threads or locks; it must be a 64-bit program for glibc, without capabilities. Try --sample");
+	kt_buffer_printf(
+		&reason,
+		"the program did not load " HOST_LIBRARY
+		", so it has no functions, threads or locks; it must be a 64-bit program for glibc, without capabilities. Try --sample");
 	return kt_host_notice(session, "regions", &reason, err);
 }
 

@@ -14,17 +14,20 @@ struct walk {
 	enum { UNCOMPARED, SAME, CHANGED } outer_stack;
 };
 
-/* If the outer end of the copy is still in the process, then so, most likely, is what lies beyond. */
+/* If the outer end of the copy is still in the process, then so, most likely, is what lies beyond.
+ */
 static bool outer_stack_is_same(struct walk *walk)
 {
 	uint8_t then[1024], now[sizeof then];
 	const struct kt_perf_event *event = walk->event;
 	if (walk->outer_stack == UNCOMPARED) {
-		size_t bytes = KT_MIN(sizeof then, event->stack_bytes), offset = event->stack_bytes - bytes;
+		size_t bytes = KT_MIN(sizeof then, event->stack_bytes),
+		       offset = event->stack_bytes - bytes;
 		kt_perf_rings_stack(&walk->reader->rings, offset, then, bytes);
 		bool same = bytes &&
 			    kt_remote_read(&walk->reader->remote,
-					   event->sample.registers[KT_REGISTER_SP] + offset, now, bytes) &&
+					   event->sample.registers[KT_REGISTER_SP] + offset, now,
+					   bytes) &&
 			    memcmp(then, now, bytes) == 0;
 		walk->outer_stack = same ? SAME : CHANGED;
 	}
@@ -41,7 +44,8 @@ static bool read_word(void *self, uint64_t address, uint64_t *word)
 		return true;
 	}
 	enum { RED_ZONE_BYTES = 128 };
-	if (-offset <= RED_ZONE_BYTES || (offset < LARGEST_STACK_BYTES && !outer_stack_is_same(walk)))
+	if (-offset <= RED_ZONE_BYTES ||
+	    (offset < LARGEST_STACK_BYTES && !outer_stack_is_same(walk)))
 		return false;
 	return kt_remote_read(&walk->reader->remote, address, word, sizeof *word);
 }
@@ -155,7 +159,8 @@ enum kt_status kt_sample_add(struct kt_sample_reader *reader, struct kt_writer *
 	KT_TRY(find_python_loop(unwinder, &loop, err));
 	if (loop && !image->has_python)
 		meet_python(reader, image, loop);
-	int python_count = loop && image->python.layout ? read_python(reader, &image->python, event) : 0;
+	int python_count =
+		loop && image->python.layout ? read_python(reader, &image->python, event) : 0;
 	KT_TRY(add_frames(reader, &image->python, python_count, err));
 
 	struct kt_sample row = { .time_ns = event->time_ns,

@@ -1,7 +1,7 @@
 /*
  * Finds the frames of one sample. Native ones come from the kernel's copy of the stack. What that
- * lacks is read from the running process a moment later: the outer end of a stack that is deeper than
- * the copy, and Python's frames.
+ * lacks is read from the running process a moment later: the outer end of a stack that is deeper
+ * than the copy, and Python's frames.
  */
 #pragma once
 
@@ -27,6 +27,6 @@ struct kt_sample_reader {
 };
 
 /* Adds the row for the sample that the rings last gave. */
-KT_MUST_CHECK enum kt_status kt_sample_add(struct kt_sample_reader *reader, struct kt_writer *writer,
-					   struct kt_sampled_image *image,
+KT_MUST_CHECK enum kt_status kt_sample_add(struct kt_sample_reader *reader,
+					   struct kt_writer *writer, struct kt_sampled_image *image,
 					   const struct kt_perf_event *event, struct kt_error *err);

@@ -132,14 +132,16 @@ static enum kt_status note_mapping(struct sampler *sampler, const struct kt_perf
 	KT_TRY(get_process(sampler, event->mmap.pid, &process, err));
 	struct kt_mapping mapping = { event->mmap.start, event->mmap.start + event->mmap.bytes,
 				      event->mmap.offset };
-	return kt_space_map(&process->image.space, &sampler->objects, mapping, event->mmap.path, err);
+	return kt_space_map(&process->image.space, &sampler->objects, mapping, event->mmap.path,
+			    err);
 }
 
 static enum kt_status take_sample(struct sampler *sampler, struct kt_session *session,
 				  const struct kt_perf_event *event, struct kt_error *err)
 {
 	struct thread *thread;
-	KT_TRY(get_thread(sampler, event->sample.pid, event->sample.tid, event->time_ns, &thread, err));
+	KT_TRY(get_thread(sampler, event->sample.pid, event->sample.tid, event->time_ns, &thread,
+			  err));
 	struct process *process;
 	KT_TRY(get_process(sampler, event->sample.pid, &process, err));
 	const struct kt_peer *peer = kt_peer_find(session, (pid_t)event->sample.pid);
@@ -167,7 +169,8 @@ static enum kt_status note_loss(struct sampler *sampler, struct kt_session *sess
 	}
 	return kt_writer_loss(
 		session->writer, KT_NULL, "samples", (int64_t)event->lost.count,
-		"perf's buffer was full; lower the rate with --sample=HZ, or raise 'ulimit -l'", err);
+		"perf's buffer was full; lower the rate with --sample=HZ, or raise 'ulimit -l'",
+		err);
 }
 
 static enum kt_status take_event(struct sampler *sampler, struct kt_session *session,
@@ -214,8 +217,8 @@ static enum kt_status start(void *self, struct kt_session *session, struct kt_er
 	struct kt_error failure = { 0 };
 	if (kt_perf_rings_open(&sampler->reader.rings, session->program, sampler->interval_ns,
 			       &failure) == KT_OK)
-		return kt_writer_meta_int(session->writer, "sample_interval_ns", sampler->interval_ns,
-					  err);
+		return kt_writer_meta_int(session->writer, "sample_interval_ns",
+					  sampler->interval_ns, err);
 	kt_perf_rings_close(&sampler->reader.rings);
 	KT_AUTO(kt_buffer_free) struct kt_buffer reason = { 0 };
 	kt_buffer_printf(&reason, "no samples can be taken: %s%s%s", failure.what,

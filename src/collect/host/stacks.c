@@ -106,7 +106,8 @@ static enum kt_status store(struct kt_stacks *stacks, struct kt_writer *writer, 
 	if (!whole || count < stacks->current.count)
 		kt_buffer_printf(&text, "[truncated];");
 	while (count--) {
-		const struct kt_pool_item *name = &stacks->frames.list.items[stacks->current.items[count]];
+		const struct kt_pool_item *name =
+			&stacks->frames.list.items[stacks->current.items[count]];
 		kt_buffer_add(&text, name->data, name->size);
 		kt_buffer_add(&text, ";", count > 0);
 	}

@@ -4,7 +4,7 @@
 #include "capture/writer.h"
 #include "symbols/space.h"
 
-struct kt_stacks { /* zeroed is empty */
+struct kt_stacks {		  /* zeroed is empty */
 	struct kt_pool frames;	  /* their names */
 	struct kt_map by_symbol;  /* object and symbol -> frame */
 	struct kt_map texts;	  /* hash of frames -> the stack's cell */

@@ -129,7 +129,8 @@ enum kt_status kt_waits_record(const struct kt_waits *waits, struct kt_session *
 			       struct kt_error *err)
 {
 	const struct kt_wire_wait *wait = (const struct kt_wire_wait *)head;
-	if (head->kind == KT_WIRE_WAIT_END && head->words * (size_t)8 >= offsetof(struct kt_wire_wait, values))
+	if (head->kind == KT_WIRE_WAIT_END &&
+	    head->words * (size_t)8 >= offsetof(struct kt_wire_wait, values))
 		return end(waits, session, source, wait, err);
 	if (head->kind == KT_WIRE_WAIT_BEGIN && kt_wire_as(struct kt_wire_wait, head) &&
 	    head->value < KT_WAIT_KINDS)
