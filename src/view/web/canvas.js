@@ -110,7 +110,7 @@ export function writeFitted(pen, text, x, y, room) {
  * @param {number} height
  */
 export function fillBox(pen, x, y, width, height) {
-  if (width < 16) {
+  if (width < 9) {
     pen.fillRect(x, y, Math.max(width - 0.5, 1), height);
     return;
   }

@@ -152,13 +152,16 @@ function paintReadings(pen, view, { content }, row, top) {
     line.lineTo(view.xOf(readings[i]) + 0.01, yOf(readings[i + 2]));
   }
   pen.fillStyle = pen.strokeStyle = colourOf(row.label);
-  pen.lineWidth = readings.length > 3 ? 1.4 : 5;
-  pen.lineCap = pen.lineJoin = "round";
+  pen.lineWidth = readings.length > 3 ? 1 : 5; // a hairline is by far the quickest to draw
+  pen.lineCap = readings.length > 3 ? "butt" : "round";
   pen.stroke(line);
-  line.lineTo(view.xOf(readings[readings.length - 3]), bottom);
-  line.lineTo(view.xOf(readings[0]), bottom);
+  const area = new Path2D();
+  for (let i = 0; i < readings.length; i += 3)
+    area.lineTo(view.xOf(readings[i]), yOf(readings[i + 2]));
+  area.lineTo(view.xOf(readings[readings.length - 3]), bottom);
+  area.lineTo(view.xOf(readings[0]), bottom);
   pen.globalAlpha = 0.2;
-  pen.fill(line);
+  pen.fill(area);
 }
 
 /**
