@@ -295,6 +295,14 @@ def test_a_report_counts_the_names_it_has_no_room_for():
     assert data["left_out"]["regions"] == {"names": 100, "total_ns": sum(range(101))}
 
 
+def test_search_knows_a_name_as_the_page_shows_it():
+    made = Program()
+    made.launch("void lib::gemm<128, c10::half>(float*)", 5000)
+    with serve(made.save()) as server:
+        for text in ["gemm<128, half>", "c10::half"]:
+            assert Client(server).ask("statistics", text=text)["event_count"] == 1
+
+
 def test_an_event_shows_its_args_and_counters():
     made = Program()
     made.launch("_Z5scalePfi", 5000, dispatch_id=3)

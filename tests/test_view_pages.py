@@ -148,6 +148,9 @@ def test_search_tables_and_flames(page):
         flames = written(page, ".flame")
         assert flames["outer  10.0 ms"][1] < flames["inner  4.00 ms"][1]
 
+        click(page, "[role=tab]", "Roofline")
+        assert "kerntap record --pmc roofline" in text(page, ".content")
+
         click(page, "[role=tab]", "Kernels")
         assert first_column(page) == ["gamma", "beta", "alpha"]
         click(page, "th button", "Name")
@@ -173,6 +176,34 @@ def test_a_finding_of_a_real_trace_leads_to_its_place(page):
             assert any(label.startswith("Launch bound · ") for label in written(page))
             page.wait("Object.keys(Chart.instances).length")
         assert [url for url in page.requests if not url.startswith("data:")] == [report]
+
+
+def test_the_roofline_places_kernels_under_the_peaks(page):
+    made = Program()
+    fma = "smsp__sass_thread_inst_executed_op_ffma_pred_on.sum"
+    for name, fmas, traffic in [("stream", 1e8, 2e9), ("dense", 2e10, 1e8)]:
+        made.launch(name, MS, counted=1)
+        counters = {
+            "gpu__time_duration.sum": MS,
+            "dram__bytes_read.sum": traffic,
+            "dram__bytes_write.sum": 0,
+            fma: fmas,
+            f"{fma}.peak_sustained": 132 * 128,
+        }
+        made.add("counted", kernel=name, device=0, **counters)
+    with serve(made.save()) as server:
+        show(page, server.url)
+        click(page, "[role=tab]", "Roofline")
+        chart = "Chart.getChart(document.querySelector('.roofline canvas'))"
+        page.wait(chart)
+        dots, memory, compute = page.evaluate(f"{chart}.data.datasets.map((set) => set.data)")
+        assert [(dot["x"], dot["y"]) for dot in dots] == [(0.1, 2e11), (400, 4e13)]
+        assert [end["y"] / end["x"] for end in memory] == pytest.approx([3.35e12] * 2)
+        assert [end["y"] for end in compute] == pytest.approx([2 * 132 * 128 * 1.98e9] * 2)
+        box = page.evaluate(f"{chart}.canvas.getBoundingClientRect().toJSON()")
+        dot = page.evaluate(f"{chart}.getDatasetMeta(0).data[1].getCenterPoint()")
+        page.drag((box["x"] + dot["x"], box["y"] + dot["y"]))
+        wait_for_text(page, "dense", "h4")
 
 
 def test_names_stay_text(page):

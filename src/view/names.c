@@ -57,11 +57,12 @@ enum kt_status kt_names_search(struct kt_names *names, const char *text, bool *a
 	for (size_t cell = 0; cell < count; cell++) {
 		const char *stored = kt_capture_text(names->capture, (int64_t)cell);
 		bool matches = strcasestr(stored, text);
-		if (!matches && is_mangled(stored)) {
-			KT_AUTOFREE char *plain = kt_demangle(stored);
-			if (!plain)
+		if (!matches && (is_mangled(stored) || strstr(stored, "::"))) {
+			KT_AUTOFREE char *whole = kt_demangle(stored);
+			KT_AUTOFREE char *label = whole ? kt_short_name(whole) : NULL;
+			if (!label)
 				return kt_fail_memory(err);
-			matches = strcasestr(plain, text);
+			matches = strcasestr(whole, text) || strcasestr(label, text);
 		}
 		names->matching[cell + 1] = matches;
 		*any |= matches;

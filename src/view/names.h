@@ -28,7 +28,7 @@ void kt_names_free(struct kt_names *names);
 /* A short form that lasts as long as `names`. If memory runs out it is the text as stored. */
 const char *kt_names_label(struct kt_names *names, uint32_t name);
 
-/* Finds the names that hold `text` in any letter case, demangled or as stored. */
+/* Finds the names that hold `text` in any letter case, as stored, demangled or shortened. */
 KT_MUST_CHECK enum kt_status kt_names_search(struct kt_names *names, const char *text, bool *any,
 					     struct kt_error *err);
 

@@ -6,6 +6,7 @@ import { counted, words } from "./format.js";
 import { listen } from "./gestures.js";
 import { Masthead } from "./masthead.js";
 import { overview } from "./overview.js";
+import { rooflinePanel } from "./roofline.js";
 import { stepsPanel } from "./steps.js";
 import { TALLIES, tallyTable } from "./tallies.js";
 import { Timeline } from "./timeline.js";
@@ -46,7 +47,8 @@ export function showReport(data) {
     ...TALLIES.map(
       (kind) => summary[kind].length > 0 && card(words(kind), tallyTable(data, kind, reveal, 15))
     ),
-    flames.regions.length + flames.samples.length > 0 && flamesPanel(flames)
+    flames.regions.length + flames.samples.length > 0 && flamesPanel(flames),
+    summary.kernels.length > 0 && rooflinePanel(summary, reveal)
   );
   document.body.append(masthead.element, page);
   listen(timeline, null);

@@ -10,7 +10,7 @@ import { nameCell, shareCell, table } from "./table.js";
 export const TALLIES = ["kernels", "copies", "calls", "regions"];
 
 /** @param {Tally} tally */
-const labelOf = (tally) => tally.short_name || "(no name)";
+export const labelOf = (tally) => tally.short_name || "(no name)";
 
 /**
  * @param {Analysis} analysis
@@ -37,10 +37,13 @@ function mainColumns({ summary, left_out: left }, kind) {
  * @param {Reveal} reveal
  * @returns {(tally: Tally) => void}
  */
-function showLongest(reveal) {
+export function showLongest(reveal) {
   return (tally) => {
     const start = tally.longest_start_ns;
-    if (start === null || tally.max_ns === null) return;
+    if (start === null || tally.max_ns === null) {
+      if (reveal.byName && tally.name) reveal.byName(tally.name);
+      return;
+    }
     reveal(
       { start_ns: start, end_ns: start + tally.max_ns },
       `Longest ${labelOf(tally).slice(0, 60)}`

@@ -199,7 +199,10 @@ export class Timeline {
     this.repaint();
   }
 
-  /** @type {Reveal} */
+  /**
+   * @param {Place} place
+   * @param {string} label
+   */
   reveal(place, label) {
     const origin = this.outline ? this.outline.origin_ns : 0;
     const span = { from: place.start_ns - origin, to: place.end_ns - origin };

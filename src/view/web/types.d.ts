@@ -170,7 +170,18 @@ interface Finding {
   place: Maybe<Place>;
 }
 
+interface CountedKernel {
+  name: Maybe<string>;
+  label: string;
+  device: Maybe<number>;
+  launches: Maybe<number>;
+  bound: Maybe<string>;
+  /** Those that its counters allow. */
+  derived: Record<string, number>;
+}
+
 interface Summary {
+  counters: CountedKernel[];
   program: { ending: Maybe<string> };
   devices: DeviceTime[];
   host_work: { name: string; total_ns: number; place: Maybe<Place> }[];
@@ -232,7 +243,11 @@ interface WindowData {
 type PageData = { kind: "viewer" } | ReportData | WindowData;
 
 /** Goes to a place of the summary on the timeline, and labels it. */
-type Reveal = (place: Place, label: string) => void;
+interface Reveal {
+  (place: Place, label: string): void;
+  /** For what has no place there, such as a kernel that was only ever counted. */
+  byName?: (name: string) => void;
+}
 
 // The part of Chart.js that the pages use; Debian's package has no declarations.
 declare class Chart {

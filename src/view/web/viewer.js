@@ -8,6 +8,7 @@ import { duration, number, words } from "./format.js";
 import { listen } from "./gestures.js";
 import { Masthead } from "./masthead.js";
 import { overview } from "./overview.js";
+import { rooflinePanel } from "./roofline.js";
 import { Selection } from "./selection.js";
 import { helpDialog, listenToShortcuts } from "./shortcuts.js";
 import { stepsPanel } from "./steps.js";
@@ -66,15 +67,18 @@ export class Viewer {
     if (list) this.drawer.show("Search");
   }
 
+  /** @param {string} name */
+  find(name) {
+    this.search(name);
+    this.selection.nextMatch(false);
+  }
+
   /** Of the selected area if there is one, and otherwise of the view. */
   flames() {
     const { area, view } = this.timeline;
     const { from, to } = area || view;
     const body = make("div", "", note("Reading…"));
-    const find = (/** @type {string} */ label) => {
-      this.search(label);
-      this.selection.nextMatch(false);
-    };
+    const find = (/** @type {string} */ label) => this.find(label);
     this.askFlames("flames", { span: { from, to } }).then((flames) =>
       fill(body, flamesPanel(flames, find))
     );
@@ -91,6 +95,7 @@ export class Viewer {
     const { analysis, selection } = this;
     /** @type {Reveal} */
     const reveal = (place, label) => this.timeline.reveal(place, label);
+    reveal.byName = (name) => this.find(name);
     /** @type {import("./drawer.js").Tab[]} */
     const tabs = [
       {
@@ -111,6 +116,8 @@ export class Viewer {
         content: () => stepsPanel(steps, reveal),
       });
     tabs.push({ title: "Flame graph", content: () => this.flames() });
+    if (analysis)
+      tabs.push({ title: "Roofline", content: () => rooflinePanel(analysis.summary, reveal) });
     tabs.push({ title: "Selection", content: () => selection.panel });
     if (selection.text) tabs.push({ title: "Search", content: () => selection.matches });
     this.drawer.setTabs(tabs);
