@@ -1,6 +1,8 @@
 #include "base/vec.h"
 
+#include <stdint.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "base/scope.h"
 
@@ -21,6 +23,16 @@ enum kt_status kt_vec_grow(void *vec, size_t capacity, size_t item_bytes, struct
 	any->items = items;
 	any->capacity = capacity;
 	return KT_OK;
+}
+
+void kt_vec_advise_dense(void *vec, size_t item_bytes)
+{
+	enum { LEAST_BYTES = 4 << 20 };
+	const struct any_vec *any = vec;
+	size_t bytes = any->capacity * item_bytes,
+	       skew = (uintptr_t)any->items % (size_t)getpagesize();
+	if (bytes >= LEAST_BYTES)
+		madvise(any->items - skew, bytes + skew, MADV_HUGEPAGE);
 }
 
 enum kt_status kt_vec_set_count(void *vec, size_t count, size_t item_bytes, struct kt_error *err)

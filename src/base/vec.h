@@ -28,6 +28,10 @@ void kt_vec_free(void *vec);
 		 ? KT_OK                             \
 		 : kt_vec_grow(vec, wanted, sizeof *(vec)->items, err))
 
+/* For a large array that will be used in full: it asks for huge pages, which take fewer faults. */
+void kt_vec_advise_dense(void *vec, size_t item_bytes);
+#define kt_vec_will_fill(vec) kt_vec_advise_dense(vec, sizeof *(vec)->items)
+
 /* Sets the count; new items are zero. */
 #define kt_vec_resize(vec, count, err) kt_vec_set_count(vec, count, sizeof *(vec)->items, err)
 

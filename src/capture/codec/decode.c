@@ -43,7 +43,13 @@ enum kt_status kt_codec_begin(struct kt_codec *codec, struct kt_cursor payload, 
 		return kt_fail_payload(err);
 	*columns = codec->columns.items;
 	*column_count = codec->columns.count;
-	return kt_vec_reserve(&codec->peer_numbers, codec->peer_columns.count * codec->stride, err);
+	KT_TRY(kt_vec_reserve(&codec->peer_numbers, codec->peer_columns.count * codec->stride,
+			      err));
+	if (codec->peer_columns.count) { /* counters, unlike other columns, are read together */
+		kt_vec_will_fill(&codec->cells);
+		kt_vec_will_fill(&codec->peer_numbers);
+	}
+	return KT_OK;
 }
 
 static enum kt_status need_groups(struct kt_codec *codec, struct kt_error *err)
