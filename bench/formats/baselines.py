@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 
 from formats.readers import VALUE_PREFIX
 
-SHAPE = ("name", "global_x", "global_y", "global_z", "block_x")
+SHAPE = ("name", "kernel", "global_size", "global_x", "global_y", "global_z", "block_x")
 
 
 def load(path: Path) -> Any:
@@ -116,8 +116,8 @@ def write(hypothesis: str, folder: Path, out: Path) -> float:
     tables = {path.name: load(path) for path in (folder / layout).iterdir()}
     writer = _by_pyarrow if library == "pyarrow" else _by_duckdb
     out.mkdir()
-    first = next(iter(tables.values())).slice(0, 1)
-    writer(first, out / "warm-up", style, False)  # loads the library's code, which is not timed
+    first = tables["kernels"].slice(0, 1)
+    writer(first, out / "warm-up", style, True)  # loads the library's code, which is not timed
     (out / "warm-up").unlink()
     started = time.perf_counter()
     for name, table in tables.items():
@@ -132,12 +132,13 @@ def sync(path: Path) -> None:
 
 
 def rewrite(source: Path, out: Path) -> dict[str, tuple[float, int]]:
-    """pyarrow's seconds and bytes for the rows of one of kerntap's files, in the same order."""
-    table = pq.read_table(source, read_dictionary=["kernel"]).combine_chunks()
+    """pyarrow's seconds and bytes for the rows of kerntap's wide file, taken in launch order."""
+    table = pq.read_table(source, read_dictionary=["kernel"]).sort_by("dispatch_id")
+    table = table.unify_dictionaries().combine_chunks()
     figures = {}
-    for style in ("snappy", "snappy", "zstd", "delta"):  # the first warms up
+    for style in ("sorted-delta", "snappy", "zstd", "delta", "sorted-delta"):  # the first warms up
         started = time.perf_counter()
-        _by_pyarrow(table, out, [style], False)
+        _by_pyarrow(table, out, style.split("-"), "sorted" in style)
         sync(out)
         figures[style] = (time.perf_counter() - started, out.stat().st_size)
     return figures

@@ -8,7 +8,9 @@
  *
  * The last two print JSON, whose `seconds` run from the first opening to the last result.
  */
+#include <fcntl.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -60,44 +62,69 @@ static enum kt_status dump(const char *from, const char *to, struct kt_error *er
 	return kt_output_commit(&output, err);
 }
 
-static enum kt_status write_block(struct kt_writer *writer, struct block block, FILE *in,
-				  struct kt_error *err)
+/* The dump is mapped a window at a time, so that reading it costs little time and little memory. */
+struct window {
+	int fd;
+	char *data;
+	size_t start, at, size; /* offsets in the file, and its size */
+};
+
+enum { WINDOW_BYTES = 8 << 20, WINDOW_ALIGNMENT = 1 << 16 };
+
+static void window_free(struct window *window)
 {
-	enum { ROWS_AT_ONCE = 64 };
-	size_t cells = kt_schema[block.table].column_count, width = cells + block.slot_count;
-	KT_AUTOFREE union kt_cell *rows = calloc(ROWS_AT_ONCE * width, sizeof *rows);
-	if (!rows)
-		return kt_fail_memory(err);
-	uint32_t set = 0;
-	if (fread(rows, sizeof(struct kt_slot), block.slot_count, in) != block.slot_count)
-		return kt_fail(err, KT_CORRUPT, "the dump is cut short");
-	if (block.table == KT_TABLE_counted)
-		KT_TRY(kt_writer_counter_set(writer, (struct kt_slot *)rows, block.slot_count, &set,
-					     err));
-	for (size_t count; block.rows; block.rows -= count) {
-		if (!(count = fread(rows, width * sizeof *rows, KT_MIN(block.rows, ROWS_AT_ONCE),
-				    in)))
-			return kt_fail(err, KT_CORRUPT, "the dump is cut short");
-		for (union kt_cell *row = rows; row < rows + count * width; row += width)
-			KT_TRY(block.table == KT_TABLE_counted
-				       ? kt_writer_add_counters(writer, set,
-								(struct kt_counted *)row,
-								&row[cells].real, err)
-				       : kt_writer_add(writer, block.table, row, err));
+	if (window->data)
+		munmap(KT_TAKE(window->data), WINDOW_BYTES);
+}
+
+static enum kt_status take(struct window *window, size_t bytes, const void **out,
+			   struct kt_error *err)
+{
+	if (bytes > window->size - window->at || bytes > WINDOW_BYTES - WINDOW_ALIGNMENT)
+		return kt_fail(err, KT_CORRUPT, "the dump is damaged");
+	if (!window->data || window->at + bytes > window->start + WINDOW_BYTES) {
+		window_free(window);
+		window->start = window->at / WINDOW_ALIGNMENT * WINDOW_ALIGNMENT;
+		void *data = mmap(NULL, WINDOW_BYTES, PROT_READ, MAP_SHARED | MAP_POPULATE,
+				  window->fd, (off_t)window->start);
+		if (data == MAP_FAILED)
+			return kt_fail_errno(err, "cannot map the dump");
+		window->data = data;
 	}
+	*out = window->data + (window->at - window->start);
+	window->at += bytes;
 	return KT_OK;
 }
 
-KT_DEFINE_DROP(file_drop, FILE, fclose)
+static enum kt_status write_block(struct kt_writer *writer, struct window *in, struct kt_error *err)
+{
+	const void *data;
+	KT_TRY(take(in, sizeof(struct block), &data, err));
+	struct block block = *(const struct block *)data;
+	size_t cells = kt_schema[block.table % KT_TABLE_COUNT].column_count;
+	uint32_t set = 0;
+	KT_TRY(take(in, block.slot_count * sizeof(struct kt_slot), &data, err));
+	if (block.table == KT_TABLE_counted)
+		KT_TRY(kt_writer_counter_set(writer, data, block.slot_count, &set, err));
+	for (size_t row = 0; row < block.rows; row++) {
+		KT_TRY(take(in, (cells + block.slot_count) * sizeof(union kt_cell), &data, err));
+		KT_TRY(block.table == KT_TABLE_counted
+			       ? kt_writer_add_counters(writer, set, data,
+							(const double *)data + cells, err)
+			       : kt_writer_add(writer, block.table % KT_TABLE_COUNT, data, err));
+	}
+	return KT_OK;
+}
 
 static enum kt_status write_capture(const char *from, const char *plain, const char *to,
 				    struct kt_error *err)
 {
 	KT_AUTO(kt_capture_drop) struct kt_capture *capture = NULL;
 	KT_TRY(kt_capture_open(from, &capture, err));
-	KT_AUTO(file_drop) FILE *in = fopen(plain, "re");
-	if (!in)
+	KT_AUTOCLOSE int fd = open(plain, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
 		return kt_fail_errno(err, "%s", plain);
+	KT_AUTO(window_free) struct window in = { fd, .size = (size_t)lseek(fd, 0, SEEK_END) };
 
 	int64_t start_ns = kt_now_ns();
 	KT_AUTO(kt_writer_drop) struct kt_writer *writer = NULL;
@@ -107,9 +134,8 @@ static enum kt_status write_capture(const char *from, const char *plain, const c
 		if (same != cell)
 			return kt_fail(err, KT_INVALID, "%s was written by another release", from);
 	}
-	for (struct block block;
-	     fread(&block, sizeof block, 1, in) && block.table < KT_TABLE_COUNT;)
-		KT_TRY(write_block(writer, block, in, err));
+	while (in.at < in.size)
+		KT_TRY(write_block(writer, &in, err));
 	KT_TRY(kt_writer_finish(writer, err));
 	printf("{\"seconds\": %.6f}\n", (double)(kt_now_ns() - start_ns) / KT_SECOND);
 	return KT_OK;

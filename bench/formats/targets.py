@@ -28,22 +28,24 @@ def _at_scale(table: Table, capture: Result) -> None:
 def _against_parquet(
     table: Table, workload: Workload, capture: Result, others: list[Result]
 ) -> None:
-    """Each figure meets the baseline that is best at it."""
-    size = min(other.size_bytes for other in others)
-    write_s, read_s = min(o.write_s for o in others), min(o.read_s for o in others)
+    smallest = min(others, key=lambda other: other.size_bytes)
     table.add(
-        f"{workload.name}: capture against the smallest Parquet",
-        f"{size_text(capture.size_bytes)} against {size_text(size)}",
+        f"{workload.name}: size, against the smallest Parquet ({smallest.hypothesis})",
+        f"{size_text(capture.size_bytes)} against {size_text(smallest.size_bytes)}",
         "smaller" if workload.is_real else "",
-        capture.size_bytes < size if workload.is_real else None,
+        capture.size_bytes < smallest.size_bytes if workload.is_real else None,
     )
-    table.add(
-        f"{workload.name}: write and sum, against the fastest Parquet at each",
-        f"{time_text(capture.write_s)} against {time_text(write_s)}; "
-        f"{time_text(capture.read_s)} against {time_text(read_s)}",
-        "faster",
-        capture.write_s < write_s and capture.read_s < read_s,
-    )
+    for rival, write_s, read_s in (
+        ("that one", smallest.write_s, smallest.read_s),
+        ("the fastest at each", min(o.write_s for o in others), min(o.read_s for o in others)),
+    ):
+        table.add(
+            f"{workload.name}: write and sum, against {rival}",
+            f"{time_text(capture.write_s)} against {time_text(write_s)}; "
+            f"{time_text(capture.read_s)} against {time_text(read_s)}",
+            "faster",
+            capture.write_s < write_s and capture.read_s < read_s,
+        )
 
 
 def _wide_parquet(table: Table, workload: Workload, repeats: int) -> None:

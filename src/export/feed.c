@@ -96,8 +96,10 @@ enum kt_status kt_feed_advance(struct kt_feed *feed, struct kt_error *err)
 	do {
 		kt_progress(feed->options.listener, feed->schema.name, feed->rows_read,
 			    stored_rows);
-		KT_TRY(feed->ordered ? kt_ordered_next(feed->ordered, &feed->stored, err)
-				     : kt_scan_next(feed->scan, &feed->stored, err));
+		if (!feed->has_first_chunk)
+			KT_TRY(feed->ordered ? kt_ordered_next(feed->ordered, &feed->stored, err)
+					     : kt_scan_next(feed->scan, &feed->stored, err));
+		feed->has_first_chunk = false;
 		KT_TRY(kt_filter_apply(&feed->filter, &feed->stored, err));
 		feed->rows_read += feed->stored.rows;
 		feed->chunks_read++;
@@ -135,12 +137,18 @@ enum kt_status kt_feed_next(struct kt_feed *feed, struct kt_feed_batch *out, str
 
 enum kt_status kt_feed_next_row(struct kt_feed *feed, const void **row, struct kt_error *err)
 {
-	*row = NULL;
-	if (feed->next_row == feed->batch.rows) {
-		feed->next_row = 0;
-		KT_TRY(kt_feed_next(feed, &feed->batch, err));
+	const size_t value = offsetof(struct kt_counter_value, value) / sizeof(union kt_cell);
+	bool only_measured = feed->options.described && (feed->options.table == KT_FEED_LONG ||
+							 feed->options.table == KT_FEED_INSTANCES);
+	for (*row = NULL;; feed->next_row++) {
+		if (feed->next_row == feed->batch.rows) {
+			feed->next_row = 0;
+			KT_TRY(kt_feed_next(feed, &feed->batch, err));
+		}
 		if (!feed->batch.rows)
 			return KT_OK;
+		if (!only_measured || !isnan(feed->batch.columns[value][feed->next_row].real))
+			break;
 	}
 	for (size_t i = 0; i < feed->row.count; i++)
 		feed->row.items[i] = feed->batch.columns[i][feed->next_row];

@@ -33,7 +33,8 @@ struct kt_feed_options {
 	int table;
 	struct kt_selection selection;
 	enum kt_feed_order order;
-	/* Long and instances: rows are struct kt_counter_value, and only those that were measured.
+	/* Long and instances: the columns are those of struct kt_counter_value, and reading by row
+	 * passes over values that were not measured.
 	 */
 	bool described;
 	const struct kt_listener *listener;

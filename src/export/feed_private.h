@@ -11,6 +11,7 @@ struct kt_feed {
 	struct kt_ordered *ordered; /* instead of the scan, in time order */
 	struct kt_filter filter;
 	struct kt_batch stored; /* the chunk in hand, whose wanted rows are in filter.kept */
+	bool has_first_chunk;	/* in `stored`, before the first advance */
 	size_t chunks_read;
 	uint64_t rows_read;
 	struct kt_layout *layout;

@@ -14,7 +14,8 @@ enum {
 	INSTANCE,
 	VALUE,
 	MOST_WIDE_CELLS = 1 << 22, /* in a batch */
-	MOST_PASSES = 1024,	   /* rows of `counted` that make up one wide row */
+	CACHED_WIDE_ROWS = 8192,
+	MOST_PASSES = 1024, /* rows of `counted` that make up one wide row */
 };
 
 struct series { /* the values of one counter or instance, for each row of a chunk */
@@ -39,7 +40,6 @@ struct kt_layout {
 	KT_VEC(uint32_t) order, groups, group_starts;
 
 	size_t fields[VALUE + 1]; /* long and instances: each column's place in the struct */
-	size_t value_column;
 
 	/* wide */
 	struct kt_pool names;
@@ -174,8 +174,6 @@ static enum kt_status open_long(struct kt_feed *feed, struct kt_error *err)
 		size_t field = described ? i : as_in_sql[i];
 		if (field == INSTANCE && !described && feed->options.table == KT_FEED_LONG)
 			continue;
-		if (field == VALUE)
-			layout->value_column = layout->columns.count;
 		layout->fields[layout->columns.count] = field;
 		KT_TRY(kt_vec_push(&layout->columns,
 				   field < NAME ? kt_schema[KT_TABLE_counted].columns[field]
@@ -185,59 +183,57 @@ static enum kt_status open_long(struct kt_feed *feed, struct kt_error *err)
 	return kt_vec_reserve(&feed->cells, layout->columns.count * KT_FEED_ROWS, err);
 }
 
-/* Lists the next values: each one's row in `order`, and its series in `groups`. */
-static size_t list_values(struct kt_feed *feed, union kt_cell *values)
+/* Moves to the next chunk, unless rows of this one are left. At the end, none are kept. */
+static enum kt_status need_rows(struct kt_feed *feed, struct kt_error *err)
 {
 	struct kt_layout *layout = feed->layout;
-	const struct series *series = layout->matrix.series.items;
-	size_t count = 0, width = layout->matrix.series.count;
-	for (; layout->next_row < feed->filter.kept.count; layout->next_row++) {
-		uint32_t row = feed->filter.kept.items[layout->next_row];
-		for (size_t i = layout->next_series; i < width; i++) {
-			if (count == KT_FEED_ROWS) {
-				layout->next_series = i;
-				return count;
-			}
-			values[count].real = series[i].values[row];
-			layout->order.items[count] = row;
-			layout->groups.items[count] = (uint32_t)i;
-			count += !feed->options.described || !isnan(values[count].real);
-		}
-		layout->next_series = 0;
+	if (layout->next_row < feed->filter.kept.count)
+		return KT_OK;
+	layout->next_row = 0;
+	KT_TRY(kt_feed_advance(feed, err));
+	if (feed->filter.kept.count && feed->options.order == KT_ORDER_COMPACT)
+		KT_TRY(group_by_kernel(feed, err));
+	return load_matrix(&layout->matrix, feed->scan, &feed->stored,
+			   feed->options.table != KT_FEED_INSTANCES, err);
+}
+
+/* Fills one column with `count` values of one dispatch. */
+static void fill_long(union kt_cell *restrict cells, size_t field, const struct kt_batch *stored,
+		      uint32_t row, const struct series *series, size_t count)
+{
+	if (field < NAME) {
+		union kt_cell cell = stored->columns[field][row];
+		for (size_t i = 0; i < count; i++)
+			cells[i] = cell;
 	}
-	return count;
+	for (size_t i = 0; field == NAME && i < count; i++)
+		cells[i].integer = series[i].slot.name;
+	for (size_t i = 0; field == INSTANCE && i < count; i++)
+		cells[i].integer = series[i].slot.instance;
+	for (size_t i = 0; field == VALUE && i < count; i++)
+		cells[i].real = series[i].values[row];
 }
 
 static enum kt_status next_long(struct kt_feed *feed, size_t *rows, struct kt_error *err)
 {
 	struct kt_layout *layout = feed->layout;
-	size_t width = layout->columns.count;
-	for (size_t i = 0; i < width; i++)
+	for (size_t i = 0; i < layout->columns.count; i++)
 		feed->columns.items[i] = feed->cells.items + i * KT_FEED_ROWS;
-	while (!(*rows = list_values(feed,
-				     feed->cells.items + layout->value_column * KT_FEED_ROWS))) {
-		layout->next_row = 0;
-		KT_TRY(kt_feed_advance(feed, err));
+	while (*rows < KT_FEED_ROWS) {
+		KT_TRY(need_rows(feed, err));
 		if (!feed->filter.kept.count)
-			return KT_OK;
-		if (feed->options.order == KT_ORDER_COMPACT)
-			KT_TRY(group_by_kernel(feed, err));
-		KT_TRY(load_matrix(&layout->matrix, feed->scan, &feed->stored,
-				   feed->options.table == KT_FEED_LONG, err));
-		KT_TRY(kt_vec_reserve(&layout->order, KT_FEED_ROWS, err));
-		KT_TRY(kt_vec_reserve(&layout->groups, KT_FEED_ROWS, err));
-	}
-
-	const struct series *series = layout->matrix.series.items;
-	for (size_t i = 0, count = *rows; i < width; i++) {
-		union kt_cell *cells = feed->cells.items + i * KT_FEED_ROWS;
-		size_t field = layout->fields[i];
-		for (size_t at = 0; field < NAME && at < count; at++)
-			cells[at] = feed->stored.columns[field][layout->order.items[at]];
-		for (size_t at = 0; field == NAME && at < count; at++)
-			cells[at].integer = series[layout->groups.items[at]].slot.name;
-		for (size_t at = 0; field == INSTANCE && at < count; at++)
-			cells[at].integer = series[layout->groups.items[at]].slot.instance;
+			break;
+		size_t width = layout->matrix.series.count;
+		size_t count = KT_MIN(width - layout->next_series, KT_FEED_ROWS - *rows);
+		for (size_t i = 0; count && i < layout->columns.count; i++)
+			fill_long(feed->cells.items + i * KT_FEED_ROWS + *rows, layout->fields[i],
+				  &feed->stored, feed->filter.kept.items[layout->next_row],
+				  layout->matrix.series.items + layout->next_series, count);
+		*rows += count;
+		if ((layout->next_series += count) == width) {
+			layout->next_series = 0;
+			layout->next_row++;
+		}
 	}
 	return KT_OK;
 }
@@ -257,59 +253,76 @@ static enum kt_status add_wide_column(struct kt_layout *layout, struct kt_column
 	return kt_vec_push(&layout->columns, column, err);
 }
 
-static bool all_whole(const double *values, size_t count)
-{
-	bool whole = true;
-	for (size_t i = 0; i < count; i++)
-		whole &= isnan(values[i]) ||
-			 (fabs(values[i]) < 0x1p63 && values[i] == (double)(int64_t)values[i]);
-	return whole;
-}
-
-static enum kt_status survey_chunk(struct kt_feed *feed, const struct kt_batch *batch,
-				   struct kt_error *err)
+static enum kt_status name_columns(struct kt_feed *feed, struct kt_error *err)
 {
 	struct kt_layout *layout = feed->layout;
-	KT_TRY(kt_vec_push(&layout->sets,
-			   kt_hash(batch->slots, batch->slot_count * sizeof *batch->slots), err));
-	KT_TRY(load_matrix(&layout->other, layout->other_scan, batch, true, err));
-	for (size_t i = 0; i < layout->other.series.count; i++) {
-		const struct series *series = &layout->other.series.items[i];
-		uint64_t name = (uint64_t)series->slot.name;
-		const uint64_t *known = kt_map_find(&layout->column_of, name);
-		size_t column = known ? *known : layout->columns.count;
-		if (!known) {
-			struct kt_column_schema schema = {
-				kt_capture_text(feed->capture, series->slot.name), "A counter.",
+	for (size_t i = 0; i < DISPATCH_COLUMNS; i++)
+		KT_TRY(add_wide_column(layout, kt_schema[KT_TABLE_counted].columns[i], err));
+	for (struct kt_batch batch;;) {
+		KT_TRY(kt_scan_next(layout->other_scan, &batch, err));
+		if (!batch.rows)
+			return KT_OK;
+		KT_TRY(kt_vec_push(&layout->sets,
+				   kt_hash(batch.slots, batch.slot_count * sizeof *batch.slots),
+				   err));
+		for (const struct kt_slot *slot = batch.slots;
+		     slot < batch.slots + batch.slot_count; slot++) {
+			if (kt_map_find(&layout->column_of, (uint64_t)slot->name))
+				continue;
+			struct kt_column_schema column = {
+				kt_capture_text(feed->capture, slot->name), "A counter.",
 				KT_TYPE_INT, KT_ROLE_VALUE
 			};
-			KT_TRY(add_wide_column(layout, schema, err));
-			KT_TRY(kt_map_put(&layout->column_of, name, column, err));
+			KT_TRY(kt_map_put(&layout->column_of, (uint64_t)slot->name,
+					  layout->columns.count, err));
+			KT_TRY(add_wide_column(layout, column, err));
 		}
-		if (!all_whole(series->values, batch->rows))
-			layout->columns.items[column].type = KT_TYPE_REAL;
 	}
+}
+
+static size_t column_of(const struct kt_layout *layout, const struct series *series)
+{
+	return *kt_map_find(&layout->column_of, (uint64_t)series->slot.name);
+}
+
+static bool all_whole(const double *values, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (fabs(values[i]) < 0x1p63 ? values[i] != (double)(int64_t)values[i]
+					     : !isnan(values[i]))
+			return false;
+	return true;
+}
+
+/* It goes from the last chunk to the first, which the feed then has in hand already. */
+static enum kt_status find_types(struct kt_feed *feed, struct kt_error *err)
+{
+	struct kt_layout *layout = feed->layout;
+	for (size_t chunk = layout->sets.count; chunk--;) {
+		KT_TRY(kt_scan_chunk(feed->scan, chunk, &feed->stored, err));
+		KT_TRY(load_matrix(&layout->matrix, feed->scan, &feed->stored, true, err));
+		for (size_t i = 0; i < layout->matrix.series.count; i++) {
+			const struct series *series = &layout->matrix.series.items[i];
+			if (!all_whole(series->values, feed->stored.rows))
+				layout->columns.items[column_of(layout, series)].type =
+					KT_TYPE_REAL;
+		}
+	}
+	feed->has_first_chunk = true;
 	return KT_OK;
 }
 
 static enum kt_status open_wide(struct kt_feed *feed, struct kt_error *err)
 {
 	struct kt_layout *layout = feed->layout;
-	for (size_t i = 0; i < DISPATCH_COLUMNS; i++)
-		KT_TRY(add_wide_column(layout, kt_schema[KT_TABLE_counted].columns[i], err));
 	KT_TRY(kt_scan_open(feed->capture, KT_TABLE_counted, 0, &layout->other_scan, err));
-	for (struct kt_batch batch;;) {
-		KT_TRY(kt_scan_next(layout->other_scan, &batch, err));
-		if (!batch.rows)
-			break;
-		KT_TRY(survey_chunk(feed, &batch, err));
-	}
+	KT_TRY(name_columns(feed, err));
+	KT_TRY(find_types(feed, err));
 	for (size_t i = 1; i < layout->sets.count; i++)
 		if (layout->sets.items[i] != layout->sets.items[0])
 			return kt_lookup_open(feed->capture, KT_TABLE_counted,
 					      KT_COLUMN(counted, dispatch_id), true, 0,
 					      &layout->passes, err);
-	kt_scan_close(KT_TAKE(layout->other_scan));
 	return KT_OK;
 }
 
@@ -358,8 +371,7 @@ static int compare_parts(const void *left, const void *right)
 
 static union kt_cell *cells_of(struct kt_feed *feed, const struct series *series, size_t rows)
 {
-	return feed->cells.items +
-	       rows * *kt_map_find(&feed->layout->column_of, (uint64_t)series->slot.name);
+	return feed->cells.items + rows * column_of(feed->layout, series);
 }
 
 static enum kt_status add_parts(struct kt_feed *feed, size_t rows, struct kt_error *err)
@@ -393,6 +405,8 @@ static enum kt_status choose_wide_rows(struct kt_feed *feed, struct kt_error *er
 {
 	struct kt_layout *layout = feed->layout;
 	size_t most_rows = KT_MAX(MOST_WIDE_CELLS / layout->columns.count, 1);
+	if (!layout->passes) /* whose chunks are decoded for each batch */
+		most_rows = KT_MIN(most_rows, (size_t)CACHED_WIDE_ROWS);
 	layout->order.count = layout->parts.count = 0;
 	while (layout->next_row < feed->filter.kept.count && layout->order.count < most_rows) {
 		uint32_t row = feed->filter.kept.items[layout->next_row++];
@@ -442,23 +456,14 @@ static enum kt_status next_wide(struct kt_feed *feed, size_t *rows, struct kt_er
 	struct kt_layout *layout = feed->layout;
 	const struct kt_listener *listener = feed->options.listener;
 	do {
-		if (layout->next_row == feed->filter.kept.count) {
-			layout->next_row = 0;
-			KT_TRY(kt_feed_advance(feed, err));
-			if (!feed->filter.kept.count && layout->repeated)
-				kt_warn(listener,
-					"left out %s value(s) of counters that a dispatch has twice; the long layout keeps them",
-					kt_text_count((int64_t)layout->repeated).text);
-			if (!feed->filter.kept.count)
-				return KT_OK;
-			if (feed->options.order == KT_ORDER_COMPACT)
-				KT_TRY(group_by_kernel(feed, err));
-		}
+		KT_TRY(need_rows(feed, err));
 		KT_TRY(choose_wide_rows(feed, err));
-	} while (!layout->order.count);
-	*rows = layout->order.count;
-	KT_TRY(load_matrix(&layout->matrix, feed->scan, &feed->stored, true, err));
-	return fill_wide(feed, err);
+	} while (feed->filter.kept.count && !layout->order.count);
+	if (!(*rows = layout->order.count) && layout->repeated)
+		kt_warn(listener,
+			"left out %s value(s) of counters that a dispatch has twice; the long layout keeps them",
+			kt_text_count((int64_t)layout->repeated).text);
+	return *rows ? fill_wide(feed, err) : KT_OK;
 }
 
 enum kt_status kt_layout_open(struct kt_feed *feed, struct kt_error *err)

@@ -104,13 +104,37 @@ static enum kt_status end_page(struct parquet *parquet, struct chunk *chunk, int
 	return kt_buffer_status(out, err);
 }
 
-/* Starts `page` with the definition levels, and gives the values that are not null. */
-static size_t put_levels(struct parquet *parquet, enum kt_type type, const union kt_cell *cells,
-			 size_t rows, const uint64_t **present)
+struct census {
+	size_t count;	     /* of cells that are not null */
+	int64_t least, most; /* of those, unless they are REAL */
+};
+
+static struct census take_census(enum kt_type type, const union kt_cell *cells, size_t rows)
 {
-	size_t count = 0;
-	for (size_t row = 0; row < rows; row++)
-		count += !kt_cell_is_null(type, cells[row]);
+	struct census census = { 0, INT64_MAX, INT64_MIN };
+	if (type == KT_TYPE_REAL) {
+		for (size_t row = 0; row < rows; row++)
+			census.count += !isnan(cells[row].real);
+		return census;
+	}
+	if (memcmp(cells, cells + 1, (rows - 1) * sizeof *cells) == 0)
+		return cells->integer == KT_NULL
+			       ? census
+			       : (struct census){ rows, cells->integer, cells->integer };
+	int64_t below_least = INT64_MAX; /* less 1, KT_NULL wraps round to the top */
+	for (size_t row = 0; row < rows; row++) {
+		census.count += cells[row].integer != KT_NULL;
+		below_least = KT_MIN(below_least, cells[row].integer - 1);
+		census.most = KT_MAX(census.most, cells[row].integer);
+	}
+	census.least = below_least + 1;
+	return census;
+}
+
+/* Starts `page` with the definition levels, and gives the `count` values that are not null. */
+static void put_levels(struct parquet *parquet, enum kt_type type, const union kt_cell *cells,
+		       size_t rows, size_t count, const uint64_t **present)
+{
 	struct kt_buffer *levels = &parquet->scratch;
 	levels->size = 0;
 	*present = (const uint64_t *)cells;
@@ -129,7 +153,6 @@ static size_t put_levels(struct parquet *parquet, enum kt_type type, const union
 	kt_buffer_add(&parquet->page, &size, sizeof size);
 	kt_buffer_add(&parquet->page, levels->data, levels->size);
 	parquet->page.failed |= levels->failed;
-	return count;
 }
 
 static enum kt_status put_values(struct parquet *parquet, struct chunk *chunk,
@@ -143,10 +166,11 @@ static enum kt_status put_values(struct parquet *parquet, struct chunk *chunk,
 		kt_buffer_add(&parquet->page, values, count * sizeof *values);
 	} else {
 		uint64_t *numbers = parquet->levels.items;
+		uint32_t number = 0;
 		for (size_t i = 0; i < count; i++) {
-			uint32_t number;
-			KT_TRY(kt_dictionary_add(&chunk->dictionary, (int64_t)values[i], &number,
-						 err));
+			if (!i || values[i] != values[i - 1])
+				KT_TRY(kt_dictionary_add(&chunk->dictionary, (int64_t)values[i],
+							 &number, err));
 			numbers[i] = number;
 		}
 		unsigned bits = kt_bits_for(KT_MAX(chunk->dictionary.cells.count, 2) - 1);
@@ -188,16 +212,14 @@ static enum kt_status add_page(struct parquet *parquet, size_t index, const unio
 		KT_TRY(choose_encoding(parquet, column, chunk, cells, rows, err));
 	}
 	const uint64_t *values;
-	size_t count = put_levels(parquet, column->type, cells, rows, &values);
-	chunk->nulls += (int64_t)(rows - count);
-	int64_t least = chunk->least, most = chunk->most;
-	for (size_t i = 0; column->type == KT_TYPE_INT && i < count; i++) {
-		least = KT_MIN(least, (int64_t)values[i]);
-		most = KT_MAX(most, (int64_t)values[i]);
+	struct census census = take_census(column->type, cells, rows);
+	put_levels(parquet, column->type, cells, rows, census.count, &values);
+	chunk->nulls += (int64_t)(rows - census.count);
+	if (column->type == KT_TYPE_INT) {
+		chunk->least = KT_MIN(chunk->least, census.least);
+		chunk->most = KT_MAX(chunk->most, census.most);
 	}
-	chunk->least = least;
-	chunk->most = most;
-	KT_TRY(put_values(parquet, chunk, values, count, err));
+	KT_TRY(put_values(parquet, chunk, values, census.count, err));
 	return end_page(parquet, chunk, DATA_PAGE, rows, &chunk->pages, err);
 }
 
