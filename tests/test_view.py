@@ -112,9 +112,12 @@ def test_the_host_header_must_name_loopback(client, host, status):
 
 def test_the_page_is_locked_down(client):
     _, page, headers = client.get(f"/?token={client.token}")
-    assert "default-src 'none'; script-src 'nonce-" in page
-    assert "unsafe-" not in page
-    assert headers["Content-Security-Policy"] == "frame-ancestors 'none'"
+    policy = headers["Content-Security-Policy"]
+    assert policy.startswith("default-src 'none'; script-src 'nonce-")
+    assert "unsafe-" not in policy
+    shared_with_reports, framing = policy.rsplit("; ", 1)
+    assert f'content="{shared_with_reports}"' in page
+    assert framing == "frame-ancestors 'none'"
     assert headers["Referrer-Policy"] == "no-referrer"
 
 

@@ -80,17 +80,21 @@ enum kt_status kt_page_write(struct kt_page *page, bool served, FILE *out, struc
 	KT_TRY(kt_secret_make(&secret, err));
 	const char *nonce = secret.text;
 
+	snprintf(
+		page->policy, sizeof page->policy,
+		"default-src 'none'; script-src 'nonce-%s'; style-src 'nonce-%s'; img-src data:; "
+		"connect-src %s; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'",
+		nonce, nonce, served ? "'self'" : "'none'");
+
 	fprintf(out,
 		"<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
-		"<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
-		"script-src 'nonce-%s'; style-src 'nonce-%s'; img-src data:; connect-src %s; "
-		"base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'\">\n"
+		"<meta http-equiv=\"Content-Security-Policy\" content=\"%s\">\n"
 		"<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
 		"<link rel=\"icon\" href=\"data:,\">\n<title>kerntap</title>\n"
 		"<style nonce=\"%s\">%s</style>\n</head>\n<body>\n"
 		"<noscript>This page draws its plots with JavaScript.</noscript>\n"
 		"<script type=\"application/json\" id=\"data\">",
-		nonce, nonce, served ? "'self'" : "'none'", nonce, kt_page_styles);
+		page->policy, nonce, kt_page_styles);
 	write_data(page->data, out);
 	fprintf(out,
 		"</script>\n<script nonce=\"%s\">%s</script>\n<script nonce=\"%s\">%s</script>\n"

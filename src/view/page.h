@@ -31,6 +31,7 @@ struct kt_page {
 	FILE *data_stream;
 	char *data;
 	size_t data_size;
+	char policy[320]; /* once it is written: its content security policy */
 };
 
 /* `kind` is "viewer", "report" or "window". */

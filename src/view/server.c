@@ -56,6 +56,7 @@ enum {
 };
 
 static const char api_prefix[] = "/api/";
+static const char allow_nothing[] = "default-src 'none'";
 
 enum kt_status kt_server_check(struct kt_error *err)
 {
@@ -64,8 +65,10 @@ enum kt_status kt_server_check(struct kt_error *err)
 
 /* Takes over `body`, which is from malloc. */
 static enum MHD_Result reply(struct MHD_Connection *connection, unsigned code, const char *type,
-			     char *body, size_t size)
+			     const char *policy, char *body, size_t size)
 {
+	char whole_policy[400];
+	snprintf(whole_policy, sizeof whole_policy, "%s; frame-ancestors 'none'", policy);
 	struct MHD_Response *response =
 		MHD_create_response_from_buffer(size, body, MHD_RESPMEM_MUST_FREE);
 	if (!response) {
@@ -74,8 +77,7 @@ static enum MHD_Result reply(struct MHD_Connection *connection, unsigned code, c
 	}
 	const char *const headers[][2] = {
 		{ "Content-Type", type },
-		/* The page holds the rest of its policy, since a saved report has no headers. */
-		{ "Content-Security-Policy", "frame-ancestors 'none'" },
+		{ "Content-Security-Policy", whole_policy },
 		{ "X-Content-Type-Options", "nosniff" },
 		{ "Cross-Origin-Resource-Policy", "same-origin" },
 		{ "Referrer-Policy", "no-referrer" },
@@ -96,7 +98,8 @@ static enum MHD_Result refuse(struct MHD_Connection *connection, unsigned code, 
 	char *body;
 	int size = asprintf(&body, "kerntap: %s\n", why);
 	return size < 0 ? MHD_NO
-			: reply(connection, code, "text/plain; charset=utf-8", body, (size_t)size);
+			: reply(connection, code, "text/plain; charset=utf-8", allow_nothing, body,
+				(size_t)size);
 }
 
 static bool names_loopback(const char *host)
@@ -136,11 +139,10 @@ static bool abandoned(void *connection)
 	return poll(&watch, 1, 0) > 0;
 }
 
-static enum kt_status write_page(FILE *out, struct kt_error *err)
+static enum kt_status write_page(struct kt_page *page, FILE *out, struct kt_error *err)
 {
-	KT_AUTO(kt_page_free) struct kt_page page = { 0 };
-	KT_TRY(kt_page_begin(&page, "viewer", err));
-	return kt_page_write(&page, true, out, err);
+	KT_TRY(kt_page_begin(page, "viewer", err));
+	return kt_page_write(page, true, out, err);
 }
 
 /* A NULL topic is the page. */
@@ -153,9 +155,10 @@ static enum MHD_Result answer(struct kt_server *server, struct MHD_Connection *c
 	if (!out)
 		return MHD_NO;
 	struct kt_error err;
+	KT_AUTO(kt_page_free) struct kt_page page = { 0 };
 	struct kt_request request = { topic, parameter, abandoned, connection };
 	enum kt_status status = topic ? kt_viewer_answer(server->viewer, &request, out, &err)
-				      : write_page(out, &err);
+				      : write_page(&page, out, &err);
 	bool written = !ferror(out);
 	if ((fclose(out) != 0 || !written || !body) && status == KT_OK)
 		status = kt_fail_memory(&err);
@@ -165,7 +168,8 @@ static enum MHD_Result answer(struct kt_server *server, struct MHD_Connection *c
 						   : MHD_HTTP_INTERNAL_SERVER_ERROR,
 			      err.what);
 	return reply(connection, MHD_HTTP_OK,
-		     topic ? "application/json" : "text/html; charset=utf-8", KT_TAKE(body), size);
+		     topic ? "application/json" : "text/html; charset=utf-8",
+		     topic ? allow_nothing : page.policy, KT_TAKE(body), size);
 }
 
 static enum MHD_Result handle(void *self, struct MHD_Connection *connection, const char *path,
