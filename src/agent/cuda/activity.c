@@ -46,6 +46,8 @@ static struct kt_wire_work work_of(struct reader *reader, uint64_t start, uint64
 
 static void read_kernel(struct reader *reader, const cupti_kernel *from)
 {
+	if (kt_cuda_launch_is_profilers(from->name))
+		return;
 	struct kt_wire_kernel kernel = {
 		.head.value = kt_thread_text(reader->thread, from->name),
 		.work = WORK_OF(reader, from),

@@ -15,6 +15,8 @@ void kt_cuda_meter_destroy(void *meter);
 struct kt_dispatch kt_cuda_dispatch_of(const CUpti_CallbackData *call,
 				       const struct kt_cuda_launch *launch);
 void kt_cuda_launch_note(uint32_t correlation, int64_t dispatch_id, bool counted);
+/* The range profiler follows each kernel with one of its own, which is not the program's. */
+bool kt_cuda_launch_is_profilers(const char *name);
 /* Fills in the kernel's dispatch_id and `counted`. */
 void kt_cuda_launch_claim(uint32_t correlation, struct kt_wire_kernel *kernel);
 

@@ -5,9 +5,9 @@
 #include "base/clock.h"
 #include "base/scope.h"
 
-#define FLUSH_EVERY_NS (100 * KT_MS)
+#define FLUSH_EVERY_NS (50 * KT_MS)
 
-enum { MOST_MISSED_CANARIES = 5 };
+enum { MOST_MISSED_CANARIES = 10 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pid_t attached_pid; /* CUDA does not survive a fork, so a child leaves CUPTI alone */

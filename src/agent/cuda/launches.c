@@ -1,4 +1,5 @@
 #include <pthread.h>
+#include <string.h>
 
 #include "agent/cuda/counters.h"
 #include "base/map.h"
@@ -32,6 +33,11 @@ void kt_cuda_launch_note(uint32_t correlation, int64_t dispatch_id, bool counted
 	if (status != KT_OK)
 		kt_agent_loss("counters", 1,
 			      "a dispatch could not be tied to its counters: out of memory");
+}
+
+bool kt_cuda_launch_is_profilers(const char *name)
+{
+	return in_use && name && strcmp(name, "WaitNs") == 0;
 }
 
 void kt_cuda_launch_claim(uint32_t correlation, struct kt_wire_kernel *kernel)
