@@ -58,3 +58,7 @@ def replay_of(dispatches):
     lines += [f"launch {ids[name]} 1 1 0 {width}" for name, width, _ in dispatches]
     lines.append(f"sleep {max(row[2] for row in dispatches) // 10**6 + 2}")
     return lines + [f"complete {i} 5000 {row[2]}" for i, row in enumerate(dispatches)]
+
+
+def rocprofv3(lines, *flags, **options):
+    return command("rocprofv3", *flags, "--", *script(lines), **options)

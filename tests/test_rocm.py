@@ -234,14 +234,14 @@ def test_another_tool_stays_listed_and_no_sdk_means_no_tool():
 
 
 def dispatches_of_csv(name):
-    with shared(f"rocprofv3/{name}").open() as file:
+    with shared(f"data/rocprofv3/{name}").open() as file:
         for row in csv.DictReader(file):
             duration = int(row["End_Timestamp"]) - int(row["Start_Timestamp"])
             yield row["Kernel_Name"], int(row["Grid_Size_X"]), duration
 
 
 def dispatches_of_json(name):
-    (tool,) = json.loads(gzip.decompress(shared(f"rocprofv3/{name}").read_bytes()))[
+    (tool,) = json.loads(gzip.decompress(shared(f"data/rocprofv3/{name}").read_bytes()))[
         "rocprofiler-sdk-tool"
     ]
     names = {s["kernel_id"]: s["formatted_kernel_name"] for s in tool["kernel_symbols"]}

@@ -18,7 +18,7 @@ struct kernel {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct kt_pool kernel_names;
 static KT_VEC(struct kernel) kernels;
-static const char *launches;
+static const char *launches, *dispatches;
 static bool filters_names, filters_markers;
 static regex_t marker_pattern;
 static __thread int marker_depth; /* of the outermost open marker that matches, plus 1 */
@@ -51,6 +51,7 @@ void kt_counting_start(void)
 	if (filters_markers)
 		kt_marker_watch(&watcher);
 	launches = kt_agent_option("pmc_launches");
+	dispatches = kt_agent_option("pmc_dispatches");
 	filters_names = kt_agent_option_int("pmc_filters_names", 0);
 	pthread_atfork(NULL, NULL, forget_parent);
 }
@@ -114,6 +115,8 @@ bool kt_counting_select(struct kt_dispatch *dispatch)
 	bool in_launches = true;
 	if (launches && status == KT_OK)
 		kt_launches_test(launches, dispatch->launch, &in_launches);
+	if (dispatches && in_launches)
+		kt_launches_test(dispatches, dispatch->dispatch_id, &in_launches);
 	return dispatch->wanted =
 		       dispatch->wanted && in_launches && (!filters_markers || marker_depth);
 }

@@ -106,8 +106,14 @@ static enum kt_status route(struct table_writer *writer, const char *name, const
 	return open_file(writer->job, writer->folder, name, &file->output, err);
 }
 
-static void put_agent(struct kt_buffer *out, int64_t device)
+static void put_agent(const struct table_writer *writer, struct kt_buffer *out, int64_t device)
 {
+	const struct kt_export *job = writer->job;
+	const char *name = job->agent_name ? job->agent_name(job->self, device) : NULL;
+	if (name) {
+		kt_csv_text(out, name);
+		return;
+	}
 	if (device != KT_NULL) {
 		kt_field_literal(out, "\"Agent ");
 		kt_field_int(out, device);
@@ -130,7 +136,7 @@ static enum kt_status put_kernel(struct table_writer *writer, const void *row, s
 	struct kt_buffer *out;
 	KT_TRY(route(writer, "kernel_trace", KERNEL_HEADER, &out, err));
 	kt_csv_text(out, "KERNEL_DISPATCH");
-	put_agent(out, kernel->device);
+	put_agent(writer, out, kernel->device);
 	KT_CSV_INTS(out, kernel->queue, either(kernel->stream, kernel->queue), kernel->tid,
 		    kernel->dispatch_id, kernel->kernel_id);
 	kt_csv_text(out, kt_export_kernel_name(writer->job, kernel));
@@ -152,8 +158,9 @@ static enum kt_status put_copy(struct table_writer *writer, const void *row, str
 	kt_csv_text(out, "MEMORY_COPY");
 	kt_csv_text(out, kt_copy_direction(text_of(writer, copy->kind)));
 	KT_CSV_INTS(out, either(copy->stream, copy->queue));
-	put_agent(out, either(copy->source_device, sides.from_host ? KT_NULL : copy->device));
-	put_agent(out, either(copy->target_device, sides.to_host ? KT_NULL : copy->device));
+	put_agent(writer, out,
+		  either(copy->source_device, sides.from_host ? KT_NULL : copy->device));
+	put_agent(writer, out, either(copy->target_device, sides.to_host ? KT_NULL : copy->device));
 	KT_CSV_INTS(out, copy->correlation_id, copy->start_ns, copy->end_ns);
 	kt_csv_end(out);
 	return KT_OK;
@@ -164,24 +171,28 @@ static enum kt_status put_allocation(struct table_writer *writer, const void *ro
 {
 	const struct kt_allocation *allocation = row;
 	const char *memory = text_of(writer, allocation->memory);
-	bool frees = kt_text_equals(text_of(writer, allocation->kind), "free");
+	const char *kind = text_of(writer, allocation->kind);
+	const char *flags = text_of(writer, allocation->flags);
 	int64_t end_ns = either(allocation->end_ns, allocation->time_ns);
 	struct kt_buffer *out;
 	if (writer->folder && kt_text_equals(memory, "scratch")) {
 		KT_TRY(route(writer, "scratch_memory_trace", SCRATCH_HEADER, &out, err));
 		kt_csv_text(out, "SCRATCH_MEMORY");
-		kt_csv_text(out, frees ? "SCRATCH_MEMORY_FREE" : "SCRATCH_MEMORY_ALLOC");
-		put_agent(out, allocation->device);
-		KT_CSV_INTS(out, allocation->queue, allocation->tid, KT_NULL, allocation->time_ns,
-			    end_ns, allocation->bytes);
+		kt_csv_text(out, kt_allocation_operation(kind, memory));
+		put_agent(writer, out, allocation->device);
+		KT_CSV_INTS(out, allocation->queue, allocation->tid);
+		if (flags && isdigit((unsigned char)*flags))
+			KT_CSV_INTS(out, strtoll(flags, NULL, 10));
+		else
+			kt_csv_text(out, flags);
+		KT_CSV_INTS(out, allocation->time_ns, end_ns, allocation->bytes);
 		kt_csv_end(out);
 		return KT_OK;
 	}
 	KT_TRY(route(writer, "memory_allocation_trace", ALLOCATION_HEADER, &out, err));
-	kt_buffer_printf(out, "\"MEMORY_ALLOCATION\",\"MEMORY_ALLOCATION_%s%s\",",
-			 kt_text_equals(memory, "virtual") ? "VMEM_" : "",
-			 frees ? "FREE" : "ALLOCATE");
-	put_agent(out, allocation->device);
+	kt_csv_text(out, kt_allocation_domain(memory));
+	kt_csv_text(out, kt_allocation_operation(kind, memory));
+	put_agent(writer, out, allocation->device);
 	KT_CSV_INTS(out, allocation->bytes);
 	if (allocation->address != KT_NULL)
 		kt_buffer_printf(out, "\"0x%016llx\"", (unsigned long long)allocation->address);
@@ -202,6 +213,9 @@ static enum kt_status put_call(struct table_writer *writer, const void *row, str
 	for (; domain && length < 24 && isalnum((unsigned char)domain[length]); length++)
 		name[length] = (char)tolower((unsigned char)domain[length]);
 	memcpy(name + length, "_api_trace", sizeof "_api_trace");
+	if (writer->job->rocprofv3_only &&
+	    (strcmp(name, "cuda_api_trace") == 0 || strcmp(name, "opencl_api_trace") == 0))
+		memcpy(name, "hip_api_trace", sizeof "hip_api_trace");
 	bool named = length && writer->file_count < MOST_FILES - 1 &&
 		     strcmp(name, "marker_api_trace") != 0;
 
@@ -261,7 +275,7 @@ static enum kt_status describe_dispatch(struct table_writer *writer,
 	struct kt_buffer *out = &writer->before;
 	out->size = writer->after.size = 0;
 	KT_CSV_INTS(out, kernel.correlation_id, kernel.dispatch_id);
-	put_agent(out, kernel.device);
+	put_agent(writer, out, kernel.device);
 	KT_CSV_INTS(out, kernel.queue, kernel.pid, kernel.tid,
 		    either(dispatch->global_size,
 			   kt_volume(kernel.global_x, kernel.global_y, kernel.global_z)),
@@ -355,8 +369,10 @@ static enum kt_status write_rocprofv3(const struct kt_export *job, struct kt_fol
 		KT_TRY(kt_output_commit(&writer.files[i].output, err));
 	}
 	if (writer.mixed_pids)
-		kt_warn(job->listener,
-			"rocprofv3's kernel trace does not tell processes apart; --pid chooses one, and --sql-columns keeps every column");
+		kt_warn(job->listener, "rocprofv3's kernel trace does not tell processes apart; %s",
+			job->rocprofv3_only
+				? "put %pid% in -o for a set of files each"
+				: "--pid chooses one, and --sql-columns keeps every column");
 	*left_some = writer.left_some;
 	return KT_OK;
 }

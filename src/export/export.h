@@ -24,13 +24,18 @@ struct kt_export { /* all but the first two may be zero */
 	const char *prefix;
 	/* CSV: every table under its SQL name and columns, rather than rocprofv3's. */
 	bool sql_columns;
-	/* CSV: only the files that rocprofv3 has. */
+	/* CSV: only the files that rocprofv3 has; calls to CUDA and OpenCL go in HIP's. */
 	bool rocprofv3_only;
+	/* Timelines: a track for each HIP stream, where work has one, rather than for each queue.
+	 */
+	bool by_stream;
 	/*
 	 * What to call a kernel in rocprofv3's CSV files, rocpd and the timelines. Writers remember
 	 * the result by its address, so it must stay unchanged until the export ends.
 	 */
 	const char *(*kernel_name)(void *self, const struct kt_kernel *kernel);
+	/* What to call a device in rocprofv3's CSV files; NULL for "Agent N". */
+	const char *(*agent_name)(void *self, int64_t device);
 	void *self;
 	const struct kt_listener *listener;
 };

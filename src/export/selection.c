@@ -73,6 +73,9 @@ static const char *domain_of(const struct kt_filter *filter, const struct kt_bat
 {
 	if (filter->table == KT_TABLE_regions)
 		return kt_region_domain(kt_capture_text(filter->capture, batch->regions.kind[row]));
+	if (filter->table == KT_TABLE_allocations)
+		return kt_allocation_domain(
+			kt_capture_text(filter->capture, batch->allocations.memory[row]));
 	if (filter->table == KT_TABLE_calls)
 		return kt_capture_text(filter->capture, batch->calls.domain[row]) ?: "";
 	return NULL;

@@ -14,7 +14,7 @@ struct kt_selection { /* zeroed keeps every row */
 	int64_t from_ns, to_ns;
 	bool one_process; /* rows that name no process are kept too */
 	int64_t pid;
-	/* Asked of each call's domain, and of each region's as kt_region_domain gives it. */
+	/* Asked of each call's domain, and of each region's and allocation's (see vocabulary.h). */
 	bool (*keeps_domain)(void *self, const char *domain);
 	void *self;
 };

@@ -190,6 +190,9 @@ static enum kt_status describe_region(struct timeline *timeline, const struct kt
 	(KT_BIT(singular, start_ns) | KT_BIT(singular, end_ns) | KT_BIT(singular, pid) | \
 	 KT_BIT(singular, device) | KT_BIT(singular, queue))
 
+#define TRACK_OF(timeline, work) \
+	((timeline)->job->by_stream && (work)->stream != KT_NULL ? (work)->stream : (work)->queue)
+
 static enum kt_status describe(struct timeline *timeline, const struct tied *row,
 			       struct kt_span *span, struct kt_strand_key *key,
 			       struct kt_error *err)
@@ -216,7 +219,7 @@ static enum kt_status describe(struct timeline *timeline, const struct tied *row
 		span->category = "kernel";
 		span->flow_in = take_flow(timeline, WORK_OF(&row->kernel));
 		*key = (struct kt_strand_key){ KT_STRAND_QUEUE, row->kernel.pid, row->kernel.device,
-					       row->kernel.queue };
+					       TRACK_OF(timeline, &row->kernel) };
 		return add_args(
 			timeline, span,
 			~(SHOWN_BY_TRACK(kernel) | KT_BIT(kernel, name) | KT_BIT(kernel, symbol)),
@@ -226,7 +229,7 @@ static enum kt_status describe(struct timeline *timeline, const struct tied *row
 		span->category = "copy";
 		span->flow_in = take_flow(timeline, WORK_OF(&row->copy));
 		*key = (struct kt_strand_key){ KT_STRAND_QUEUE, row->copy.pid, row->copy.device,
-					       row->copy.queue };
+					       TRACK_OF(timeline, &row->copy) };
 		return add_args(timeline, span, ~(SHOWN_BY_TRACK(copy) | KT_BIT(copy, kind)), err);
 	}
 }

@@ -61,6 +61,21 @@ struct kt_copy_sides kt_copy_sides(const char *kind)
 	return direction_of(kind)->sides;
 }
 
+const char *kt_allocation_domain(const char *memory)
+{
+	return kt_text_equals(memory, "scratch") ? "SCRATCH_MEMORY" : "MEMORY_ALLOCATION";
+}
+
+const char *kt_allocation_operation(const char *kind, const char *memory)
+{
+	bool frees = kt_text_equals(kind, "free");
+	if (kt_text_equals(memory, "scratch"))
+		return frees ? "SCRATCH_MEMORY_FREE" : "SCRATCH_MEMORY_ALLOC";
+	if (kt_text_equals(memory, "virtual"))
+		return frees ? "MEMORY_ALLOCATION_VMEM_FREE" : "MEMORY_ALLOCATION_VMEM_ALLOCATE";
+	return frees ? "MEMORY_ALLOCATION_FREE" : "MEMORY_ALLOCATION_ALLOCATE";
+}
+
 int64_t kt_volume(int64_t x, int64_t y, int64_t z)
 {
 	return x == KT_NULL ? KT_NULL : x * (y == KT_NULL ? 1 : y) * (z == KT_NULL ? 1 : z);

@@ -9,6 +9,9 @@ const char *kt_region_domain(const char *kind);
 bool kt_region_is_marker(const char *kind);
 /* "MEMORY_COPY_HOST_TO_DEVICE" and its kin. */
 const char *kt_copy_direction(const char *kind);
+/* "MEMORY_ALLOCATION" or "SCRATCH_MEMORY", and "MEMORY_ALLOCATION_FREE" and its kin. */
+const char *kt_allocation_domain(const char *memory);
+const char *kt_allocation_operation(const char *kind, const char *memory);
 
 struct kt_copy_sides {
 	bool from_host, to_host;
