@@ -5,7 +5,7 @@
 #include "base/vec.h"
 
 enum {
-	CACHE_BYTES = 48 << 20,
+	CACHE_BYTES = 24 << 20,
 	LEAST_CACHED_CHUNKS = 4,
 	RANGES_PER_PROCESS = 64, /* of a chunk, at most; stray ids get ranges of their own */
 	LEAST_GAP = 1024,

@@ -55,16 +55,21 @@ struct timeline {
 	struct kt_map drops;	 /* a counter's track -> when it falls back to 0 */
 };
 
-static void timeline_free(struct timeline *timeline)
+static void close_streams(struct timeline *timeline)
 {
 	for (size_t i = 0; i < KT_COUNT(timeline->streams); i++)
-		kt_feed_close(timeline->streams[i].feed);
+		kt_feed_close(KT_TAKE(timeline->streams[i].feed));
+	kt_lookup_close(KT_TAKE(timeline->region_args));
+	kt_lookup_close(KT_TAKE(timeline->launched_kernels));
+	kt_lookup_close(KT_TAKE(timeline->launched_copies));
+}
+
+static void timeline_free(struct timeline *timeline)
+{
+	close_streams(timeline);
 	kt_tracks_free(&timeline->tracks);
 	kt_vec_free(&timeline->tied);
 	kt_vec_free(&timeline->args);
-	kt_lookup_close(timeline->region_args);
-	kt_lookup_close(timeline->launched_kernels);
-	kt_lookup_close(timeline->launched_copies);
 	kt_lookup_close(timeline->dispatches);
 	kt_map_free(&timeline->flows);
 	kt_map_free(&timeline->allocations);
@@ -344,6 +349,7 @@ static enum kt_status write_spans(struct timeline *timeline, struct kt_error *er
 		for (size_t i = 0; i < timeline->tied.count; i++)
 			KT_TRY(place(timeline, &timeline->tied.items[i], start_ns, err));
 	} while (timeline->tied.count);
+	close_streams(timeline);
 	return kt_tracks_finish(&timeline->tracks, err);
 }
 
