@@ -3,11 +3,11 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "capture/lookup.h"
 #include "export/csv_agents.h"
 #include "export/csv_cells.h"
 #include "export/export.h"
 #include "export/folder.h"
-#include "export/lookup.h"
 #include "export/vocabulary.h"
 
 enum { MOST_FILES = 64 /* of one table; later API families share "other" */ };

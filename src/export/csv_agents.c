@@ -1,8 +1,8 @@
 #include "export/csv_agents.h"
 
 #include "base/vec.h"
+#include "capture/lookup.h"
 #include "export/csv_cells.h"
-#include "export/lookup.h"
 #include "export/vocabulary.h"
 
 static const char header[] =

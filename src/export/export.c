@@ -3,8 +3,8 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "capture/lookup.h"
 #include "export/folder.h"
-#include "export/lookup.h"
 
 const struct kt_export_format *const kt_export_formats[] = {
 	&kt_export_csv,	    &kt_export_rocpd,	&kt_export_parquet,

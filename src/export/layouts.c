@@ -5,8 +5,8 @@
 #include "base/map.h"
 #include "base/pool.h"
 #include "base/text.h"
+#include "capture/lookup.h"
 #include "export/feed_private.h"
-#include "export/lookup.h"
 
 enum {
 	DISPATCH_COLUMNS = sizeof(struct kt_counted) / sizeof(union kt_cell),
@@ -29,7 +29,7 @@ struct matrix {
 };
 
 struct part { /* a row of another chunk that belongs to a wide row */
-	struct kt_place place;
+	struct kt_row_place place;
 	uint32_t wide_row;
 };
 
@@ -327,7 +327,7 @@ static enum kt_status open_wide(struct kt_feed *feed, struct kt_error *err)
 }
 
 /* How many of the earlier places have the same set: 0, unless two runs were given one identity. */
-static size_t repeat_number(const struct kt_layout *layout, const struct kt_place *places,
+static size_t repeat_number(const struct kt_layout *layout, const struct kt_row_place *places,
 			    size_t at)
 {
 	size_t number = 0;

@@ -11,8 +11,8 @@
 #include "base/map.h"
 #include "base/pool.h"
 #include "base/text.h"
+#include "capture/lookup.h"
 #include "export/export.h"
-#include "export/lookup.h"
 #include "export/rocpd_schema.h"
 #include "export/vocabulary.h"
 

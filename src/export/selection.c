@@ -1,6 +1,6 @@
 #include "export/selection.h"
 
-#include "export/lookup.h"
+#include "capture/lookup.h"
 #include "export/vocabulary.h"
 
 bool kt_selection_overlaps(const struct kt_selection *selection, int64_t start_ns, int64_t end_ns)

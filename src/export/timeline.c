@@ -6,7 +6,7 @@
 #include "base/hash.h"
 #include "base/map.h"
 #include "base/text.h"
-#include "export/lookup.h"
+#include "capture/lookup.h"
 #include "export/tracks.h"
 #include "export/vocabulary.h"
 

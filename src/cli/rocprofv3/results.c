@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "export/lookup.h"
+#include "capture/lookup.h"
 #include "export/vocabulary.h"
 
 /* Markers have no correlation id here, and their text is found by one. */

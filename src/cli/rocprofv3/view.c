@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "capture/lookup.h"
 #include "cli/console.h"
-#include "export/lookup.h"
 #include "export/vocabulary.h"
 
 const struct kt_v3_domain_facts kt_v3_domains[] = {

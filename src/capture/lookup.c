@@ -1,4 +1,4 @@
-#include "export/lookup.h"
+#include "capture/lookup.h"
 
 #include <string.h>
 
@@ -38,7 +38,7 @@ struct kt_lookup {
 	KT_VEC(struct cached) cache;
 	uint64_t clock;
 	KT_VEC(uint32_t) candidates;
-	KT_VEC(struct kt_place) places;
+	KT_VEC(struct kt_row_place) places;
 	KT_VEC(union kt_cell) rows;
 };
 
@@ -250,7 +250,7 @@ static enum kt_status take_matches(struct kt_lookup *lookup, const struct cached
 		for (size_t i = 0; i < lookup->width; i++)
 			row[lookup->columns[i]] = cached->cells.items[at * lookup->width + i];
 		KT_TRY(kt_vec_push(&lookup->places,
-				   ((struct kt_place){ cached->chunk, keys[at].row }), err));
+				   ((struct kt_row_place){ cached->chunk, keys[at].row }), err));
 	}
 	return KT_OK;
 }

@@ -18,13 +18,13 @@ KT_MUST_CHECK enum kt_status kt_lookup_open(const struct kt_capture *capture, en
 void kt_lookup_close(struct kt_lookup *lookup);
 KT_DEFINE_DROP(kt_lookup_drop, struct kt_lookup, kt_lookup_close)
 
-struct kt_place {
+struct kt_row_place {
 	uint32_t chunk, row;
 };
 
 struct kt_found { /* in the table's order; borrowed until the lookup's next call */
 	size_t count;
-	const struct kt_place *places;
+	const struct kt_row_place *places;
 	const void *rows; /* the table's struct; integers not asked for are KT_NULL */
 };
 
