@@ -97,7 +97,7 @@ static enum kt_status prepare(void *self, struct kt_session *session, struct kt_
 	size_t planned = 0;
 	for (size_t i = 0; i < counters->planner.plans.count; i++)
 		planned += counters->planner.plans.items[i].passes.count;
-	if (!planned)
+	if (!planned && counters->planner.left_out.list.count)
 		return kt_fail_hint(err, KT_INVALID, "add --passes replay",
 				    "%s needs each kernel to run several times",
 				    counters->planner.left_out.list.items[0].data);

@@ -39,9 +39,8 @@ static int why_not_runnable(const char *path)
 
 enum kt_status kt_launch_find(const char *command, char **path, struct kt_error *err)
 {
-	const char *folders = strchr(command, '/') ? ""
-			      : getenv("PATH")	   ? getenv("PATH")
-						   : "/bin:/usr/bin";
+	const char *listed = getenv("PATH");
+	const char *folders = strchr(command, '/') ? "" : listed ? listed : "/bin:/usr/bin";
 	int cause = ENOENT;
 	for (const char *at = folders;; at += strcspn(at, ":") + 1) {
 		int length = (int)strcspn(at, ":");

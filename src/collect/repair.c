@@ -25,8 +25,8 @@ static void close_ended(struct kt_repair_queue *queue, int64_t start_ns)
 	}
 }
 
-/* When the list is full, its last entry stands for several: it ends as early as any was measured
- * to, and is pushed as far as any was. Work that was not repaired so never pushes other work. */
+/* When the list is full, work that was pushed later joins its last entry, which then errs on the
+ * safe side. Other work need only stop later work from moving back into it. */
 static void keep_open(struct kt_repair_queue *queue, int64_t measured_end_ns, int64_t end_ns)
 {
 	if (queue->open_count < KT_REPAIR_MOST_OPEN) {
@@ -36,6 +36,8 @@ static void keep_open(struct kt_repair_queue *queue, int64_t measured_end_ns, in
 		__auto_type last = &queue->open[KT_REPAIR_MOST_OPEN - 1];
 		last->measured_end_ns = KT_MIN(last->measured_end_ns, measured_end_ns);
 		last->end_ns = KT_MAX(last->end_ns, end_ns);
+	} else {
+		queue->unlisted_end_ns = KT_MAX(queue->unlisted_end_ns, end_ns);
 	}
 }
 
@@ -45,11 +47,13 @@ struct kt_span kt_repair(struct kt_repair_queue *queue, struct kt_span measured,
 	if (measured.end_ns < measured.start_ns)
 		measured = (struct kt_span){ measured.end_ns, measured.start_ns };
 	if (!queue->used)
-		*queue = (struct kt_repair_queue){ true, INT64_MIN, INT64_MIN };
+		*queue = (struct kt_repair_queue){ true, INT64_MIN, INT64_MIN, INT64_MIN };
 	if (measured.start_ns < queue->last_start_ns)
 		return fit(measured, window.start_ns, window.end_ns);
 
 	close_ended(queue, measured.start_ns);
+	queue->floor_ns =
+		KT_MAX(queue->floor_ns, KT_MIN(queue->unlisted_end_ns, measured.start_ns));
 	struct kt_span repaired =
 		fit(measured, KT_MAX(window.start_ns, queue->floor_ns), window.end_ns);
 	queue->last_start_ns = measured.start_ns;

@@ -25,9 +25,10 @@ enum { KT_REPAIR_MOST_OPEN = 32 };
 
 struct kt_repair_queue { /* zeroed is empty */
 	bool used;
-	int64_t last_start_ns; /* as measured */
-	int64_t floor_ns;      /* no later work may start before this */
-	size_t open_count;     /* earlier work that later work may yet overlap */
+	int64_t last_start_ns;	 /* as measured */
+	int64_t floor_ns;	 /* no later work may start before this */
+	int64_t unlisted_end_ns; /* the latest end of work for which `open` had no room */
+	size_t open_count;	 /* earlier work that later work may yet overlap */
 	struct {
 		int64_t measured_end_ns, end_ns;
 	} open[KT_REPAIR_MOST_OPEN];

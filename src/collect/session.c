@@ -16,7 +16,7 @@
 #define FLUSH_EVERY_NS (125 * KT_MS)
 #define IDLE_WAIT_NS (20 * KT_MS)
 /* How long after the program's end its leftover processes have to show that they use a device. */
-#define STRAGGLER_GRACE_NS KT_SECOND
+#define STRAGGLER_GRACE_NS (3 * KT_SECOND)
 
 enum { BUSY_RING_BYTES = 64 << 10 };
 
@@ -210,7 +210,8 @@ static bool goes_on(struct run *run)
 		return false;
 	if (!run->ended_ns)
 		return true;
-	if (kt_now_ns() - run->ended_ns < STRAGGLER_GRACE_NS)
+	if (kt_now_ns() - run->ended_ns <
+	    (run->signals->asked_to_end ? KT_SECOND : STRAGGLER_GRACE_NS))
 		return run->has_children || session->processes.count;
 	if (!session->processes.count || run->signals->asked_to_end)
 		return false;

@@ -8,7 +8,7 @@
 extern const struct kt_meter_ops kt_cuda_meter_ops;
 void *kt_cuda_meter_create(CUcontext context,
 			   const struct kt_pmc_plan *plan); /* NULL without memory */
-void kt_cuda_meter_destroy(void *meter);
+void kt_cuda_meter_destroy(void *self);
 
 /* launches.c: ties what a launch's callback knows to the kernel's activity record, which comes
  * later. */
