@@ -2,7 +2,6 @@
 
 import argparse
 import os
-
 import statistics
 import subprocess
 import tempfile

@@ -1,0 +1,7 @@
+if(OpenCL_FOUND)
+  kerntap_program(opencl_cases SOURCES opencl_cases.c LINK OpenCL::OpenCL ${CMAKE_DL_LIBS})
+endif()
+if(KERNTAP_HAVE_CUDA)
+  kerntap_program(nvtx_cases SOURCES nvtx_cases.c LINK kt_cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
+endif()
+kerntap_program(count_signals SOURCES count_signals.c)
