@@ -144,3 +144,12 @@ def test_opencl_twins(kind):
     assert kind in findings(summary()), screen
     screen = kerntap("record", "--", example, kind, "fixed", env=two_units).stderr
     assert findings(summary()) == {}, screen
+
+
+def test_recorded_lock_contention():
+    command = ("record", "--locks", "--", program("examples/findings/findings-opencl"))
+    # The twin goes first: it fills PoCL's cache, so that compiling does not dwarf the waits.
+    screen = kerntap(*command, "lock_contention", "fixed").stderr
+    assert "input_lock" not in str(summary()["findings"]), screen
+    screen = kerntap(*command, "lock_contention").stderr
+    assert "input_lock" in findings(summary())["lock_contention"]["subject"], screen

@@ -82,8 +82,7 @@ static enum kt_status judge(struct kt_summary *summary, const struct kt_tally *l
 		.saving_ns = worst->total_ns,
 		.place = worst->longest,
 	};
-	return kt_finding_add(summary, finding, err,
-			      "%s thread%s %s times for the lock %s, %s in all.",
+	return kt_finding_add(summary, finding, err, "%s thread%s %s times to take %s, %s in all.",
 			      kt_text_count(threads).text, threads == 1 ? " waits" : "s wait",
 			      kt_text_count(lock->count).text, lock->label,
 			      kt_text_duration((double)lock->total_ns).text);
