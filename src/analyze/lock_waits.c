@@ -1,0 +1,139 @@
+#include "analyze/lock_waits.h"
+
+#include "analyze/tally.h"
+#include "base/map.h"
+#include "capture/lookup.h"
+
+struct reading {
+	struct kt_lock_waits *waits;
+	const struct kt_capture *capture;
+	int64_t caller_name; /* the cell */
+	struct kt_lookup *args;
+	struct kt_pool lock_keys, waiter_keys;
+	struct kt_map thread_names; /* pid and tid -> cell */
+};
+
+static void reading_free(struct reading *reading)
+{
+	kt_lookup_close(reading->args);
+	kt_pool_free(&reading->lock_keys);
+	kt_pool_free(&reading->waiter_keys);
+	kt_map_free(&reading->thread_names);
+}
+
+void kt_lock_waits_free(struct kt_lock_waits *waits)
+{
+	kt_vec_free(&waits->locks);
+	kt_vec_free(&waits->waiters);
+}
+
+static uint64_t thread_key(int64_t pid, int64_t tid)
+{
+	return (uint64_t)pid << 32 ^ (uint64_t)tid;
+}
+
+static enum kt_status read_thread_names(struct reading *reading, struct kt_error *err)
+{
+	KT_AUTO(kt_vec_free) KT_VEC(struct kt_thread) threads = { 0 };
+	KT_TRY(kt_scan_load(reading->capture, KT_TABLE_threads, &threads, err));
+	for (const struct kt_thread *row = threads.items; row < threads.items + threads.count; row++)
+		KT_TRY(kt_map_put(&reading->thread_names, thread_key(row->pid, row->tid),
+				  (uint64_t)row->name, err));
+	return KT_OK;
+}
+
+static enum kt_status find_caller(struct reading *reading, int64_t region_id, int64_t *caller,
+				  struct kt_error *err)
+{
+	struct kt_found found;
+	KT_TRY(kt_lookup_find(reading->args, KT_NULL, region_id, 1, &found, err));
+	const struct kt_arg *arg = found.rows;
+	*caller = found.count && arg->name == reading->caller_name ? arg->value : KT_NULL;
+	return KT_OK;
+}
+
+static void add_to(struct kt_wait_total *total, int64_t ns, bool unfinished)
+{
+	total->count++;
+	total->total_ns += ns;
+	total->longest_ns = KT_MAX(total->longest_ns, ns);
+	total->unfinished += unfinished;
+}
+
+static enum kt_status add_wait(struct reading *reading, const struct kt_region_columns *regions,
+			       size_t row, struct kt_error *err)
+{
+	struct kt_lock_waits *waits = reading->waits;
+	uint32_t lock, waiter;
+	KT_TRY(kt_pool_add(&reading->lock_keys, &regions->name[row], sizeof(int64_t), &lock, err));
+	if (lock == waits->locks.count) {
+		struct kt_lock added = { kt_capture_text(reading->capture, regions->name[row]) ?: "(unnamed)" };
+		KT_TRY(kt_vec_push(&waits->locks, added, err));
+	}
+	struct {
+		int64_t lock, pid, tid, caller;
+	} key = { lock, regions->pid[row], regions->tid[row] };
+	KT_TRY(find_caller(reading, regions->id[row], &key.caller, err));
+	KT_TRY(kt_pool_add(&reading->waiter_keys, &key, sizeof key, &waiter, err));
+	if (waiter == waits->waiters.count) {
+		const uint64_t *name = kt_map_find(&reading->thread_names, thread_key(key.pid, key.tid));
+		struct kt_lock_waiter added = { lock, key.pid, key.tid,
+						kt_capture_text(reading->capture, name ? (int64_t)*name : KT_NULL),
+						kt_capture_text(reading->capture, key.caller) };
+		KT_TRY(kt_vec_push(&waits->waiters, added, err));
+	}
+	int64_t ns = regions->end_ns[row] - regions->start_ns[row];
+	add_to(&waits->locks.items[lock].waits, ns, regions->unfinished[row] == 1);
+	add_to(&waits->waiters.items[waiter].waits, ns, regions->unfinished[row] == 1);
+	return KT_OK;
+}
+
+static int compare_waiters(const void *left, const void *right)
+{
+	const struct kt_lock_waiter *a = left, *b = right;
+	return KT_ORDER(a->lock, b->lock) ?: KT_ORDER(b->waits.total_ns, a->waits.total_ns)
+					  ?: KT_ORDER(a->tid, b->tid);
+}
+
+static int compare_locks(const void *left, const void *right)
+{
+	const struct kt_lock *a = left, *b = right;
+	return kt_lock_is_condition(a->name) - kt_lock_is_condition(b->name)
+		       ?: KT_ORDER(b->waits.total_ns, a->waits.total_ns)
+		       ?: strcmp(a->name, b->name);
+}
+
+static void put_in_order(struct kt_lock_waits *waits)
+{
+	kt_vec_sort(&waits->waiters, compare_waiters);
+	for (size_t i = waits->waiters.count; i--;) {
+		struct kt_lock *lock = &waits->locks.items[waits->waiters.items[i].lock];
+		lock->first_waiter = i;
+		lock->waiter_count++;
+	}
+	kt_vec_sort(&waits->locks, compare_locks);
+}
+
+enum kt_status kt_lock_waits_read(struct kt_lock_waits *waits, const struct kt_capture *capture,
+				  struct kt_error *err)
+{
+	int64_t lock_kind = kt_capture_find_text(capture, "lock");
+	if (lock_kind < 0)
+		return KT_OK;
+	KT_AUTO(reading_free) struct reading reading = { waits, capture, kt_capture_find_text(capture, "caller") };
+	KT_TRY(read_thread_names(&reading, err));
+	KT_TRY(kt_lookup_open(capture, KT_TABLE_args, KT_COLUMN(arg, region_id), false,
+			      KT_BIT(arg, name) | KT_BIT(arg, value), &reading.args, err));
+	KT_AUTO(kt_scan_drop) struct kt_scan *scan = NULL;
+	KT_TRY(kt_scan_open(capture, KT_TABLE_regions, KT_ALL_COLUMNS, &scan, err));
+	for (struct kt_batch batch = { 1 }; batch.rows;) {
+		KT_TRY(kt_scan_next(scan, &batch, err));
+		const struct kt_region_columns *regions = &batch.regions;
+		for (size_t row = 0; row < batch.rows; row++)
+			if (regions->kind[row] == lock_kind &&
+			    kt_span_is_sound(regions->start_ns[row], regions->end_ns[row]))
+				KT_TRY(add_wait(&reading, regions, row, err));
+	}
+	put_in_order(waits);
+	return KT_OK;
+}

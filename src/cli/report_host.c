@@ -1,0 +1,274 @@
+/* The report's sections on the CPU side: functions, samples, locks and launch stacks. */
+#include <ctype.h>
+
+#include "analyze/host_profile.h"
+#include "cli/report.h"
+#include "symbols/demangle.h"
+
+enum {
+	MOST_FUNCTIONS = 6,
+	MOST_BRANCHES = 8,
+	MOST_LOCKS = 4,
+	MOST_WAITERS = 2,
+	MOST_LAUNCHES = 4,
+	LAUNCH_FRAMES = 3,
+	NAME_COLUMNS = 62,
+	MOST_INDENT = 40,
+};
+
+static struct kt_label duration(int64_t ns)
+{
+	return ns == KT_NULL ? (struct kt_label){ "-" } : kt_text_duration((double)ns);
+}
+
+static struct kt_label share(const struct kt_call_tree *tree, int64_t weight)
+{
+	return kt_report_share((double)weight, (double)tree->nodes.items->weight.total);
+}
+
+/* On one screen a C++ name loses its parameters and scopes. */
+static enum kt_status add_name(const struct kt_report *report, struct kt_buffer *line,
+			       const char *lead, const char *name, struct kt_error *err)
+{
+	KT_AUTOFREE char *brief = report->all ? strdup(name) : kt_short_name(name);
+	if (!brief)
+		return kt_fail_memory(err);
+	kt_buffer_printf(line, "%s%s", lead, brief);
+	return kt_buffer_status(line, err);
+}
+
+static void end_line(const struct kt_report *report, struct kt_buffer *line)
+{
+	kt_text_print(report->stream, (const char *)line->data, report->all ? 0 : NAME_COLUMNS);
+	fputc('\n', report->stream);
+	line->size = 0;
+}
+
+static size_t shown(const struct kt_report *report, size_t count, size_t most)
+{
+	return report->all || count == most + 1 ? count : KT_MIN(count, most);
+}
+
+static void print_rest(const struct kt_report *report, size_t left)
+{
+	if (left)
+		fprintf(report->stream, "%38s... %s more: kerntap report --all\n", "",
+			kt_text_count((int64_t)left).text);
+}
+
+static enum kt_status print_callees(const struct kt_report *report,
+				    const struct kt_host_profile *profile, struct kt_error *err)
+{
+	const struct kt_call_tree *tree = &profile->tree;
+	bool sampled = tree->table == KT_TABLE_samples;
+	fprintf(report->stream, "\n%8s  %5s %10s %8s   %s\n", "self", "share",
+		sampled ? "samples" : "calls", "total", sampled ? "function (sampled CPU time)" : "function");
+	KT_AUTO(kt_buffer_free) struct kt_buffer line = { 0 };
+	size_t count = profile->ranking.count;
+	while (!report->all && count && !profile->ranking.items[count - 1].self)
+		count--;
+	size_t printed = shown(report, count, MOST_FUNCTIONS);
+	for (size_t i = 0; i < printed; i++) {
+		const struct kt_callee *callee = &tree->callees.items[profile->ranking.items[i].number];
+		fprintf(report->stream, "%8s  %5s %10s %8s   ",
+			duration(kt_host_ns(tree, callee->weight.self)).text,
+			share(tree, callee->weight.self).text, kt_text_count(callee->weight.count).text,
+			duration(kt_host_ns(tree, callee->weight.total)).text);
+		KT_TRY(add_name(report, &line, "", callee->name, err));
+		if (report->all && callee->object)
+			KT_TRY(add_name(report, &line, "  in ", callee->object, err));
+		end_line(report, &line);
+	}
+	print_rest(report, count - printed);
+	return KT_OK;
+}
+
+/* Whether nearly all of a node's time is one child's, so that one screen gives both one line. */
+static bool passes_on(const struct kt_call_tree *tree, uint32_t number, int64_t least)
+{
+	const struct kt_call_node *node = &tree->nodes.items[number];
+	int64_t child_total = tree->nodes.items[node->first_child].weight.total;
+	return number && node->first_child && child_total >= least &&
+	       node->weight.total - child_total < least;
+}
+
+/* The least total, from 2% up, at which the tree fits its part of the screen. */
+static int64_t choose_least(const struct kt_call_tree *tree)
+{
+	int64_t whole = KT_CLAMP(tree->nodes.items->weight.total, 0, INT64_MAX / 2);
+	for (int64_t least = whole / 50 + 1;; least += least / 4 + 1) {
+		size_t lines = 0;
+		for (uint32_t node = 0; (node = kt_call_tree_next(tree, node, least));)
+			lines += !passes_on(tree, node, least);
+		if (lines <= MOST_BRANCHES || least > whole)
+			return least;
+	}
+}
+
+/* "(3 more) > caller > last", for the calls from `first` down to `last`. */
+static enum kt_status add_chain(const struct kt_report *report, const struct kt_call_tree *tree,
+				uint32_t first, uint32_t last, struct kt_buffer *line,
+				struct kt_error *err)
+{
+	const struct kt_call_node *nodes = tree->nodes.items;
+	uint32_t steps = nodes[last].depth - nodes[first].depth;
+	if (steps > 1)
+		kt_buffer_printf(line, "(%s more) > ", kt_text_count(steps - 1).text);
+	if (steps > 0)
+		KT_TRY(add_name(report, line, "", kt_call_node_name(tree, nodes[last].parent), err));
+	return add_name(report, line, steps ? " > " : "", kt_call_node_name(tree, last), err);
+}
+
+static enum kt_status print_tree(const struct kt_report *report, const struct kt_call_tree *tree,
+				 struct kt_error *err)
+{
+	const struct kt_call_node *nodes = tree->nodes.items;
+	bool sampled = tree->table == KT_TABLE_samples;
+	int64_t least = report->all ? nodes->weight.total / 1000 : choose_least(tree);
+	fprintf(report->stream, "\n%8s  %5s %10s %8s   call tree%s\n", "total", "share",
+		sampled ? "" : "calls", "self", report->all ? " (from 0.1%)" : "");
+	KT_AUTO(kt_buffer_free) struct kt_buffer line = { 0 };
+	uint16_t levels[KT_TREE_MOST_DEPTH + 1] = { 0 }; /* by depth: the indent of the lines below */
+	for (uint32_t node = 0; (node = kt_call_tree_next(tree, node, least));) {
+		uint32_t first = node;
+		while (!report->all && passes_on(tree, node, least))
+			node = nodes[node].first_child;
+		int level = levels[nodes[first].depth - 1];
+		levels[nodes[node].depth] = (uint16_t)(level + 1);
+		const struct kt_call_weight *weight = &nodes[node].weight;
+		fprintf(report->stream, "%8s  %5s %10s %8s   ",
+			duration(kt_host_ns(tree, weight->total)).text, share(tree, weight->total).text,
+			sampled ? "" : kt_text_count(weight->count).text,
+			duration(kt_host_ns(tree, weight->self)).text);
+		kt_buffer_printf(&line, "%*s", 2 * KT_MIN(level, MOST_INDENT), "");
+		if (level > MOST_INDENT)
+			kt_buffer_printf(&line, "[%d] ", level);
+		KT_TRY(add_chain(report, tree, first, node, &line, err));
+		end_line(report, &line);
+	}
+	if (tree->folded)
+		fprintf(report->stream, "%38s%s deep or rare calls count here as their callers' own time\n",
+			"", kt_text_count(tree->folded).text);
+	return KT_OK;
+}
+
+static enum kt_status print_profile(const struct kt_report *report, enum kt_table table,
+				    struct kt_error *err)
+{
+	KT_AUTO(kt_host_profile_free) struct kt_host_profile profile = { 0 };
+	KT_TRY(kt_host_profile_read(&profile, report->summary, table, err));
+	if (!profile.ranking.count)
+		return KT_OK;
+	KT_TRY(print_callees(report, &profile, err));
+	return print_tree(report, &profile.tree, err);
+}
+
+enum kt_status kt_report_functions(const struct kt_report *report, struct kt_error *err)
+{
+	return print_profile(report, KT_TABLE_regions, err);
+}
+
+enum kt_status kt_report_samples(const struct kt_report *report, struct kt_error *err)
+{
+	return print_profile(report, KT_TABLE_samples, err);
+}
+
+static void print_waits(const struct kt_report *report, const struct kt_wait_total *waits)
+{
+	fprintf(report->stream, "%8s  %5s %10s %8s   ", duration(waits->total_ns).text,
+		kt_report_share((double)waits->total_ns, (double)report->summary->program.duration_ns).text,
+		kt_text_count(waits->count).text, duration(waits->longest_ns).text);
+}
+
+static enum kt_status print_waiter(const struct kt_report *report,
+				   const struct kt_lock_waiter *waiter, struct kt_error *err)
+{
+	KT_AUTO(kt_buffer_free) struct kt_buffer line = { 0 };
+	print_waits(report, &waiter->waits);
+	kt_buffer_printf(&line, "  %s %lld%s", waiter->thread ?: "thread", (long long)waiter->tid,
+			 waiter->waits.unfinished ? ", still waiting" : "");
+	if (waiter->caller)
+		KT_TRY(add_name(report, &line, " in ", waiter->caller, err));
+	KT_TRY(kt_buffer_status(&line, err));
+	end_line(report, &line);
+	return KT_OK;
+}
+
+enum kt_status kt_report_locks(const struct kt_report *report, struct kt_error *err)
+{
+	KT_AUTO(kt_lock_waits_free) struct kt_lock_waits waits = { 0 };
+	KT_TRY(kt_host_locks_read(&waits, report->summary, err));
+	if (!waits.locks.count)
+		return KT_OK;
+	fprintf(report->stream, "\n%8s  %5s %10s %8s   %s\n", "waited", "share", "waits", "longest",
+		"lock, and who waited (share of the run)");
+	size_t printed = shown(report, waits.locks.count, MOST_LOCKS);
+	for (const struct kt_lock *lock = waits.locks.items; lock < waits.locks.items + printed; lock++) {
+		print_waits(report, &lock->waits);
+		kt_text_print(report->stream, lock->name, report->all ? 0 : NAME_COLUMNS);
+		fputc('\n', report->stream);
+		size_t named = shown(report, lock->waiter_count, MOST_WAITERS);
+		for (size_t i = 0; i < named; i++)
+			KT_TRY(print_waiter(report, &waits.waiters.items[lock->first_waiter + i], err));
+		if (named < lock->waiter_count)
+			fprintf(report->stream, "%39s and %s more\n", "",
+				kt_text_count((int64_t)(lock->waiter_count - named)).text);
+	}
+	print_rest(report, waits.locks.count - printed);
+	return KT_OK;
+}
+
+/* Such as "Model.forward (model.py:12)". */
+static bool is_python_frame(const char *name)
+{
+	const char *colon = strrchr(name, ':');
+	return colon && isdigit((unsigned char)colon[1]) && strstr(name, " (");
+}
+
+/* One screen has the innermost few, and only Python's if there are any. */
+static enum kt_status print_launchers(const struct kt_report *report,
+				      const struct kt_call_tree *tree, uint32_t innermost,
+				      struct kt_error *err)
+{
+	bool only_python = false;
+	for (uint32_t node = innermost; node && !report->all; node = tree->nodes.items[node].parent)
+		only_python |= is_python_frame(kt_call_node_name(tree, node));
+	KT_AUTO(kt_buffer_free) struct kt_buffer line = { 0 };
+	size_t printed = 0;
+	for (uint32_t node = innermost; node && (report->all || printed < LAUNCH_FRAMES);
+	     node = tree->nodes.items[node].parent) {
+		const char *name = kt_call_node_name(tree, node);
+		if (only_python && !is_python_frame(name))
+			continue;
+		fprintf(report->stream, "%38s", "");
+		KT_TRY(add_name(report, &line, "  from ", name, err));
+		end_line(report, &line);
+		printed++;
+	}
+	return KT_OK;
+}
+
+enum kt_status kt_report_launch_stacks(const struct kt_report *report, struct kt_error *err)
+{
+	KT_AUTO(kt_host_profile_free) struct kt_host_profile profile = { 0 };
+	KT_TRY(kt_host_profile_read(&profile, report->summary, KT_TABLE_launch_stacks, err));
+	if (!profile.ranking.count)
+		return KT_OK;
+	fprintf(report->stream, "\n%8s  %5s %10s %8s   %s\n", "time", "share", "calls", "mean",
+		"kernel, and where it was launched");
+	const struct kt_call_tree *tree = &profile.tree;
+	KT_AUTO(kt_buffer_free) struct kt_buffer line = { 0 };
+	size_t printed = shown(report, profile.ranking.count, MOST_LAUNCHES);
+	for (size_t i = 0; i < printed; i++) {
+		uint32_t number = profile.ranking.items[i].number;
+		const struct kt_call_node *leaf = &tree->nodes.items[number];
+		fprintf(report->stream, "%8s  %5s %10s %8s   ", duration(leaf->weight.self).text,
+			share(tree, leaf->weight.self).text, kt_text_count(leaf->weight.count).text,
+			duration(leaf->weight.self / leaf->weight.count).text);
+		KT_TRY(add_name(report, &line, "", kt_call_node_name(tree, number), err));
+		end_line(report, &line);
+		KT_TRY(print_launchers(report, tree, leaf->parent, err));
+	}
+	print_rest(report, profile.ranking.count - printed);
+	return KT_OK;
+}
