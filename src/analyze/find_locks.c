@@ -1,5 +1,6 @@
 /* Lock contention, from regions of kind `lock`: each is one wait. */
 #include "analyze/findings.h"
+#include "analyze/lock_waits.h"
 #include "analyze/tally.h"
 #include "base/text.h"
 
@@ -95,6 +96,7 @@ enum kt_status kt_find_in_locks(struct kt_summary *summary, struct kt_error *err
 	for (size_t i = 0; i < summary->regions.list.count; i++) {
 		const struct kt_tally *tally = &summary->regions.list.items[i];
 		if (tally->kind_cell != lock_kind || tally->timed < LEAST_WAITS ||
+		    kt_lock_is_condition(tally->name) ||
 		    !kt_finding_matters((double)tally->total_ns, summary->program.duration_ns))
 			continue;
 		if (!waiters.list.count)

@@ -34,7 +34,8 @@ enum kt_status kt_host_profile_read(struct kt_host_profile *profile,
 		const struct kt_call_weight *weight =
 			by_leaf ? &tree->nodes.items[i].weight : &tree->callees.items[i].weight;
 		if (weight->count || !by_leaf)
-			KT_TRY(kt_vec_push(&profile->ranking, ((struct kt_ranked){ weight->self, i }), err));
+			KT_TRY(kt_vec_push(&profile->ranking,
+					   ((struct kt_ranked){ weight->self, i }), err));
 	}
 	kt_vec_sort(&profile->ranking, compare_ranked);
 	return KT_OK;
@@ -49,7 +50,8 @@ void kt_host_profile_free(struct kt_host_profile *profile)
 enum kt_status kt_host_locks_read(struct kt_lock_waits *waits, const struct kt_summary *summary,
 				  struct kt_error *err)
 {
-	return has_regions(summary, "lock") ? kt_lock_waits_read(waits, summary->capture, err) : KT_OK;
+	return has_regions(summary, "lock") ? kt_lock_waits_read(waits, summary->capture, err)
+					    : KT_OK;
 }
 
 static void write_weight(const struct kt_call_tree *tree, const struct kt_call_weight *weight,
@@ -74,7 +76,8 @@ static enum kt_status write_profile(const struct kt_summary *summary, enum kt_ta
 	kt_json_int(json, "total_ns", kt_host_ns(tree, tree->nodes.items->weight.total));
 	kt_json_array(json, "functions");
 	for (size_t i = 0; i < profile.ranking.count; i++) {
-		const struct kt_callee *callee = &tree->callees.items[profile.ranking.items[i].number];
+		const struct kt_callee *callee =
+			&tree->callees.items[profile.ranking.items[i].number];
 		kt_json_object(json, NULL);
 		kt_json_text(json, "name", callee->name);
 		kt_json_text(json, "object", callee->object);
@@ -153,7 +156,8 @@ enum kt_status kt_summary_json_locks(const struct kt_summary *summary, struct kt
 		write_waits(&lock->waits, json);
 		kt_json_array(json, "waiters");
 		for (size_t j = 0; j < lock->waiter_count; j++) {
-			const struct kt_lock_waiter *waiter = &waits.waiters.items[lock->first_waiter + j];
+			const struct kt_lock_waiter *waiter =
+				&waits.waiters.items[lock->first_waiter + j];
 			kt_json_object(json, NULL);
 			kt_json_int(json, "pid", waiter->pid);
 			kt_json_int(json, "tid", waiter->tid);

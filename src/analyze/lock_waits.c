@@ -36,7 +36,8 @@ static enum kt_status read_thread_names(struct reading *reading, struct kt_error
 {
 	KT_AUTO(kt_vec_free) KT_VEC(struct kt_thread) threads = { 0 };
 	KT_TRY(kt_scan_load(reading->capture, KT_TABLE_threads, &threads, err));
-	for (const struct kt_thread *row = threads.items; row < threads.items + threads.count; row++)
+	for (const struct kt_thread *row = threads.items; row < threads.items + threads.count;
+	     row++)
 		KT_TRY(kt_map_put(&reading->thread_names, thread_key(row->pid, row->tid),
 				  (uint64_t)row->name, err));
 	return KT_OK;
@@ -67,7 +68,8 @@ static enum kt_status add_wait(struct reading *reading, const struct kt_region_c
 	uint32_t lock, waiter;
 	KT_TRY(kt_pool_add(&reading->lock_keys, &regions->name[row], sizeof(int64_t), &lock, err));
 	if (lock == waits->locks.count) {
-		struct kt_lock added = { kt_capture_text(reading->capture, regions->name[row]) ?: "(unnamed)" };
+		struct kt_lock added = { kt_capture_text(reading->capture, regions->name[row])
+						 ?: "(unnamed)" };
 		KT_TRY(kt_vec_push(&waits->locks, added, err));
 	}
 	struct {
@@ -76,9 +78,11 @@ static enum kt_status add_wait(struct reading *reading, const struct kt_region_c
 	KT_TRY(find_caller(reading, regions->id[row], &key.caller, err));
 	KT_TRY(kt_pool_add(&reading->waiter_keys, &key, sizeof key, &waiter, err));
 	if (waiter == waits->waiters.count) {
-		const uint64_t *name = kt_map_find(&reading->thread_names, thread_key(key.pid, key.tid));
+		const uint64_t *name =
+			kt_map_find(&reading->thread_names, thread_key(key.pid, key.tid));
 		struct kt_lock_waiter added = { lock, key.pid, key.tid,
-						kt_capture_text(reading->capture, name ? (int64_t)*name : KT_NULL),
+						kt_capture_text(reading->capture,
+								name ? (int64_t)*name : KT_NULL),
 						kt_capture_text(reading->capture, key.caller) };
 		KT_TRY(kt_vec_push(&waits->waiters, added, err));
 	}
@@ -120,7 +124,8 @@ enum kt_status kt_lock_waits_read(struct kt_lock_waits *waits, const struct kt_c
 	int64_t lock_kind = kt_capture_find_text(capture, "lock");
 	if (lock_kind < 0)
 		return KT_OK;
-	KT_AUTO(reading_free) struct reading reading = { waits, capture, kt_capture_find_text(capture, "caller") };
+	KT_AUTO(reading_free)
+	struct reading reading = { waits, capture, kt_capture_find_text(capture, "caller") };
 	KT_TRY(read_thread_names(&reading, err));
 	KT_TRY(kt_lookup_open(capture, KT_TABLE_args, KT_COLUMN(arg, region_id), false,
 			      KT_BIT(arg, name) | KT_BIT(arg, value), &reading.args, err));

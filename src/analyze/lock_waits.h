@@ -24,8 +24,8 @@ struct kt_lock_waiter { /* one thread, in one function */
 	struct kt_wait_total waits;
 };
 
-struct kt_lock_waits {		      /* zeroed is empty */
-	KT_VEC(struct kt_lock) locks; /* longest wait in all first, and conditions last */
+struct kt_lock_waits {			       /* zeroed is empty */
+	KT_VEC(struct kt_lock) locks;	       /* longest wait in all first, and conditions last */
 	KT_VEC(struct kt_lock_waiter) waiters; /* each lock's together, longest first */
 };
 

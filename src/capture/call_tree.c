@@ -47,7 +47,8 @@ static enum kt_status find_child(struct kt_call_tree *tree, uint32_t parent, uin
 static bool clip(const struct kt_call_tree *tree, int64_t pid, int64_t *start_ns, int64_t *end_ns)
 {
 	if (*start_ns == KT_NULL || *end_ns < *start_ns ||
-	    (uint64_t)(*end_ns - *start_ns) >= LONGEST_NS || (tree->one_process && pid != tree->pid))
+	    (uint64_t)(*end_ns - *start_ns) >= LONGEST_NS ||
+	    (tree->one_process && pid != tree->pid))
 		return false;
 	if (!tree->timed)
 		return true;
@@ -103,7 +104,8 @@ static enum kt_status switch_thread(struct walk *walk, int64_t pid, int64_t tid,
 	walk->last_key[0] = pid;
 	walk->last_key[1] = tid;
 	uint32_t number;
-	KT_TRY(kt_pool_add(&walk->thread_keys, walk->last_key, sizeof walk->last_key, &number, err));
+	KT_TRY(kt_pool_add(&walk->thread_keys, walk->last_key, sizeof walk->last_key, &number,
+			   err));
 	if (number == walk->threads.count)
 		KT_TRY(kt_vec_resize(&walk->threads, number + (size_t)1, err));
 	walk->thread = &walk->threads.items[number];
@@ -117,10 +119,11 @@ static enum kt_status find_function(struct walk *walk, int64_t name, int64_t obj
 	if (!known->callee || known->object != object) {
 		const struct kt_capture *capture = walk->tree->capture;
 		int64_t key[] = { name, object };
-		KT_TRY(find_callee(walk->tree, key, sizeof key,
-				   (struct kt_callee){ kt_capture_text(capture, name) ?: "(unnamed)",
-						       kt_capture_text(capture, object) },
-				   callee, err));
+		KT_TRY(find_callee(
+			walk->tree, key, sizeof key,
+			(struct kt_callee){ kt_capture_text(capture, name) ?: "(unnamed)",
+					    kt_capture_text(capture, object) },
+			callee, err));
 		*known = (struct known_name){ object, *callee + 1 };
 	}
 	*callee = known->callee - 1;
@@ -143,7 +146,8 @@ static enum kt_status add_call(struct walk *walk, const struct kt_region_columns
 			       size_t row, struct kt_error *err)
 {
 	struct kt_call_tree *tree = walk->tree;
-	struct open_call call = { regions->start_ns[row], regions->end_ns[row], regions->depth[row] };
+	struct open_call call = { regions->start_ns[row], regions->end_ns[row],
+				  regions->depth[row] };
 	if (regions->kind[row] != walk->kind ||
 	    !clip(tree, regions->pid[row], &call.start_ns, &call.end_ns))
 		return KT_OK;
@@ -159,7 +163,8 @@ static enum kt_status add_call(struct walk *walk, const struct kt_region_columns
 	int64_t ns = call.end_ns - call.start_ns;
 	struct kt_call_weight *node = &tree->nodes.items[call.node].weight;
 	if (!call.folded) {
-		*node = (struct kt_call_weight){ node->count + 1, node->self + ns, node->total + ns };
+		*node = (struct kt_call_weight){ node->count + 1, node->self + ns,
+						 node->total + ns };
 		tree->nodes.items[parent].weight.self -= ns;
 	}
 	struct kt_call_weight *callee = &tree->callees.items[call.callee].weight;
@@ -175,9 +180,9 @@ static enum kt_status add_call(struct walk *walk, const struct kt_region_columns
 	return kt_vec_push(&walk->thread->calls, call, err);
 }
 
-#define FUNCTION_COLUMNS                                                                    \
-	(KT_BIT(region, name) | KT_BIT(region, kind) | KT_BIT(region, start_ns) |           \
-	 KT_BIT(region, end_ns) | KT_BIT(region, depth) | KT_BIT(region, pid) |             \
+#define FUNCTION_COLUMNS                                                          \
+	(KT_BIT(region, name) | KT_BIT(region, kind) | KT_BIT(region, start_ns) | \
+	 KT_BIT(region, end_ns) | KT_BIT(region, depth) | KT_BIT(region, pid) |   \
 	 KT_BIT(region, tid) | KT_BIT(region, object))
 
 /* A recording has its regions as they ended, so read backwards they need no sorting. */
@@ -199,7 +204,8 @@ static enum kt_status walk_backwards(struct walk *walk, struct kt_error *err)
 static enum kt_status walk_by_start(struct walk *walk, struct kt_error *err)
 {
 	KT_AUTO(kt_ordered_drop) struct kt_ordered *ordered = NULL;
-	KT_TRY(kt_ordered_open(walk->tree->capture, KT_TABLE_regions, FUNCTION_COLUMNS, &ordered, err));
+	KT_TRY(kt_ordered_open(walk->tree->capture, KT_TABLE_regions, FUNCTION_COLUMNS, &ordered,
+			       err));
 	for (struct kt_batch batch;;) {
 		KT_TRY(kt_ordered_next(ordered, &batch, err));
 		if (!batch.rows)
@@ -211,7 +217,8 @@ static enum kt_status walk_by_start(struct walk *walk, struct kt_error *err)
 
 static enum kt_status read_functions(struct kt_call_tree *tree, struct kt_error *err)
 {
-	KT_AUTO(walk_free) struct walk walk = { tree, kt_capture_find_text(tree->capture, "function") };
+	KT_AUTO(walk_free)
+	struct walk walk = { tree, kt_capture_find_text(tree->capture, "function") };
 	if (walk.kind < 0)
 		return KT_OK;
 	KT_TRY(kt_vec_resize(&walk.names, kt_capture_text_count(tree->capture) + 1, err));
@@ -223,7 +230,8 @@ static enum kt_status read_functions(struct kt_call_tree *tree, struct kt_error 
 struct totals {
 	struct kt_pool keys;
 	KT_VEC(struct kt_call_weight) weights;
-	KT_VEC(uint32_t) counted_in; /* by callee: the latest stack that added to its total, plus 1 */
+	KT_VEC(uint32_t)
+		counted_in; /* by callee: the latest stack that added to its total, plus 1 */
 };
 
 struct stack_key {
@@ -298,20 +306,23 @@ static enum kt_status total_samples(struct kt_call_tree *tree, struct totals *to
 			int64_t stack = samples->stack[row] != KT_NULL ? samples->stack[row]
 								       : samples->function[row];
 			if (clip(tree, samples->pid[row], &start_ns, &end_ns))
-				KT_TRY(add_to_totals(totals, (struct stack_key){ stack, KT_NULL }, 1, err));
+				KT_TRY(add_to_totals(totals, (struct stack_key){ stack, KT_NULL },
+						     1, err));
 		}
 	}
 }
 
 static enum kt_status total_launch(const struct kt_call_tree *tree, struct totals *totals,
-				   struct kt_lookup *stacks, const struct kt_kernel_columns *kernels,
-				   size_t row, struct kt_error *err)
+				   struct kt_lookup *stacks,
+				   const struct kt_kernel_columns *kernels, size_t row,
+				   struct kt_error *err)
 {
 	int64_t start_ns = kernels->start_ns[row], end_ns = kernels->end_ns[row];
 	if (!clip(tree, kernels->pid[row], &start_ns, &end_ns))
 		return KT_OK;
 	struct kt_found found;
-	KT_TRY(kt_lookup_find(stacks, kernels->pid[row], kernels->correlation_id[row], 1, &found, err));
+	KT_TRY(kt_lookup_find(stacks, kernels->pid[row], kernels->correlation_id[row], 1, &found,
+			      err));
 	const struct kt_launch_stack *launch = found.rows;
 	struct stack_key key = { found.count ? launch->stack : KT_NULL, kernels->name[row] };
 	return add_to_totals(totals, key, end_ns - start_ns, err);
@@ -326,8 +337,9 @@ static enum kt_status total_launches(const struct kt_call_tree *tree, struct tot
 			      KT_BIT(launch_stack, stack), &stacks, err));
 	KT_AUTO(kt_scan_drop) struct kt_scan *scan = NULL;
 	KT_TRY(kt_scan_open(tree->capture, KT_TABLE_kernels,
-			    KT_BIT(kernel, name) | KT_BIT(kernel, start_ns) | KT_BIT(kernel, end_ns) |
-				    KT_BIT(kernel, pid) | KT_BIT(kernel, correlation_id),
+			    KT_BIT(kernel, name) | KT_BIT(kernel, start_ns) |
+				    KT_BIT(kernel, end_ns) | KT_BIT(kernel, pid) |
+				    KT_BIT(kernel, correlation_id),
 			    &scan, err));
 	for (struct kt_batch batch;;) {
 		KT_TRY(kt_scan_next(scan, &batch, err));

@@ -2,8 +2,9 @@
  * Who called whom, and for how long: from traced functions, from samples, or from the stacks that
  * launched kernels. A tree borrows from its capture.
  *
- * Memory grows with the number of distinct call paths, up to a limit. A call that is too deep, or on
- * a path past that limit, stays in its caller's node; the figures of `callees` are exact even so.
+ * Memory grows with the number of distinct call paths, up to a limit. A call that is too deep, or
+ * on a path past that limit, stays in its caller's node; the figures of `callees` are exact even
+ * so.
  */
 #pragma once
 
@@ -32,7 +33,8 @@ struct kt_call_node { /* a parent precedes its children; 0 is the root, and also
 
 struct kt_call_tree { /* set the first members, and zero the rest */
 	const struct kt_capture *capture;
-	/* KT_TABLE_regions, KT_TABLE_samples, or KT_TABLE_launch_stacks, whose leaves are kernels. */
+	/* KT_TABLE_regions, KT_TABLE_samples, or KT_TABLE_launch_stacks, whose leaves are kernels.
+	 */
 	enum kt_table table;
 	bool timed, one_process; /* to keep only a stretch of time, or one process */
 	int64_t from_ns, to_ns, pid;
@@ -60,7 +62,8 @@ static inline const char *kt_call_node_name(const struct kt_call_tree *tree, uin
 	return tree->callees.items[tree->nodes.items[node].callee].name;
 }
 
-/* The node after this one, depth first, among those whose total is at least `least`; 0 at the end. */
+/* The node after this one, depth first, among those whose total is at least `least`; 0 at the end.
+ */
 uint32_t kt_call_tree_next(const struct kt_call_tree *tree, uint32_t node, int64_t least);
 
 /* Appends the names from the outermost to a node's own, joined by `;`. */

@@ -11,7 +11,7 @@
 
 static const struct kt_option options[] = {
 	{ "format", 0, "FORMAT",
-	  "csv, rocpd, parquet, feather, rocksdb, perfetto, chrome or otf2 (default: by OUT's extension)" },
+	  "csv, rocpd, parquet, feather, rocksdb, perfetto, chrome, otf2, folded or pprof (default: by OUT's extension)" },
 	{ "output", 'o', "OUT", "the file or folder to write; - is standard output" },
 	{ "table", 0, "NAME,...", "only these SQL tables" },
 	{ "layout", 0, "instances|long|wide",

@@ -62,17 +62,20 @@ static enum kt_status print_callees(const struct kt_report *report,
 	const struct kt_call_tree *tree = &profile->tree;
 	bool sampled = tree->table == KT_TABLE_samples;
 	fprintf(report->stream, "\n%8s  %5s %10s %8s   %s\n", "self", "share",
-		sampled ? "samples" : "calls", "total", sampled ? "function (sampled CPU time)" : "function");
+		sampled ? "samples" : "calls", "total",
+		sampled ? "function (sampled CPU time)" : "function");
 	KT_AUTO(kt_buffer_free) struct kt_buffer line = { 0 };
 	size_t count = profile->ranking.count;
 	while (!report->all && count && !profile->ranking.items[count - 1].self)
 		count--;
 	size_t printed = shown(report, count, MOST_FUNCTIONS);
 	for (size_t i = 0; i < printed; i++) {
-		const struct kt_callee *callee = &tree->callees.items[profile->ranking.items[i].number];
+		const struct kt_callee *callee =
+			&tree->callees.items[profile->ranking.items[i].number];
 		fprintf(report->stream, "%8s  %5s %10s %8s   ",
 			duration(kt_host_ns(tree, callee->weight.self)).text,
-			share(tree, callee->weight.self).text, kt_text_count(callee->weight.count).text,
+			share(tree, callee->weight.self).text,
+			kt_text_count(callee->weight.count).text,
 			duration(kt_host_ns(tree, callee->weight.total)).text);
 		KT_TRY(add_name(report, &line, "", callee->name, err));
 		if (report->all && callee->object)
@@ -87,9 +90,9 @@ static enum kt_status print_callees(const struct kt_report *report,
 static bool passes_on(const struct kt_call_tree *tree, uint32_t number, int64_t least)
 {
 	const struct kt_call_node *node = &tree->nodes.items[number];
-	int64_t child_total = tree->nodes.items[node->first_child].weight.total;
-	return number && node->first_child && child_total >= least &&
-	       node->weight.total - child_total < least;
+	const struct kt_call_node *child = &tree->nodes.items[node->first_child];
+	return node->first_child && node->weight.total - child->weight.total < least &&
+	       (child->weight.total >= least || child->callee == node->callee);
 }
 
 /* The least total, from 2% up, at which the tree fits its part of the screen. */
@@ -98,8 +101,9 @@ static int64_t choose_least(const struct kt_call_tree *tree)
 	int64_t whole = KT_CLAMP(tree->nodes.items->weight.total, 0, INT64_MAX / 2);
 	for (int64_t least = whole / 50 + 1;; least += least / 4 + 1) {
 		size_t lines = 0;
-		for (uint32_t node = 0; (node = kt_call_tree_next(tree, node, least));)
-			lines += !passes_on(tree, node, least);
+		for (uint32_t node = 0; (node = kt_call_tree_next(tree, node, least)); lines++)
+			while (passes_on(tree, node, least))
+				node = tree->nodes.items[node].first_child;
 		if (lines <= MOST_BRANCHES || least > whole)
 			return least;
 	}
@@ -115,7 +119,8 @@ static enum kt_status add_chain(const struct kt_report *report, const struct kt_
 	if (steps > 1)
 		kt_buffer_printf(line, "(%s more) > ", kt_text_count(steps - 1).text);
 	if (steps > 0)
-		KT_TRY(add_name(report, line, "", kt_call_node_name(tree, nodes[last].parent), err));
+		KT_TRY(add_name(report, line, "", kt_call_node_name(tree, nodes[last].parent),
+				err));
 	return add_name(report, line, steps ? " > " : "", kt_call_node_name(tree, last), err);
 }
 
@@ -128,18 +133,25 @@ static enum kt_status print_tree(const struct kt_report *report, const struct kt
 	fprintf(report->stream, "\n%8s  %5s %10s %8s   call tree%s\n", "total", "share",
 		sampled ? "" : "calls", "self", report->all ? " (from 0.1%)" : "");
 	KT_AUTO(kt_buffer_free) struct kt_buffer line = { 0 };
-	uint16_t levels[KT_TREE_MOST_DEPTH + 1] = { 0 }; /* by depth: the indent of the lines below */
+	uint16_t levels[KT_TREE_MOST_DEPTH + 1] = {
+		0
+	}; /* by depth: the indent of the lines below */
 	for (uint32_t node = 0; (node = kt_call_tree_next(tree, node, least));) {
 		uint32_t first = node;
-		while (!report->all && passes_on(tree, node, least))
+		struct kt_call_weight weight = nodes[node].weight;
+		while (!report->all && passes_on(tree, node, least)) {
 			node = nodes[node].first_child;
+			weight.count = nodes[node].weight.count;
+			weight.self += nodes[node].weight.self;
+		}
 		int level = levels[nodes[first].depth - 1];
 		levels[nodes[node].depth] = (uint16_t)(level + 1);
-		const struct kt_call_weight *weight = &nodes[node].weight;
+
 		fprintf(report->stream, "%8s  %5s %10s %8s   ",
-			duration(kt_host_ns(tree, weight->total)).text, share(tree, weight->total).text,
-			sampled ? "" : kt_text_count(weight->count).text,
-			duration(kt_host_ns(tree, weight->self)).text);
+			duration(kt_host_ns(tree, weight.total)).text,
+			share(tree, weight.total).text,
+			sampled ? "" : kt_text_count(weight.count).text,
+			duration(kt_host_ns(tree, weight.self)).text);
 		kt_buffer_printf(&line, "%*s", 2 * KT_MIN(level, MOST_INDENT), "");
 		if (level > MOST_INDENT)
 			kt_buffer_printf(&line, "[%d] ", level);
@@ -147,8 +159,9 @@ static enum kt_status print_tree(const struct kt_report *report, const struct kt
 		end_line(report, &line);
 	}
 	if (tree->folded)
-		fprintf(report->stream, "%38s%s deep or rare calls count here as their callers' own time\n",
-			"", kt_text_count(tree->folded).text);
+		fprintf(report->stream,
+			"%38s%s deep or rare calls count here as their callers' own time\n", "",
+			kt_text_count(tree->folded).text);
 	return KT_OK;
 }
 
@@ -176,7 +189,9 @@ enum kt_status kt_report_samples(const struct kt_report *report, struct kt_error
 static void print_waits(const struct kt_report *report, const struct kt_wait_total *waits)
 {
 	fprintf(report->stream, "%8s  %5s %10s %8s   ", duration(waits->total_ns).text,
-		kt_report_share((double)waits->total_ns, (double)report->summary->program.duration_ns).text,
+		kt_report_share((double)waits->total_ns,
+				(double)report->summary->program.duration_ns)
+			.text,
 		kt_text_count(waits->count).text, duration(waits->longest_ns).text);
 }
 
@@ -203,13 +218,15 @@ enum kt_status kt_report_locks(const struct kt_report *report, struct kt_error *
 	fprintf(report->stream, "\n%8s  %5s %10s %8s   %s\n", "waited", "share", "waits", "longest",
 		"lock, and who waited (share of the run)");
 	size_t printed = shown(report, waits.locks.count, MOST_LOCKS);
-	for (const struct kt_lock *lock = waits.locks.items; lock < waits.locks.items + printed; lock++) {
+	for (const struct kt_lock *lock = waits.locks.items; lock < waits.locks.items + printed;
+	     lock++) {
 		print_waits(report, &lock->waits);
 		kt_text_print(report->stream, lock->name, report->all ? 0 : NAME_COLUMNS);
 		fputc('\n', report->stream);
 		size_t named = shown(report, lock->waiter_count, MOST_WAITERS);
 		for (size_t i = 0; i < named; i++)
-			KT_TRY(print_waiter(report, &waits.waiters.items[lock->first_waiter + i], err));
+			KT_TRY(print_waiter(report, &waits.waiters.items[lock->first_waiter + i],
+					    err));
 		if (named < lock->waiter_count)
 			fprintf(report->stream, "%39s and %s more\n", "",
 				kt_text_count((int64_t)(lock->waiter_count - named)).text);

@@ -7,9 +7,17 @@
 #include "export/folder.h"
 
 const struct kt_export_format *const kt_export_formats[] = {
-	&kt_export_csv,	    &kt_export_rocpd,	&kt_export_parquet,
-	&kt_export_feather, &kt_export_rocksdb, &kt_export_perfetto,
-	&kt_export_chrome,  &kt_export_otf2,	NULL,
+	&kt_export_csv,
+	&kt_export_rocpd,
+	&kt_export_parquet,
+	&kt_export_feather,
+	&kt_export_rocksdb,
+	&kt_export_perfetto,
+	&kt_export_chrome,
+	&kt_export_otf2,
+	&kt_export_folded,
+	&kt_export_pprof,
+	NULL,
 };
 
 bool kt_export_names_file(const struct kt_export_format *format, const char *path)

@@ -8,25 +8,25 @@
 #include "export/protobuf.h"
 
 enum { /* field numbers */
-	PROFILE_SAMPLE_TYPE = 1,
-	PROFILE_SAMPLE = 2,
-	PROFILE_LOCATION = 4,
-	PROFILE_FUNCTION = 5,
-	PROFILE_STRING = 6,
-	PROFILE_TIME = 9,
-	PROFILE_DURATION = 10,
-	PROFILE_PERIOD_TYPE = 11,
-	PROFILE_PERIOD = 12,
-	VALUE_TYPE = 1,
-	VALUE_UNIT = 2,
-	SAMPLE_LOCATIONS = 1,
-	SAMPLE_VALUES = 2,
-	LOCATION_ID = 1,
-	LOCATION_LINE = 4,
-	LINE_FUNCTION = 1,
-	FUNCTION_ID = 1,
-	FUNCTION_NAME = 2,
-	FUNCTION_FILE = 4,
+       PROFILE_SAMPLE_TYPE = 1,
+       PROFILE_SAMPLE = 2,
+       PROFILE_LOCATION = 4,
+       PROFILE_FUNCTION = 5,
+       PROFILE_STRING = 6,
+       PROFILE_TIME = 9,
+       PROFILE_DURATION = 10,
+       PROFILE_PERIOD_TYPE = 11,
+       PROFILE_PERIOD = 12,
+       VALUE_TYPE = 1,
+       VALUE_UNIT = 2,
+       SAMPLE_LOCATIONS = 1,
+       SAMPLE_VALUES = 2,
+       LOCATION_ID = 1,
+       LOCATION_LINE = 4,
+       LINE_FUNCTION = 1,
+       FUNCTION_ID = 1,
+       FUNCTION_NAME = 2,
+       FUNCTION_FILE = 4,
 };
 
 struct pprof {
@@ -85,10 +85,16 @@ static void add_heading(struct pprof *pprof)
 	const struct kt_call_tree *tree = &pprof->tree;
 	bool sampled = tree->table == KT_TABLE_samples, traced = tree->table == KT_TABLE_regions;
 	add_string(pprof, "");
-	add_type(pprof, PROFILE_SAMPLE_TYPE, sampled ? "samples" : traced ? "calls" : "dispatches",
+	add_type(pprof, PROFILE_SAMPLE_TYPE,
+		 sampled  ? "samples"
+		 : traced ? "calls"
+			  : "dispatches",
 		 "count");
 	if (tree->unit_ns != KT_NULL)
-		add_type(pprof, PROFILE_SAMPLE_TYPE, sampled ? "cpu" : traced ? "wall" : "gpu",
+		add_type(pprof, PROFILE_SAMPLE_TYPE,
+			 sampled  ? "cpu"
+			 : traced ? "wall"
+				  : "gpu",
 			 "nanoseconds");
 	if (sampled && tree->unit_ns != KT_NULL) {
 		add_type(pprof, PROFILE_PERIOD_TYPE, "cpu", "nanoseconds");
@@ -128,7 +134,8 @@ static void add_sample(struct pprof *pprof, const struct kt_call_node *node)
 	kt_proto_message(&pprof->message, SAMPLE_LOCATIONS, &pprof->inner);
 	kt_buffer_varint(&pprof->inner, (uint64_t)node->weight.count);
 	if (pprof->tree.unit_ns != KT_NULL)
-		kt_buffer_varint(&pprof->inner, (uint64_t)(node->weight.self * pprof->tree.unit_ns));
+		kt_buffer_varint(&pprof->inner,
+				 (uint64_t)(node->weight.self * pprof->tree.unit_ns));
 	kt_proto_message(&pprof->message, SAMPLE_VALUES, &pprof->inner);
 	kt_proto_message(&pprof->out, PROFILE_SAMPLE, &pprof->message);
 }

@@ -165,10 +165,10 @@ static struct table best_table(const struct kt_object *object)
 	return table.data ? table : find_table(object->elf, SHT_DYNSYM);
 }
 
-/* Of several names for one address, people know the one with no version and fewest underscores. */
+/* Of several names for one address, people know the shortest of those with fewest underscores. */
 static size_t oddness(const char *name)
 {
-	return (strchr(name, '@') ? 1 << 24 : 0) + (strspn(name, "_") << 16) + strlen(name);
+	return (strspn(name, "_") << 16) + strcspn(name, "@");
 }
 
 static int compare_symbols(const void *left, const void *right)

@@ -4,6 +4,7 @@
  */
 #include <pthread.h>
 
+#include "agent/launch_stack.h"
 #include "agent/rocm/backend.h"
 #include "base/clock.h"
 #include "base/scope.h"
@@ -40,7 +41,9 @@ static int on_launch(rocprofiler_thread_id_t thread, rocprofiler_context_id_t co
 		     rocprofiler_tracing_operation_t operation, uint64_t correlation_id,
 		     rocprofiler_user_data_t *external, void *unused)
 {
-	(void)thread, (void)context, (void)operation, (void)correlation_id, (void)unused;
+	(void)thread, (void)context, (void)operation, (void)unused;
+	if (kind == ROCPROFILER_EXTERNAL_CORRELATION_REQUEST_KERNEL_DISPATCH)
+		kt_launch_stack_record(kt_rocm_correlation(correlation_id));
 	external->value = (uint64_t)(kt_rocm_call_start_ns ?: kt_now_ns()) << STREAM_BITS |
 			  (stream_plus_1 >> STREAM_BITS ? 0 : stream_plus_1);
 	if (kind == ROCPROFILER_EXTERNAL_CORRELATION_REQUEST_KERNEL_DISPATCH)

@@ -193,7 +193,8 @@ static enum kt_status leave(struct host *host, struct kt_session *session, struc
 static bool is_launch_path(const struct kt_object *object)
 {
 	return kt_object_is_called(object, "libkerntap-") ||
-	       kt_object_is_called(object, "libcupti") || kt_object_is_called(object, "libcuda.");
+	       kt_object_is_called(object, "libcupti") || kt_object_is_called(object, "libcuda.") ||
+	       kt_object_is_called(object, "librocprofiler-");
 }
 
 static enum kt_status name_launch(struct host *host, struct kt_session *session,

@@ -9,7 +9,7 @@
 #include "collect/probe.h"
 
 #define LONGEST_WAIT_NS (10 * KT_MS)
-#define PYTHON_WAIT_NS KT_MS /* its frames must be read before they change */
+#define PYTHON_WAIT_NS KT_MS
 
 struct process {
 	struct kt_sampled_image image;
@@ -234,8 +234,13 @@ static enum kt_status tick(void *self, struct kt_session *session, int64_t now_n
 	sampler->state = session->state;
 	int64_t fill_ns = (int64_t)(sampler->reader.rings.ring_bytes / KT_PERF_STACK_BYTES) *
 			  sampler->interval_ns;
-	bool in_python = now_ns - sampler->python_seen_ns < 10 * KT_SECOND;
-	int64_t wait_ns = KT_MIN(fill_ns / 8, in_python ? PYTHON_WAIT_NS : LONGEST_WAIT_NS);
+	int64_t wait_ns = KT_MIN(fill_ns / 8, LONGEST_WAIT_NS);
+	/* Python's frames must be read before they change, so come back as its next sample is due.
+	 */
+	int64_t since_ns = KT_MAX(now_ns - sampler->python_seen_ns, 0);
+	if (since_ns < 10 * KT_SECOND)
+		wait_ns = KT_MIN(KT_MIN(wait_ns, PYTHON_WAIT_NS),
+				 sampler->interval_ns - since_ns % sampler->interval_ns);
 	*due_ns = sampler->reader.rings.rings.count ? now_ns + wait_ns : INT64_MAX;
 	return KT_OK;
 }
