@@ -259,6 +259,23 @@ enum kt_status kt_writer_add(struct kt_writer *writer, enum kt_table table, cons
 	return add_row(writer, series, row, NULL, err);
 }
 
+enum kt_status kt_writer_reserve(struct kt_writer *writer, enum kt_table table, void **row,
+				 struct kt_error *err)
+{
+	struct series *series = &writer->series.items[table];
+	if (!series->most_rows)
+		KT_TRY(define_series(series, table, NULL, 0, err));
+	KT_TRY(kt_vec_reserve(&series->cells, (series->rows + 1) * series->columns.count, err));
+	*row = series->cells.items + series->rows * series->columns.count;
+	return KT_OK;
+}
+
+enum kt_status kt_writer_commit(struct kt_writer *writer, enum kt_table table, struct kt_error *err)
+{
+	struct series *series = &writer->series.items[table];
+	return ++series->rows < series->most_rows ? KT_OK : store_rows(writer, series, false, err);
+}
+
 enum kt_status kt_writer_counter_set(struct kt_writer *writer, const struct kt_slot *slots,
 				     size_t count, uint32_t *set, struct kt_error *err)
 {

@@ -38,6 +38,15 @@ const char *kt_writer_text_of(const struct kt_writer *writer, int64_t cell);
 KT_MUST_CHECK enum kt_status kt_writer_add(struct kt_writer *writer, enum kt_table table,
 					   const void *row, struct kt_error *err);
 
+/*
+ * The same in two steps, for rows that come by the hundred million: fill in every cell of *row
+ * where it lies, and commit it, with no other call to the writer between.
+ */
+KT_MUST_CHECK enum kt_status kt_writer_reserve(struct kt_writer *writer, enum kt_table table,
+					       void **row, struct kt_error *err);
+KT_MUST_CHECK enum kt_status kt_writer_commit(struct kt_writer *writer, enum kt_table table,
+					      struct kt_error *err);
+
 /* Numbers a list of slots; the same list gives the same number. */
 KT_MUST_CHECK enum kt_status kt_writer_counter_set(struct kt_writer *writer,
 						   const struct kt_slot *slots, size_t count,

@@ -10,20 +10,19 @@ struct kt_half_range {
 	bool recorded;
 };
 
-static struct kt_region row_of(const struct kt_source *source, const struct kt_open_region *region,
-			       int64_t end_ns)
+static inline void fill_row(struct kt_region *row, const struct kt_source *source,
+			    const struct kt_open_region *region, int64_t end_ns)
 {
-	struct kt_region row = kt_region_null;
-	row.id = region->id;
-	row.name = region->name;
-	row.kind = region->kind;
-	row.object = region->object;
-	row.start_ns = region->start_ns;
-	row.end_ns = end_ns;
-	row.depth = region->depth;
-	row.pid = source->process->pid;
-	row.tid = source->thread.tid;
-	return row;
+	*row = kt_region_null;
+	row->id = region->id;
+	row->name = region->name;
+	row->kind = region->kind;
+	row->object = region->object;
+	row->start_ns = region->start_ns;
+	row->end_ns = end_ns;
+	row->depth = region->depth;
+	row->pid = source->process->pid;
+	row->tid = source->thread.tid;
 }
 
 /* Functions are timed by another clock than markers, and the two may disagree by a few ns. */
@@ -33,12 +32,17 @@ static int64_t in_order(struct kt_region_stack *stack, int64_t time_ns)
 }
 
 enum kt_status kt_region_begin(struct kt_session *session, struct kt_source *source,
-			       struct kt_open_region region, struct kt_error *err)
+			       int64_t start_ns, struct kt_open_region **region,
+			       struct kt_error *err)
 {
-	region.id = ++session->last_region_id;
-	region.start_ns = in_order(&source->regions, region.start_ns);
-	region.depth = (int64_t)source->regions.open.count;
-	return kt_vec_push(&source->regions.open, region, err);
+	struct kt_region_stack *stack = &source->regions;
+	KT_TRY(kt_vec_reserve(&stack->open, stack->open.count + 1, err));
+	struct kt_open_region *added = *region = &stack->open.items[stack->open.count];
+	added->id = ++session->last_region_id;
+	added->start_ns = in_order(stack, start_ns);
+	added->depth = (int64_t)stack->open.count++;
+	added->paused = false;
+	return KT_OK;
 }
 
 void kt_region_drop(struct kt_region_stack *stack, size_t place)
@@ -52,11 +56,14 @@ enum kt_status kt_region_end(struct kt_session *session, struct kt_source *sourc
 			     int64_t end_ns, bool unfinished, struct kt_error *err)
 {
 	struct kt_region_stack *stack = &source->regions;
-	struct kt_region row = row_of(source, &stack->open.items[place], in_order(stack, end_ns));
-	stack->last_written_id = KT_MAX(stack->last_written_id, row.id);
-	row.unfinished = unfinished ? 1 : KT_NULL;
+	const struct kt_open_region *region = &stack->open.items[place];
+	struct kt_region *row;
+	KT_TRY(kt_writer_reserve(session->writer, KT_TABLE_regions, (void **)&row, err));
+	fill_row(row, source, region, in_order(stack, end_ns));
+	row->unfinished = unfinished ? 1 : KT_NULL;
+	stack->last_written_id = KT_MAX(stack->last_written_id, region->id);
 	kt_region_drop(stack, place);
-	return kt_writer_add(session->writer, KT_TABLE_regions, &row, err);
+	return kt_writer_commit(session->writer, KT_TABLE_regions, err);
 }
 
 static enum kt_status count_stray(struct kt_session *session, const struct kt_peer *process,
@@ -64,6 +71,18 @@ static enum kt_status count_stray(struct kt_session *session, const struct kt_pe
 {
 	return kt_writer_loss(session->writer, process->pid, "markers", 1,
 			      "the end of a marker that was never begun was ignored", err);
+}
+
+static enum kt_status push_marker(struct kt_session *session, struct kt_source *source,
+				  const struct kt_wire_marker *marker, struct kt_error *err)
+{
+	struct kt_open_region *region;
+	KT_TRY(kt_region_begin(session, source, marker->time_ns, &region, err));
+	region->name = kt_source_text(source, marker->head.value);
+	region->kind = session->cells.marker;
+	region->object = kt_source_text(source, marker->domain);
+	region->paused = marker->paused;
+	return KT_OK;
 }
 
 static enum kt_status pop_marker(struct kt_session *session, struct kt_source *source,
@@ -115,22 +134,21 @@ enum kt_status kt_regions_marker(struct kt_session *session, struct kt_source *s
 	struct kt_half_range half = { marker->id, kt_region_null, !marker->paused };
 	switch (marker->action) {
 	case KT_MARKER_PUSH:
-		region.kind = session->cells.marker;
-		return kt_region_begin(session, source, region, err);
+		return push_marker(session, source, marker, err);
 	case KT_MARKER_POP:
 		return pop_marker(session, source, marker, err);
 	case KT_MARKER_MARK:
 		region.kind = session->cells.mark;
 		region.id = source->regions.last_written_id = ++session->last_region_id;
 		region.start_ns = in_order(&source->regions, region.start_ns);
-		half.row = row_of(source, &region, region.start_ns);
+		fill_row(&half.row, source, &region, region.start_ns);
 		return marker->paused
 			       ? KT_OK
 			       : kt_writer_add(session->writer, KT_TABLE_regions, &half.row, err);
 	case KT_MARKER_START:
 		region.kind = session->cells.range;
 		region.id = ++session->last_region_id;
-		half.row = row_of(source, &region, KT_NULL);
+		fill_row(&half.row, source, &region, KT_NULL);
 		return add_range_half(session, &source->process->ranges, half, err);
 	default:
 		half.row.end_ns = marker->time_ns;

@@ -30,9 +30,10 @@ struct kt_open_ranges { /* of one process, by id; either end may arrive first */
 /* Takes the region at `place` off the stack, and writes no row for it. */
 void kt_region_drop(struct kt_region_stack *stack, size_t place);
 
-/* Fills in the id and the depth. */
+/* Puts a region on the thread's stack. The caller then fills in its name, kind and object. */
 KT_MUST_CHECK enum kt_status kt_region_begin(struct kt_session *session, struct kt_source *source,
-					     struct kt_open_region region, struct kt_error *err);
+					     int64_t start_ns, struct kt_open_region **region,
+					     struct kt_error *err);
 /* Ends the open region at `place` in the thread's stack. */
 KT_MUST_CHECK enum kt_status kt_region_end(struct kt_session *session, struct kt_source *source,
 					   size_t place, int64_t end_ns, bool unfinished,

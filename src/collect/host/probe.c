@@ -151,14 +151,14 @@ static enum kt_status enter(struct host *host, struct kt_session *session, struc
 	struct kt_function *function = &host->plans.functions.items[place];
 	if (function->name == KT_NULL)
 		KT_TRY(kt_plans_name(function, session, err));
+	struct kt_open_region *region;
+	KT_TRY(kt_region_begin(session, source, kt_ticks_ns(&host->ticks, record->ticks), &region,
+			       err));
+	region->name = function->name;
+	region->kind = host->function_kind;
+	region->object = function->object;
 	source->regions.function_count++;
-	return kt_region_begin(
-		session, source,
-		(struct kt_open_region){ .name = function->name,
-					 .kind = host->function_kind,
-					 .object = function->object,
-					 .start_ns = kt_ticks_ns(&host->ticks, record->ticks) },
-		err);
+	return KT_OK;
 }
 
 /* A marker may outlast the function that began it. A wait cannot, so that one was jumped out of. */
@@ -217,9 +217,10 @@ static enum kt_status name_launch(struct host *host, struct kt_session *session,
 	return kt_stacks_finish(&host->stacks, session->writer, whole, &function, stack, err);
 }
 
-static enum kt_status add_launch(struct host *host, struct kt_session *session,
-				 struct kt_source *source,
-				 const struct kt_wire_launch_stack *record, struct kt_error *err)
+/* Not inlined, so that the records of functions do not pay for its frame. */
+static __attribute__((noinline)) enum kt_status
+add_launch(struct host *host, struct kt_session *session, struct kt_source *source,
+	   const struct kt_wire_launch_stack *record, struct kt_error *err)
 {
 	uint64_t frames[KT_LAUNCH_MOST_FRAMES];
 	size_t count = KT_MIN(record->head.words - sizeof *record / 8, KT_COUNT(frames));

@@ -76,21 +76,23 @@ static enum kt_status begin(const struct kt_waits *waits, struct kt_session *ses
 	struct kt_place_book *book;
 	KT_TRY(kt_places_book(waits->places, source->process, &book, err));
 	uint32_t kind = wait->head.value;
-	struct kt_open_region region = { .object = KT_NULL, .start_ns = wait->time_ns };
+	struct kt_open_region *region;
+	KT_TRY(kt_region_begin(session, source, wait->time_ns, &region, err));
+	region->object = KT_NULL;
 	int64_t value;
 	if (kind >= KT_WAIT_MUTEX) {
-		region.kind = waits->lock_kind;
+		region->kind = waits->lock_kind;
 		KT_TRY(name_address(&naming, &book->locks, wait->values[0] * KT_WAIT_KINDS + kind,
-				    kinds[kind].name, wait->values[0], &region.name, err));
-		KT_TRY(kt_region_begin(session, source, region, err));
+				    kinds[kind].name, wait->values[0], &region->name, err));
+
 		uint64_t call = wait->values[1] - 1;
 		KT_TRY(name_address(&naming, &book->names, call, "", call, &value, err));
-		return add_arg(session->writer, session->last_region_id, "caller", value, err);
+		return add_arg(session->writer, region->id, "caller", value, err);
 	}
 
-	region.kind = waits->pthread_kind;
-	KT_TRY(kt_writer_text(session->writer, kinds[kind].name, &region.name, err));
-	KT_TRY(kt_region_begin(session, source, region, err));
+	region->kind = waits->pthread_kind;
+	KT_TRY(kt_writer_text(session->writer, kinds[kind].name, &region->name, err));
+
 	for (int i = 0; i < kinds[kind].argument_count; i++) {
 		char name[] = { 'a', 'r', 'g', (char)('0' + i), '\0' }, digits[24];
 		snprintf(digits, sizeof digits, "0x%" PRIx64, wait->values[i]);
@@ -98,7 +100,7 @@ static enum kt_status begin(const struct kt_waits *waits, struct kt_session *ses
 			       ? name_address(&naming, &book->names, wait->values[i], "",
 					      wait->values[i], &value, err)
 			       : kt_writer_text(session->writer, digits, &value, err));
-		KT_TRY(add_arg(session->writer, session->last_region_id, name, value, err));
+		KT_TRY(add_arg(session->writer, region->id, name, value, err));
 	}
 	return KT_OK;
 }
