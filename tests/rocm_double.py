@@ -17,13 +17,17 @@ def built(name, version="new"):
 def command(*arguments, version="new", env=None, **options):
     """Runs kerntap with the double as its ROCm, and the folder `sys` as the machine's /sys."""
     kerntap = built("kerntap", version)
+    described = Path("machine.txt").read_text() if Path("machine.txt").exists() else None
     machine = {"ROCM_PATH": str(kerntap.parent.parent), "KERNTAP_SYSFS": str(Path("sys").resolve())}
+    machine |= {"SDK_MACHINE": described} if described else {}
     shown = dict.fromkeys([*VISIBILITY, "GPU_DEVICE_ORDINAL"], "")
     return run(kerntap, *arguments, env={**machine, **shown, **(env or {})}, **options)
 
 
 def script(lines, version="new"):
-    """The command line of a program that does these things."""
+    """The command of a program that does these things. Those before `start` are the machine."""
+    Path("machine.txt").write_text(";".join(lines[: lines.index("start")]))
+    lines = lines[lines.index("start") :]
     Path("script.txt").write_text("".join(f"{line}\n" for line in lines))
     return [built("script", version), "script.txt"]
 

@@ -203,9 +203,7 @@ def test_out_of_order_and_skewed_work_lies_between_launch_and_completion():
 
 
 def test_clock_that_jumps_after_a_suspend_is_followed():
-    record(
-        [*ONE_GPU, "run", f"set clock_offset_ns {9000 * 10**9}", "control 0", "control 1", "run"]
-    )
+    record([*ONE_GPU, "run", f"clock {9000 * 10**9}", "control 0", "control 1", "run"])
     assert rows(RUN, "select end_ns - start_ns, repaired from kernels") == [(1000, None)] * 2
 
 

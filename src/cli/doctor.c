@@ -13,7 +13,7 @@ static bool found_broken;
 void kt_doctor_say(enum kt_verdict verdict, const char *topic, const char *remedy,
 		   const char *format, ...)
 {
-	static const char *const words[] = { "ok", "absent", "BROKEN" };
+	static const char *const words[] = { "ok", "absent", "BROKEN", "untried" };
 	char text[1024];
 	va_list arguments;
 	va_start(arguments, format);

@@ -7,6 +7,7 @@ enum kt_verdict {
 	KT_VERDICT_WORKS,
 	KT_VERDICT_ABSENT, /* this machine or this build does not have it, which is no fault */
 	KT_VERDICT_BROKEN,
+	KT_VERDICT_UNTESTED,
 };
 
 /* Prints one finding. `remedy` may be NULL. */

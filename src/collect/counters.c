@@ -108,9 +108,11 @@ static enum kt_status prepare(void *self, struct kt_session *session, struct kt_
 		KT_AUTO(kt_buffer_free) struct kt_buffer text = { 0 };
 		kt_pmc_plan_format(plan, &text);
 		KT_TRY(kt_buffer_status(&text, err));
+		const struct kt_catalog *catalog = &counters->catalogs.open.items[i];
+		if (catalog->ops->settle)
+			catalog->ops->settle(catalog->self);
 		char name[64];
-		snprintf(name, sizeof name, "pmc.%s",
-			 counters->catalogs.open.items[i].ops->backend);
+		snprintf(name, sizeof name, "pmc.%s", catalog->ops->backend);
 		if (text.size)
 			kt_session_option(session, name, "%s", text.data);
 		if (request->passes == KT_PASSES_RERUN)

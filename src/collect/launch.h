@@ -1,14 +1,9 @@
 /* Starts the program with the agent in its environment. */
 #pragma once
 
+#include "base/install.h"
 #include "collect/session.h"
 #include "collect/signals.h"
-
-#define KT_AGENT_FILE "libkerntap-agent.so"
-
-/* The path of one of kerntap's own libraries, in lib/kerntap beside its bin. The caller frees it.
- */
-KT_MUST_CHECK enum kt_status kt_launch_library(const char *file, char **path, struct kt_error *err);
 
 /* The file that the command would run, found as a shell finds it. The caller frees it. */
 KT_MUST_CHECK enum kt_status kt_launch_find(const char *command, char **path, struct kt_error *err);

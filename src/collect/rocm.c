@@ -31,6 +31,31 @@ static enum kt_status read_property(void *self, struct kt_session *session,
 	return kt_writer_add(session->writer, KT_TABLE_device_properties, &row, err);
 }
 
+static const char *option_of(const struct kt_session *session, const char *key)
+{
+	const char *all = (const char *)session->agent_options.data;
+	for (size_t at = 0; at < session->agent_options.size; at += strlen(all + at) + 1)
+		if (strncmp(all + at, key, strlen(key)) == 0)
+			return all + at + strlen(key);
+	return NULL;
+}
+
+/* Before the program runs, so that a long run can still be stopped and the level changed. */
+static enum kt_status warn_of_levels(void *self, struct kt_session *session, struct kt_error *err)
+{
+	(void)self, (void)err;
+	struct kt_rocm_gpu gpus[KT_ROCM_MOST_AGENTS];
+	size_t count =
+		!session->run && option_of(session, "pmc.rocm=") ? kt_rocm_list_gpus(gpus) : 0;
+	struct kt_rocm_gating gating;
+	for (size_t i = 0; i < count; i++)
+		if (!kt_rocm_hidden_by(&gpus[i]) &&
+		    kt_rocm_is_chosen(&gpus[i], option_of(session, "rocm_gpus=")) &&
+		    kt_rocm_is_gated(&gpus[i], &gating))
+			kt_warn(session->listener, "%s; %s", gating.problem, gating.remedy);
+	return KT_OK;
+}
+
 static void destroy(void *self)
 {
 	kt_map_free(self);
@@ -38,6 +63,7 @@ static void destroy(void *self)
 }
 
 static const struct kt_probe_ops ops = {
+	.start = warn_of_levels,
 	.first_kind = KT_WIRE_ROCM_BASE,
 	.kind_count = KT_WIRE_ROCM_END - KT_WIRE_ROCM_BASE,
 	.record = read_property,
@@ -49,7 +75,7 @@ static void warn_if_gpus(const struct kt_session *session, const char *reason)
 	struct kt_rocm_gpu gpus[KT_ROCM_MOST_AGENTS];
 	size_t count = kt_rocm_list_gpus(gpus);
 	/* A processor's built-in graphics on a machine without ROCm is no cause for a warning. */
-	KT_AUTOFREE char *runtime = count ? kt_rocm_find_library("libhsa-runtime64.so.1") : NULL;
+	KT_AUTOFREE char *runtime = count ? kt_rocm_find_library(KT_ROCM_HSA_FILE) : NULL;
 	if (runtime)
 		kt_warn(session->listener, "work on AMD GPUs will not be recorded: %s", reason);
 }
@@ -57,9 +83,7 @@ static void warn_if_gpus(const struct kt_session *session, const char *reason)
 enum kt_status kt_rocm_prepare(struct kt_session *session, const char *agent, struct kt_error *err)
 {
 	/* Told of a tool, a runtime that then cannot load the SDK aborts the program. */
-	const char *chosen = getenv("ROCPROFILER_REGISTER_LIBRARY");
-	KT_AUTOFREE char *sdk =
-		chosen && *chosen ? strdup(chosen) : kt_rocm_find_library(KT_ROCM_SDK_FILE);
+	KT_AUTOFREE char *sdk = kt_rocm_find_sdk();
 	if (!sdk || !kt_rocm_is_built(agent)) {
 		warn_if_gpus(session,
 			     sdk ? "this kerntap was built without rocprofiler-sdk's headers"

@@ -11,6 +11,7 @@ static const struct kt_catalog_ops *const all[] = {
 #ifdef KT_HAVE_CUDA
 	&kt_catalog_cuda,
 #endif
+	&kt_catalog_rocm,
 	&kt_catalog_perf,
 };
 
@@ -24,7 +25,7 @@ enum kt_status kt_catalogs_open(struct kt_catalogs *catalogs, const char *chip,
 		struct kt_error problem = { 0 };
 		if (all[i]->open(chip, &catalog.self, catalog.title, &problem) == KT_OK)
 			catalogs->open.items[catalogs->open.count++] = catalog;
-		else if (!first.status)
+		else if (!first.status || problem.status == KT_DRIVER)
 			first = problem;
 	}
 	if (!catalogs->open.count) {
@@ -97,6 +98,10 @@ enum kt_status kt_catalogs_refuse(const struct kt_catalogs *catalogs, const char
 	if (catalogs->gpu_problem.status && strstr(name, "__"))
 		return kt_fail_hint(err, KT_UNAVAILABLE, catalogs->gpu_problem.hint,
 				    "%s is an NVIDIA GPU's counter, and %s", name,
+				    catalogs->gpu_problem.what);
+	if (catalogs->gpu_problem.status == KT_DRIVER)
+		return kt_fail_hint(err, KT_UNAVAILABLE, catalogs->gpu_problem.hint,
+				    "%s is no counter of the processor, and %s", name,
 				    catalogs->gpu_problem.what);
 	struct nearest nearest = { name, { SIZE_MAX, SIZE_MAX, SIZE_MAX } };
 	for (size_t i = 0; i < catalogs->open.count; i++)

@@ -28,6 +28,8 @@ struct kt_catalog_ops {
 	enum kt_status (*rounds)(void *self, const char *const *names, size_t count, size_t *rounds,
 				 struct kt_error *err);
 	bool repeats_itself; /* whether its agent can take a pass of several rounds, under replay */
+	/* No more `rounds` will be asked for, and the program is about to start; may be NULL. */
+	void (*settle)(void *self);
 };
 
 struct kt_catalog {
@@ -51,4 +53,4 @@ void kt_catalogs_close(struct kt_catalogs *catalogs);
 KT_MUST_CHECK enum kt_status kt_catalogs_refuse(const struct kt_catalogs *catalogs,
 						const char *name, struct kt_error *err);
 
-extern const struct kt_catalog_ops kt_catalog_cuda, kt_catalog_perf;
+extern const struct kt_catalog_ops kt_catalog_cuda, kt_catalog_rocm, kt_catalog_perf;

@@ -16,6 +16,8 @@ foreach(version new old)
   target_link_libraries(double-${version} PRIVATE double-headers-${version} ${CMAKE_DL_LIBS})
   set_target_properties(double-${version} PROPERTIES
     OUTPUT_NAME rocprofiler-sdk LIBRARY_OUTPUT_DIRECTORY ${root}/lib)
+  add_custom_command(TARGET double-${version} POST_BUILD COMMAND ${CMAKE_COMMAND} -E create_symlink
+    librocprofiler-sdk.so ${root}/lib/libhsa-runtime64.so.1)
 
   add_library(agent-${version} SHARED ${back_end}
     "$<FILTER:$<TARGET_OBJECTS:kerntap-agent>,EXCLUDE,\\.dir/+(\\./)?rocm/>")

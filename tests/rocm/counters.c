@@ -30,7 +30,7 @@ static struct {
 	void *choose_self, *take_self;
 } service;
 
-void sdk_add_counter(const char *name, const char *block, unsigned instances)
+void add_counter(const char *name, const char *block, unsigned instances)
 {
 	require(counter_count < MOST_COUNTERS, "too many counters");
 	counters[counter_count++] = (struct counter){ strdup(name), strdup(block), instances };

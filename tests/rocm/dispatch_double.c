@@ -1,16 +1,12 @@
-/*
- * The synthetic dispatch program on the test double, where a kernel completes at once. Its GPU has
- * SQ_WAVES, and C0 to C27 with 380 instances in all, as many as in AMD's study of output sizes.
- */
+/* The synthetic dispatch program on the test double, where a kernel completes at once. */
 #include <stdatomic.h>
-#include <string.h>
 
 #include "../../examples/dispatch/dispatch.h"
 #include "runtime.h"
 
 static _Atomic long totals[DISPATCH_MOST_QUEUES];
 
-/* One wave per 64 work-items; the others vary a little from dispatch to dispatch. */
+/* SQ_WAVES is one per 64 work-items; the others vary a little from dispatch to dispatch. */
 static double value(const struct sdk_dispatch *dispatch, const char *counter, unsigned instance)
 {
 	uint64_t noise = (dispatch->dispatch_id * 31 + instance + (uintptr_t)counter) *
@@ -23,12 +19,6 @@ static double value(const struct sdk_dispatch *dispatch, const char *counter, un
 static void dispatch_prepare(const struct dispatch_options *options)
 {
 	char name[256];
-	sdk_add_gpu("gfx942", 90402, 0);
-	sdk_add_counter("SQ_WAVES", "SQ", 1);
-	for (int i = 0; i < 28; i++) {
-		snprintf(name, sizeof name, "C%d", i);
-		sdk_add_counter(name, name, i < 16 ? 14 : 13);
-	}
 	sdk_start();
 	for (long i = 0; i < options->kernels; i++) {
 		snprintf(name, sizeof name, "_Z4tickILi%ldEEvPj.kd", i);

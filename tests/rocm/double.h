@@ -43,6 +43,7 @@ void submit(struct sdk_dispatch *dispatch);
 void finish(struct sdk_dispatch *dispatch, uint64_t start, uint64_t end);
 
 /* counters.c */
+void add_counter(const char *name, const char *block, unsigned instances);
 void counting_begin(struct sdk_dispatch *dispatch);
 void counting_end(const struct sdk_dispatch *dispatch, uint64_t start, uint64_t end);
 

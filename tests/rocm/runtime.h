@@ -23,10 +23,18 @@ extern struct sdk_settings {
 	unsigned block_limit; /* the counters that a hardware block takes in a pass */
 } sdk_settings;
 
-/* Before sdk_start. Agents are numbered from 0, and 0 is a processor. */
+/*
+ * $SDK_MACHINE describes the machine, in parts between semicolons:
+ *
+ *	gpu ARCHITECTURE TARGET_VERSION FLAGS      agents count from 0, which is a processor
+ *	counter NAME BLOCK INSTANCES
+ *	set SETTING VALUE
+ *
+ * Without it there is one GPU, with the counter SQ_WAVES.
+ */
 enum { SDK_HIDDEN = 1, SDK_NO_COUNTERS = 2, SDK_READS_ZERO = 4 };
-void sdk_add_gpu(const char *architecture, uint32_t target_version, unsigned flags);
-void sdk_add_counter(const char *name, const char *block, unsigned instances);
+
+int hsa_init(void);
 void sdk_start(void);
 
 void sdk_load_kernel(uint64_t id, const char *name, unsigned registers);

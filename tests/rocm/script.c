@@ -9,7 +9,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
-#include <kerntap/kerntap.h>
+#include <kerntap/replay.h>
 
 #include "base/scope.h"
 #include "runtime.h"
@@ -30,32 +30,9 @@ static int64_t number(int64_t otherwise)
 	return rest ? strtoll(word(), NULL, 0) : otherwise;
 }
 
-static void add_gpu(void)
+static void set_clock(void)
 {
-	const char *architecture = word();
-	uint32_t target_version = number(90402);
-	sdk_add_gpu(architecture, target_version, number(0));
-}
-
-static void add_counter(void)
-{
-	const char *name = word(), *block = word();
-	sdk_add_counter(name, block, number(1));
-}
-
-static void set(void)
-{
-	const char *name = word();
-	int64_t value = number(1);
-#define SETTING(member)                 \
-	if (strcmp(name, #member) == 0) \
-	sdk_settings.member = value
-	SETTING(clock_offset_ns);
-	SETTING(version);
-	SETTING(short_records);
-	SETTING(long_records);
-	SETTING(no_replay);
-	SETTING(block_limit);
+	sdk_settings.clock_offset_ns = number(0);
 }
 
 static void load(void)
@@ -164,6 +141,16 @@ static void roctx(void)
 	sdk_roctx(operation, rest, id);
 }
 
+static void range_begin(void)
+{
+	kerntap_replay_begin(rest);
+}
+
+static void range_end(void)
+{
+	kerntap_replay_end();
+}
+
 /* The child goes on with the script. */
 static void fork_and_wait(void)
 {
@@ -177,9 +164,7 @@ static const struct {
 	const char *name;
 	void (*act)(void);
 } commands[] = {
-	{ "gpu", add_gpu },	    /* ARCHITECTURE TARGET_VERSION FLAGS */
-	{ "counter", add_counter }, /* NAME BLOCK INSTANCES */
-	{ "set", set },		    /* SETTING VALUE */
+	{ "clock", set_clock }, /* OFFSET_NS */
 	{ "start", sdk_start },
 	{ "load", load },     /* KERNEL REGISTERS NAME */
 	{ "unload", unload }, /* KERNEL */
@@ -187,15 +172,17 @@ static const struct {
 	{ "run", run },	      /* the same */
 	{ "complete", complete }, /* LAUNCH START DURATION */
 	{ "complete-on-thread", complete_on_thread },
-	{ "call", call },	      /* KIND NAME */
-	{ "copy", copy },	      /* OPERATION SOURCE TARGET BYTES STREAM */
-	{ "allocation", allocation }, /* OPERATION AGENT ADDRESS BYTES */
-	{ "scratch", scratch },	      /* OPERATION AGENT BYTES */
-	{ "drop", drop },	      /* COUNT */
-	{ "roctx", roctx },	      /* OPERATION ID MESSAGE */
-	{ "control", control },	      /* 0 to pause, 1 to resume */
-	{ "decline", decline },	      /* STATUS DIVERGENCES */
-	{ "sleep", sleep_ms },	      /* MILLISECONDS */
+	{ "call", call },		/* KIND NAME */
+	{ "copy", copy },		/* OPERATION SOURCE TARGET BYTES STREAM */
+	{ "allocation", allocation },	/* OPERATION AGENT ADDRESS BYTES */
+	{ "scratch", scratch },		/* OPERATION AGENT BYTES */
+	{ "drop", drop },		/* COUNT */
+	{ "roctx", roctx },		/* OPERATION ID MESSAGE */
+	{ "control", control },		/* 0 to pause, 1 to resume */
+	{ "decline", decline },		/* STATUS DIVERGENCES */
+	{ "range-begin", range_begin }, /* NAME */
+	{ "range-end", range_end },
+	{ "sleep", sleep_ms }, /* MILLISECONDS */
 	{ "fork", fork_and_wait },
 	{ "raise", die },  /* SIGNAL */
 	{ "exit", leave }, /* STATUS */

@@ -69,7 +69,7 @@ static rocprofiler_agent_v0_t agents[MOST_AGENTS] = { { .id = { AGENT_BASE },
 							.vendor_name = "CPU" } };
 static uint32_t agent_count = 1;
 
-void sdk_add_gpu(const char *architecture, uint32_t target_version, unsigned flags)
+static void add_gpu(const char *architecture, uint32_t target_version, unsigned flags)
 {
 	require(agent_count < MOST_AGENTS, "too many agents");
 	uint32_t node = agent_count++;
@@ -113,6 +113,34 @@ rocprofiler_query_available_agents(rocprofiler_agent_version_t version,
 	}
 	return size > agents->size ? ROCPROFILER_STATUS_ERROR_INCOMPATIBLE_ABI
 				   : take(version, list, agent_count, self);
+}
+
+static int64_t next_number(char **words, int64_t otherwise)
+{
+	return *words ? strtoll(strsep(words, " "), NULL, 10) : otherwise;
+}
+
+__attribute__((constructor)) static void describe_machine(void)
+{
+	KT_AUTOFREE char *all = strdup(getenv("SDK_MACHINE") ?: "gpu gfx942;counter SQ_WAVES SQ");
+	for (char *parts = all, *words; (words = strsep(&parts, ";"));) {
+		const char *what = strsep(&words, " "), *name = strsep(&words, " ") ?: "";
+		if (strcmp(what, "gpu") == 0) {
+			uint32_t target_version = next_number(&words, 90402);
+			add_gpu(name, target_version, next_number(&words, 0));
+		} else if (strcmp(what, "counter") == 0) {
+			const char *block = strsep(&words, " ");
+			add_counter(name, block, next_number(&words, 1));
+		}
+#define SETTING(member)                 \
+	if (strcmp(name, #member) == 0) \
+	sdk_settings.member = next_number(&words, 1)
+		SETTING(version);
+		SETTING(short_records);
+		SETTING(long_records);
+		SETTING(no_replay);
+		SETTING(block_limit);
+	}
 }
 
 static const struct {
@@ -418,6 +446,12 @@ rocprofiler_status_t rocprofiler_force_configure(rocprofiler_configure_func_t co
 	return ROCPROFILER_STATUS_SUCCESS;
 }
 
+int hsa_init(void)
+{
+	hsa_loaded = true;
+	return 0;
+}
+
 void sdk_start(void)
 {
 	pthread_atfork(NULL, NULL, forget_thread);
@@ -431,5 +465,5 @@ void sdk_start(void)
 		rocprofiler_force_configure(
 			(rocprofiler_configure_func_t)dlsym(library, "rocprofiler_configure"));
 	}
-	hsa_loaded = true;
+	hsa_init();
 }

@@ -7,8 +7,8 @@
  */
 #pragma once
 
+#include "agent/counting.h"
 #include "agent/rocm/sdk.h"
-#include "agent/thread.h"
 #include "vendor/rocm.h"
 
 /* Callbacks run inside the program's calls: `KT_AUTO(kt_rocm_restore) int saved = errno;` */
@@ -54,7 +54,7 @@ extern struct kt_rocm_devices {
 	size_t count;
 } kt_rocm_devices;
 
-KT_MUST_CHECK enum kt_status kt_rocm_devices_announce(struct kt_error *err);
+KT_MUST_CHECK enum kt_status kt_rocm_devices_find(bool announce, struct kt_error *err);
 const struct kt_rocm_device *kt_rocm_device(rocprofiler_agent_id_t agent); /* NULL if unknown */
 int64_t kt_rocm_device_number(rocprofiler_agent_id_t agent);
 
@@ -62,13 +62,14 @@ int64_t kt_rocm_device_number(rocprofiler_agent_id_t agent);
 struct kt_rocm_symbol { /* it lasts for ever, since work may complete after an unload */
 	struct kt_name name;
 	int64_t registers, accum_registers, scalar_registers;
+	_Atomic size_t turns; /* its launches that were counted */
 };
 
 KT_MUST_CHECK enum kt_status kt_rocm_symbols_subscribe(struct kt_error *err);
-const struct kt_rocm_symbol *kt_rocm_symbol(uint64_t kernel_id); /* NULL if not yet known */
+struct kt_rocm_symbol *kt_rocm_symbol(uint64_t kernel_id); /* NULL if not yet known */
 
 /* work.c */
-KT_MUST_CHECK enum kt_status kt_rocm_work_subscribe(struct kt_error *err);
+KT_MUST_CHECK enum kt_status kt_rocm_work_subscribe(bool counted_only, struct kt_error *err);
 /* Writes the dispatches that wait for a name which has come, or which completed before the time. */
 void kt_rocm_work_release(int64_t before_ns);
 
@@ -79,6 +80,27 @@ extern __thread int64_t kt_rocm_call_start_ns; /* of the innermost recorded call
 /* memory.c */
 KT_MUST_CHECK enum kt_status kt_rocm_memory_subscribe(struct kt_error *err);
 void kt_rocm_memory_flush(void);
+
+/* catalog.c */
+/* Calls `visit` for each counter of the device. False if it has none. */
+bool kt_rocm_each_counter(const struct kt_rocm_device *device,
+			  void (*visit)(void *self, const rocprofiler_counter_info_v0_t *info),
+			  void *self);
+
+/* counters.c */
+extern const struct kt_pmc_plan *kt_rocm_plan; /* NULL if nothing is counted */
+KT_MUST_CHECK enum kt_status kt_rocm_counters_subscribe(struct kt_error *err);
+/* Numbers and filters a launch, once. Returns `wanted`. */
+bool kt_rocm_select(const rocprofiler_kernel_dispatch_info_t *info, struct kt_dispatch *dispatch);
+bool kt_rocm_was_counted(uint64_t dispatch_id);
+
+/* replay.c */
+KT_MUST_CHECK enum kt_status kt_rocm_replay_subscribe(struct kt_error *err);
+/* Whether this thread's launch is the SDK running the program's work again. */
+extern __thread bool kt_rocm_is_repeating;
+/* As kt_rocm_select, under replay. *pass is SIZE_MAX if the launch will not be repeated. */
+bool kt_rocm_replay_select(const rocprofiler_kernel_dispatch_info_t *info,
+			   struct kt_dispatch *dispatch, size_t *pass);
 
 /* roctx.c */
 KT_MUST_CHECK enum kt_status kt_rocm_roctx_subscribe(struct kt_error *err);

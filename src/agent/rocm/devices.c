@@ -50,7 +50,7 @@ static void name_uniquely(const rocprofiler_agent_v0_t *agent, const struct kt_r
 			 agent->node_id);
 }
 
-static int64_t announce(const rocprofiler_agent_v0_t *agent, const struct kt_rocm_device *device)
+static int64_t introduce(const rocprofiler_agent_v0_t *agent, const struct kt_rocm_device *device)
 {
 	struct kt_wire_device facts = kt_wire_device_unknown;
 	name_uniquely(agent, device, &facts);
@@ -137,13 +137,13 @@ static void send_properties(const rocprofiler_agent_v0_t *agent,
 }
 
 static rocprofiler_status_t take_agents(rocprofiler_agent_version_t version, const void **agents,
-					size_t count, void *unused)
+					size_t count, void *announces)
 {
-	(void)version, (void)unused;
+	(void)version;
 	for (size_t i = 0; i < KT_MIN(count, KT_ROCM_MOST_AGENTS); i++) {
 		struct kt_rocm_device *device = &kt_rocm_devices.list[i];
 		identify(agents[i], device);
-		device->number = announce(agents[i], device);
+		device->number = *(bool *)announces ? introduce(agents[i], device) : KT_WIRE_NULL;
 		if (device->number != KT_WIRE_NULL)
 			send_properties(agents[i], device);
 		kt_rocm_devices.count = i + 1;
@@ -151,13 +151,14 @@ static rocprofiler_status_t take_agents(rocprofiler_agent_version_t version, con
 	return ROCPROFILER_STATUS_SUCCESS;
 }
 
-enum kt_status kt_rocm_devices_announce(struct kt_error *err)
+enum kt_status kt_rocm_devices_find(bool announce, struct kt_error *err)
 {
 	/* An SDK refuses a size above its own, so ask for no more than every version has. */
 	size_t needed = offsetof(rocprofiler_agent_v0_t, logical_node_type_id) + sizeof(int32_t);
-	return kt_rocm_check(kt_rocm.rocprofiler_query_available_agents(
-				     ROCPROFILER_AGENT_INFO_VERSION_0, take_agents, needed, NULL),
-			     "list the GPUs", err);
+	return kt_rocm_check(
+		kt_rocm.rocprofiler_query_available_agents(ROCPROFILER_AGENT_INFO_VERSION_0,
+							   take_agents, needed, &announce),
+		"list the GPUs", err);
 }
 
 const struct kt_rocm_device *kt_rocm_device(rocprofiler_agent_id_t agent)

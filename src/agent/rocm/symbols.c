@@ -14,7 +14,7 @@ typedef rocprofiler_callback_tracing_code_object_kernel_symbol_register_data_t r
 
 static _Atomic(symbol_slot *) pages[PAGES];
 
-const struct kt_rocm_symbol *kt_rocm_symbol(uint64_t kernel_id)
+struct kt_rocm_symbol *kt_rocm_symbol(uint64_t kernel_id)
 {
 	symbol_slot *page =
 		kernel_id / PAGE_SYMBOLS < PAGES ? pages[kernel_id / PAGE_SYMBOLS] : NULL;

@@ -119,11 +119,14 @@ static enum kt_status attach(struct kt_error *err)
 			     "create a context", err));
 	KT_TRY(kt_rocm_check(kt_rocm.rocprofiler_create_context(&kt_rocm_tool.recording),
 			     "create a context", err));
-	KT_TRY(kt_rocm_devices_announce(err));
+	KT_TRY(kt_rocm_devices_find(true, err));
 	KT_TRY(kt_rocm_symbols_subscribe(err));
 	KT_TRY(kt_rocm_roctx_subscribe(err));
-	if (kt_agent_option_int("trace", 1)) {
-		KT_TRY(kt_rocm_work_subscribe(err));
+	KT_TRY(kt_rocm_counters_subscribe(err));
+	bool traces = kt_agent_option_int("trace", 1);
+	if (traces || kt_rocm_plan)
+		KT_TRY(kt_rocm_work_subscribe(!traces, err));
+	if (traces) {
 		KT_TRY(kt_rocm_calls_subscribe(err));
 		KT_TRY(kt_rocm_memory_subscribe(err));
 	}
@@ -162,6 +165,19 @@ static void finalize(void *unused)
 	pthread_mutex_unlock(&lock);
 }
 
+static bool is_loaded(const char *file)
+{
+	void *library = dlopen(file, RTLD_LAZY | RTLD_NOLOAD);
+	return library && dlclose(library) == 0;
+}
+
+/* AMD's OpenCL runs on HSA, and the OpenCL back end has its kernels already. */
+static bool serves_opencl(void)
+{
+	return (is_loaded("libamdocl64.so") || is_loaded("libamdocl64.so.2")) &&
+	       !kt_agent_option("pmc.rocm");
+}
+
 KT_EXPORT rocprofiler_tool_configure_result_t *
 rocprofiler_configure(uint32_t version, const char *runtime_version, uint32_t priority,
 		      rocprofiler_client_id_t *client_id)
@@ -169,7 +185,7 @@ rocprofiler_configure(uint32_t version, const char *runtime_version, uint32_t pr
 	(void)runtime_version, (void)priority;
 	static rocprofiler_tool_configure_result_t tool = { sizeof tool, initialize, finalize };
 	KT_AUTO(kt_rocm_restore) int saved_errno = errno;
-	if (!kt_agent_start())
+	if (!kt_agent_start() || serves_opencl())
 		return NULL;
 	struct kt_error err = { 0 };
 	if (kt_rocm_load(__builtin_return_address(0), version, &err) != KT_OK) {

@@ -15,7 +15,10 @@
  */
 enum { STREAM_BITS = 20, MOST_UNNAMED = 4096 };
 
+#define REPEATED UINT64_MAX /* in place of those: a replay, which stays out of the trace */
+
 static __thread uint64_t stream_plus_1;
+static bool only_counted;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct kt_wire_kernel unnamed[MOST_UNNAMED];
@@ -42,6 +45,9 @@ static int on_launch(rocprofiler_thread_id_t thread, rocprofiler_context_id_t co
 		     rocprofiler_user_data_t *external, void *unused)
 {
 	(void)thread, (void)context, (void)operation, (void)unused;
+	external->value = REPEATED;
+	if (kt_rocm_is_repeating)
+		return 0;
 	if (kind == ROCPROFILER_EXTERNAL_CORRELATION_REQUEST_KERNEL_DISPATCH)
 		kt_launch_stack_record(kt_rocm_correlation(correlation_id));
 	external->value = (uint64_t)(kt_rocm_call_start_ns ?: kt_now_ns()) << STREAM_BITS |
@@ -130,8 +136,14 @@ static void on_dispatch(rocprofiler_callback_tracing_record_t record, rocprofile
 {
 	(void)data, (void)unused;
 	const rocprofiler_callback_tracing_kernel_dispatch_data_t *from = record.payload;
-	if (!KT_ROCM_HAS(from, dispatch_info.grid_size)) {
+	if (record.correlation_id.external.value == REPEATED)
+		return;
+	bool readable = KT_ROCM_HAS(from, dispatch_info.grid_size);
+	bool counted =
+		readable && kt_rocm_plan && kt_rocm_was_counted(from->dispatch_info.dispatch_id);
+	if (!readable)
 		report_short_record();
+	if (!readable || (only_counted && !counted)) {
 		kt_agent_page->in_flight--;
 		return;
 	}
@@ -144,7 +156,7 @@ static void on_dispatch(rocprofiler_callback_tracing_record_t record, rocprofile
 		.shared_bytes = info->group_segment_size,
 		.scratch_bytes = info->private_segment_size,
 		.kernel_id = (int64_t)info->kernel_id,
-		.counted = KT_WIRE_NULL,
+		.counted = counted ? 1 : KT_WIRE_NULL,
 	};
 	kernel.work.device = kt_rocm_device_number(info->agent_id);
 	kernel.work.queue = (int64_t)info->queue_id.handle;
@@ -174,7 +186,8 @@ static void on_copy(rocprofiler_callback_tracing_record_t record, rocprofiler_us
 {
 	(void)data, (void)unused;
 	const rocprofiler_callback_tracing_memory_copy_data_t *from = record.payload;
-	if (record.phase != ROCPROFILER_CALLBACK_PHASE_EXIT)
+	if (record.phase != ROCPROFILER_CALLBACK_PHASE_EXIT || only_counted ||
+	    record.correlation_id.external.value == REPEATED)
 		return;
 	if (!KT_ROCM_HAS(from, src_agent_id)) {
 		report_short_record();
@@ -196,8 +209,9 @@ static void on_copy(rocprofiler_callback_tracing_record_t record, rocprofiler_us
 		kt_thread_write(thread, KT_WIRE_COPY, &copy, sizeof copy);
 }
 
-enum kt_status kt_rocm_work_subscribe(struct kt_error *err)
+enum kt_status kt_rocm_work_subscribe(bool counted_only, struct kt_error *err)
 {
+	only_counted = counted_only;
 	rocprofiler_context_id_t context = kt_rocm_tool.recording;
 	rocprofiler_tracing_operation_t complete = ROCPROFILER_KERNEL_DISPATCH_COMPLETE;
 	KT_TRY(kt_rocm_check(kt_rocm.rocprofiler_configure_callback_tracing_service(

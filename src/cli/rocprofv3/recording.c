@@ -62,13 +62,13 @@ static enum kt_status choose_gpus(struct kt_v3_recording *recording, const struc
 {
 	if (!kt_v3_on(job, KT_FLAG_gpus))
 		return KT_OK;
-	KT_AUTOFREE char *sdk = kt_rocm_find_library(KT_ROCM_SDK_FILE);
+	KT_AUTOFREE char *sdk = kt_rocm_find_sdk();
 	if (!sdk)
 		return kt_fail_hint(
 			err, KT_USAGE, "remove the line, or set CUDA_VISIBLE_DEVICES",
 			"%s:%zu: gpu: chooses among AMD GPUs, and there is no ROCm here",
 			kt_v3_text(job, KT_FLAG_input, ""), job->settings[KT_FLAG_gpus].line);
-	kt_session_option(&recording->session, "rocm_gpus", ",%s,",
+	kt_session_option(&recording->session, "rocm_gpus", "%s",
 			  kt_v3_text(job, KT_FLAG_gpus, ""));
 	return KT_OK;
 }
