@@ -13,3 +13,17 @@ if(KERNTAP_ROCM AND KERNTAP_ROCM_INCLUDE)
 else()
   message(STATUS "No rocprofiler-sdk (ROCm 6.2 or later): building without the ROCm back end")
 endif()
+
+# kerntap_hip_program(NAME SOURCE) adds a program to the target hip-programs, which is built only on
+# request. hipcc compiles it for this machine's GPUs, unless KERNTAP_HIP_FLAGS has --offload-arch.
+set(KERNTAP_HIP_FLAGS "" CACHE STRING "More flags for hipcc")
+add_custom_target(hip-programs)
+function(kerntap_hip_program name source)
+  if(NOT KERNTAP_HIPCC)
+    return()
+  endif()
+  add_custom_target(build-${name} BYPRODUCTS ${name} VERBATIM
+    COMMAND ${KERNTAP_HIPCC} -O2 -std=c++17 -pthread ${KERNTAP_HIP_FLAGS}
+            -o ${CMAKE_CURRENT_BINARY_DIR}/${name} ${CMAKE_CURRENT_SOURCE_DIR}/${source})
+  add_dependencies(hip-programs build-${name})
+endfunction()

@@ -1,7 +1,9 @@
 /* Error checking that the CUDA examples and test programs share. */
 #pragma once
 
+#ifndef __HIP__
 #include <cuda_runtime.h>
+#endif
 #include <stdio.h>
 #include <stdlib.h>
 

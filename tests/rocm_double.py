@@ -14,14 +14,19 @@ def built(name, version="new"):
     return program(f"tests/rocm/{version}/bin/{name}")
 
 
+def environment(version="new"):
+    """The double is the ROCm, `sys` is /sys, and the last script has described the machine."""
+    env = dict.fromkeys([*VISIBILITY, "GPU_DEVICE_ORDINAL"], "")
+    env["ROCM_PATH"] = str(built("kerntap", version).parent.parent)
+    env["KERNTAP_SYSFS"] = str(Path("sys").resolve())
+    if Path("machine.txt").exists():
+        env["SDK_MACHINE"] = Path("machine.txt").read_text()
+    return env
+
+
 def command(*arguments, version="new", env=None, **options):
-    """Runs kerntap with the double as its ROCm, and the folder `sys` as the machine's /sys."""
-    kerntap = built("kerntap", version)
-    described = Path("machine.txt").read_text() if Path("machine.txt").exists() else None
-    machine = {"ROCM_PATH": str(kerntap.parent.parent), "KERNTAP_SYSFS": str(Path("sys").resolve())}
-    machine |= {"SDK_MACHINE": described} if described else {}
-    shown = dict.fromkeys([*VISIBILITY, "GPU_DEVICE_ORDINAL"], "")
-    return run(kerntap, *arguments, env={**machine, **shown, **(env or {})}, **options)
+    env = {**environment(version), **(env or {})}
+    return run(built("kerntap", version), *arguments, env=env, **options)
 
 
 def script(lines, version="new"):

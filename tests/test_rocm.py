@@ -11,7 +11,21 @@ from pathlib import Path
 
 import pytest
 from harness import ROOT, query, rows, run, scalar, shared
-from rocm_double import ONE_GPU, POP, PUSH, START, STOP, built, command, record, replay_of, script
+from rocm_double import (
+    ONE_GPU,
+    POP,
+    PUSH,
+    READS_ZERO,
+    START,
+    STOP,
+    built,
+    command,
+    environment,
+    make_machine,
+    record,
+    replay_of,
+    script,
+)
 
 RUN = "run.ktap"
 both_versions = pytest.mark.parametrize("version", ["new", "old"])
@@ -276,3 +290,19 @@ def test_header_check_finds_a_member_that_moved(tmp_path):
     report = run(*check, status=1).stdout
     assert "dispatch_info_t, kernel_id) = 24; the SDK has 32" in report
     assert report.count("the double has") == 2
+
+
+@pytest.mark.parametrize(("flags", "failed"), [(0, []), (READS_ZERO, ["counters", "rerun"])])
+def test_owners_check(flags, failed):
+    make_machine((90402, "auto"))
+    machine = f"gpu gfx942 90402 {flags};counter SQ_WAVES SQ;counter GRBM_COUNT GRBM"
+    check = [ROOT / "scripts/check-amd", "--built", built("kerntap"), built("dispatch_double")]
+    run(
+        sys.executable,
+        *check,
+        env={**environment(), "SDK_MACHINE": machine},
+        status=len(failed) // 2,
+    )
+    verdicts = Path("kerntap-amd-check.txt").read_text().split("\n\n")[0].splitlines()[1:]
+    assert [line.split()[1] for line in verdicts if line.startswith("FAILED")] == failed
+    assert sum(line.startswith("ok") for line in verdicts) == 7 - len(failed)

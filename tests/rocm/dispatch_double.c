@@ -6,12 +6,12 @@
 
 static _Atomic long totals[DISPATCH_MOST_QUEUES];
 
-/* SQ_WAVES is one per 64 work-items; the others vary a little from dispatch to dispatch. */
+/* SQ_WAVES is one per block; the others vary a little from dispatch to dispatch. */
 static double value(const struct sdk_dispatch *dispatch, const char *counter, unsigned instance)
 {
 	uint64_t noise = (dispatch->dispatch_id * 31 + instance + (uintptr_t)counter) *
 			 UINT64_C(0x9e3779b97f4a7c15);
-	uint64_t count = *counter == 'S' ? (dispatch->grid[0] + 63) / 64
+	uint64_t count = *counter == 'S' ? dispatch->grid[0] / dispatch->block[0]
 					 : dispatch->kernel_id * 1000 + (noise >> 58);
 	return (double)count;
 }
