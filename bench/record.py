@@ -58,7 +58,7 @@ def opencl(table: Table, repeats: int) -> None:
     program: Command = (DISPATCH / "dispatch-opencl", "--count", count)
     cases = {"plain": launch_us(program), "kerntap": launch_us((*RECORD, *program))}
     us = interleaved(cases, repeats)
-    device = first_row("select name from devices join kernels using (device) limit 1")[0]
+    device = first_row("select d.name from devices d join kernels using (device) limit 1")[0]
     table.add(f"OpenCL launch on {device}", f"{us['kerntap']:.2f} us; plain {us['plain']:.2f}")
     size = bytes_per_dispatch(count)
     table.add("OpenCL capture, per dispatch and call", f"{size:.2f} bytes", "8", size <= 8)

@@ -78,6 +78,12 @@ static enum kt_status write_one(struct kt_rotation *rotation, size_t index, stru
 	size_t count = rotation->plan->names.list.count;
 	double *all = rotation->values.items, *measured = all + count;
 	KT_TRY(rotation->ops->read(rotation->meter, index, measured, err));
+	bool any = false;
+	for (size_t i = 0; i < pass->places.count; i++)
+		any |= !isnan(measured[i]);
+	if (!any)
+		return kt_fail(err, KT_DRIVER, "the device gave no values for %s and its pass",
+			       pass->names.items[0]);
 	for (size_t i = 0; i < count; i++)
 		all[i] = NAN;
 	for (size_t i = 0; i < pass->places.count; i++)

@@ -24,7 +24,9 @@ struct inputs {
 	const struct kt_counted_kernel *kernel;
 	const struct kt_tally *tally;
 	const struct kt_device *device;
+	const struct kt_pool *planned;
 	int64_t launches; /* 0 until a counter is used */
+	bool incomplete;  /* it used a counter whose pass never reached this kernel */
 };
 
 static double input_value(void *context, const char *name)
@@ -51,6 +53,7 @@ static double input_value(void *context, const char *name)
 			return counter->mean;
 		}
 	}
+	inputs->incomplete |= kt_pool_find(inputs->planned, name, strlen(name), &(uint32_t){ 0 });
 	return NAN;
 }
 
@@ -81,9 +84,11 @@ static const char *find_bound(const struct kt_counted_kernel *kernel)
 }
 
 static enum kt_status derive(struct kt_counted_kernel *kernel, const struct kt_formulas *formulas,
-			     const struct kt_summary *summary, struct kt_error *err)
+			     const struct kt_pool *planned, const struct kt_summary *summary,
+			     struct kt_error *err)
 {
-	struct inputs inputs = { kernel, kt_tallies_named(&summary->kernels, kernel->name_cell) };
+	struct inputs inputs = { kernel, kt_tallies_named(&summary->kernels, kernel->name_cell),
+				 .planned = planned };
 	for (size_t i = 0; i < summary->devices.count; i++)
 		if (summary->devices.items[i].device == kernel->device)
 			inputs.device = &summary->devices.items[i].properties;
@@ -99,25 +104,33 @@ static enum kt_status derive(struct kt_counted_kernel *kernel, const struct kt_f
 		if (kt_formulas_find(formulas, formula->name) != formula)
 			continue;
 		inputs.launches = 0;
+		inputs.incomplete = false;
 		struct kt_derived_value derived = {
 			formula, kt_formulas_evaluate(formulas, formula->name, input_value, &inputs)
 		};
 		derived.launches = inputs.launches;
-		if (isfinite(derived.value) && (derived.launches || formula->users))
+		if (isfinite(derived.value) && !inputs.incomplete &&
+		    (derived.launches || formula->users))
 			KT_TRY(kt_vec_push(&kernel->derived, derived, err));
 	}
 	kernel->bound = find_bound(kernel);
 	return KT_OK;
 }
 
-static enum kt_status gather(struct kt_counted_kernels *kernels, const struct kt_capture *capture,
-			     struct kt_error *err)
+static enum kt_status gather(struct kt_counted_kernels *kernels, struct kt_pool *planned,
+			     const struct kt_capture *capture, struct kt_error *err)
 {
 	KT_AUTO(kt_vec_free) kt_totals totals = { 0 };
 	KT_AUTO(kt_vec_free) KT_VEC(struct kt_counter_info) infos = { 0 };
 	KT_AUTO(kt_pool_free) struct kt_pool keys = { 0 };
 	KT_TRY(kt_totals_read(capture, &totals, err));
 	KT_TRY(kt_scan_load(capture, KT_TABLE_counter_info, &infos, err));
+	for (size_t i = 0; i < infos.count; i++) {
+		const char *name = kt_capture_text(capture, infos.items[i].name);
+		if (name &&
+		    kt_capture_meta(capture, "control")) /* an import lists all that exist */
+			KT_TRY(kt_pool_add(planned, name, strlen(name), &(uint32_t){ 0 }, err));
+	}
 	for (size_t i = 0; i < totals.count; i++) {
 		const struct kt_total *total = &totals.items[i];
 		const int64_t key[] = { total->kernel, total->device };
@@ -169,9 +182,10 @@ enum kt_status kt_counted_kernels_read(struct kt_counted_kernels *kernels,
 		KT_TRY(kt_formulas_add_text(&kernels->formulas, kept,
 					    kt_capture_path(summary->capture), err));
 	KT_TRY(kt_formulas_add_built_in(&kernels->formulas, err));
-	KT_TRY(gather(kernels, summary->capture, err));
+	KT_AUTO(kt_pool_free) struct kt_pool planned = { 0 };
+	KT_TRY(gather(kernels, &planned, summary->capture, err));
 	for (size_t i = 0; i < kernels->list.count; i++)
-		KT_TRY(derive(&kernels->list.items[i], &kernels->formulas, summary, err));
+		KT_TRY(derive(&kernels->list.items[i], &kernels->formulas, &planned, summary, err));
 	if (kernels->list.count)
 		qsort_r(kernels->list.items, kernels->list.count, sizeof *kernels->list.items,
 			compare_by_time, (void *)summary);

@@ -134,6 +134,12 @@ def test_formulas_are_ratios_of_sums():
     assert derived["a"] == pytest.approx(-2 * (wanted - 1) + 3) and "b" not in derived
 
 
+def test_a_sum_is_not_given_when_a_pass_is_missing():
+    Path("mine.txt").write_text('both = sum("task-clock", "page-faults", absent)\n')
+    record("run 2 pages 1", "--pmc", "task-clock", "--pmc", "faults", "--formulas", "mine.txt")
+    assert "both" in counted()["tick"]["derived"] and "both" not in counted()["touch"]["derived"]
+
+
 def test_bounds_of_imported_counters():
     kernels = counted(shared("data/mistral/mistral_pmc_perf.csv.zst"))
     first = next(iter(kernels.values()))

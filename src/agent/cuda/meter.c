@@ -101,6 +101,9 @@ static enum kt_status configure(struct meter *meter, struct kt_error *err)
 static enum kt_status begin(void *self, size_t pass, size_t round, struct kt_error *err)
 {
 	struct meter *meter = self;
+	/* A profiler keeps measuring its first set of counters, whatever it is given later. */
+	if (pass != meter->pass)
+		disable(meter);
 	if (!meter->profiler)
 		KT_TRY(enable(meter, err));
 	meter->pass = pass;
