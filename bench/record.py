@@ -19,6 +19,7 @@ DISPATCH = BUILD / "examples/dispatch"
 MISTRAL = ROOT / "examples/mistral/generate.py"
 SCRATCH = tempfile.TemporaryDirectory()
 CAPTURE = Path(SCRATCH.name, "bench.ktap")
+BARE = {"CUDA_INJECTION64_PATH": str(BUILD / "bench/cupti/libbare-cupti.so")}
 RECORD: Command = (KERNTAP, "record", "-o", CAPTURE, "--")
 
 
@@ -67,12 +68,11 @@ def opencl(table: Table, repeats: int) -> None:
 def cuda(table: Table, repeats: int) -> None:
     count = 300_000
     program: Command = (DISPATCH / "dispatch-cuda", "--count", count)
-    bare = {"CUDA_INJECTION64_PATH": str(BUILD / "bench/cupti/libbare-cupti.so")}
-    if figure(r"(\d+) records", run(program, bare).stderr) < 2 * count:
+    if figure(r"(\d+) records", run(program, BARE).stderr) < 2 * count:
         raise RuntimeError("bare CUPTI did not record each kernel and its launch")
     cases = {
         "plain": launch_us(program),
-        "bare": launch_us(program, bare),
+        "bare": launch_us(program, BARE),
         "kerntap": launch_us((*RECORD, *program)),
     }
     if nsys := find_nsys():
@@ -107,6 +107,8 @@ def mistral(table: Table, repeats: int) -> None:
     ratio = statistics.median(json.loads(output)["seconds"]) / plain_s
     measured = f"{ratio:.3f} of {plain_s:.2f} s; torch.profiler {peer['seconds'] / plain_s:.2f}"
     table.add("Mistral, recorded / plain", measured, "1.10", ratio <= 1.10)
+    bare_s = statistics.median(json.loads(run(program, BARE).stdout)["seconds"])
+    table.add("Mistral, bare CUPTI / plain", f"{bare_s / plain_s:.3f}")
     after_s = finished - float(exited)
     measured = f"{after_s:.3f} s for {repeats + 1} generations; "
     measured += f"torch.profiler {peer['write_seconds']:.2f} s for one"

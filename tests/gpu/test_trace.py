@@ -81,6 +81,8 @@ def test_no_visible_gpu():
 def test_the_program_chooses_the_part():
     record_case("profiler-api", "--start-paused")
     assert dict(rows(CAPTURE, BY_NAME)) == {"inside": 20, "spin": 2}
+    assert scalar(CAPTURE, "select count(*) from calls where name = 'cudaLaunchKernel'") == 22
+    assert scalar(CAPTURE, "select count(*) from kernels join calls using (correlation_id)") == 22
     assert rows(CAPTURE, LOST) == []
 
 

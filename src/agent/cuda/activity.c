@@ -154,7 +154,9 @@ static void read_call(struct reader *reader, const CUpti_ActivityAPI *from)
 		return;
 	}
 	const struct kt_cuda_api *api = kt_cuda_calls_find(runtime, from->cbid);
-	if (!api || tid == kt_cuda_activity.own_thread || !from->start)
+	if (!api || tid == kt_cuda_activity.own_thread || !from->start ||
+	    !kt_cuda_calls_in_period((int64_t)from->start,
+				     from->end ? (int64_t)from->end : INT64_MAX))
 		return;
 	struct kt_wire_call call = { .head.value = kt_thread_text(reader->thread, api->name),
 				     .start_ns = (int64_t)from->start,

@@ -28,7 +28,11 @@ struct kt_cuda_api {
 	bool waits_for_context;
 };
 bool kt_cuda_calls_choose(bool all);
+/* Calls that are enabled only once the program runs give no records, so they stay enabled through
+ * pauses, and those outside the recorded periods are dropped when they are read. */
 CUptiResult kt_cuda_calls_enable(bool on);
+void kt_cuda_calls_period(bool begins);
+bool kt_cuda_calls_in_period(int64_t start_ns, int64_t end_ns);
 const struct kt_cuda_api *kt_cuda_calls_find(bool runtime, uint32_t id);
 
 /* activity.c */

@@ -2,12 +2,17 @@
 #include <string.h>
 
 #include "agent/cuda/backend.h"
+#include "base/clock.h"
 #include "base/scope.h"
 
-enum { MOST_IDS = 2048 };
+enum { MOST_IDS = 2048, PERIODS_KEPT = 256 };
 
 static struct kt_cuda_api apis[2][MOST_IDS]; /* the driver's, then the runtime's */
 static bool wants_all;
+static struct period {
+	int64_t from_ns, to_ns;
+} periods[PERIODS_KEPT]; /* a ring */
+static size_t period_count;
 
 /* Launches, copies, waits and allocations. */
 static bool is_usual(const char *name)
@@ -77,4 +82,22 @@ CUptiResult kt_cuda_calls_enable(bool on)
 const struct kt_cuda_api *kt_cuda_calls_find(bool runtime, uint32_t id)
 {
 	return id < MOST_IDS && apis[runtime][id].name ? &apis[runtime][id] : NULL;
+}
+
+void kt_cuda_calls_period(bool begins)
+{
+	if (begins)
+		periods[period_count++ % PERIODS_KEPT] = (struct period){ kt_now_ns(), INT64_MAX };
+	else
+		periods[(period_count - 1) % PERIODS_KEPT].to_ns = kt_now_ns();
+}
+
+bool kt_cuda_calls_in_period(int64_t start_ns, int64_t end_ns)
+{
+	for (size_t back = 1; back <= KT_MIN(period_count, PERIODS_KEPT); back++) {
+		const struct period *period = &periods[(period_count - back) % PERIODS_KEPT];
+		if (period->from_ns <= end_ns)
+			return start_ns <= period->to_ns;
+	}
+	return false;
 }

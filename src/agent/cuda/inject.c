@@ -29,12 +29,17 @@ static CUptiResult switch_tracing(bool on)
 		return CUPTI_SUCCESS;
 	tracing = on;
 	kt_agent_page->buffering |= on;
-	/* Calls first, so that no kernel is recorded without its launch. */
-	CUptiResult result = on ? kt_cuda_calls_enable(true) : CUPTI_SUCCESS;
+	/* The period opens first and closes last, so that no kernel is recorded without its launch.
+	 */
+	if (on)
+		kt_cuda_calls_period(true);
+	CUptiResult result = CUPTI_SUCCESS;
 	for (size_t i = 0; i < KT_COUNT(kinds) && result == CUPTI_SUCCESS; i++)
 		result = (on ? kt_cupti.cuptiActivityEnable
 			     : kt_cupti.cuptiActivityDisable)(kinds[i]);
-	return on || result != CUPTI_SUCCESS ? result : kt_cuda_calls_enable(false);
+	if (!on)
+		kt_cuda_calls_period(false);
+	return result;
 }
 
 static void detach(void)
@@ -104,6 +109,8 @@ static void *keep_flushing(void *unused)
 		pthread_mutex_lock(&lock);
 		if (!detached)
 			follow(state);
+		if (state == KT_STATE_STOPPED && traces && !detached)
+			kt_cuda_calls_enable(false);
 		if (state == KT_STATE_STOPPED)
 			detach();
 		pthread_mutex_unlock(&lock);
@@ -171,6 +178,8 @@ static enum kt_status attach(struct kt_error *err)
 	traces = kt_cuda_counters_attach() || kt_agent_option_int("trace", 1);
 	kt_cuda_launch_stacks_attach();
 
+	if (traces)
+		KT_TRY(check(kt_cuda_calls_enable(true), "trace calls", err));
 	enum kt_state state = kt_agent_state();
 	KT_TRY(check(switch_tracing(state == KT_STATE_RECORDING), "start tracing", err));
 	kt_agent_page->applied = state + 1;
