@@ -56,27 +56,3 @@ static inline bool kt_number_plain(const char *text, size_t size, int64_t *value
 	*value = (int64_t)sum;
 	return sum <= INT64_MAX;
 }
-
-/* The other common case: up to 15 digits with a point among them. One exact division rounds it. */
-static inline bool kt_number_plain_real(const char *text, size_t size, double *value)
-{
-	static const double powers[] = { 1e0, 1e1, 1e2,	 1e3,  1e4,  1e5,  1e6,	 1e7,
-					 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15 };
-	if (size - 2 >= 15)
-		return false;
-	int64_t sum = 0;
-	size_t point = size;
-	for (size_t i = 0; i < size; i++) {
-		unsigned digit = (unsigned char)text[i] - (unsigned)'0';
-		if (digit <= 9)
-			sum = sum * 10 + digit;
-		else if (text[i] == '.' && point == size)
-			point = i;
-		else
-			return false;
-	}
-	if (point == size)
-		return false;
-	*value = (double)sum / powers[size - 1 - point];
-	return true;
-}

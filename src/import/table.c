@@ -1,7 +1,6 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "import/number.h"
 #include "import/table_state.h"
 
 void kt_record_init(struct kt_record *record)
@@ -25,7 +24,34 @@ static __attribute__((cold)) bool make_room(struct kt_record *record, size_t siz
 	return !record->failed;
 }
 
-/* Most cells are short numbers, which are read in the same loop that copies them. */
+static inline size_t copy_digits(char *to, const char *from, size_t at, size_t size, uint64_t *sum)
+{
+	for (unsigned digit; at < size && (digit = (uint8_t)from[at] - (unsigned)'0') <= 9; at++) {
+		to[at] = (char)('0' + digit);
+		*sum = *sum * 10 + digit;
+	}
+	return at;
+}
+
+/* Most cells are short numbers, which are read in the same loop that copies them. Returns the cell
+ * that the text would be if it ended with its leading number. */
+static inline struct kt_table_cell copy_number(char *to, const char *from, size_t size)
+{
+	static const double powers[] = { 1e0, 1e1, 1e2,	 1e3,  1e4,  1e5,  1e6,	 1e7,
+					 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15 };
+	uint64_t sum = 0;
+	size_t point = copy_digits(to, from, 0, size, &sum);
+	if (point == size || from[point] != '.') {
+		bool plain = point - 1 < 19 && sum <= INT64_MAX;
+		return (struct kt_table_cell){ NULL, point, plain ? sum + 1 : 0 };
+	}
+	to[point] = '.';
+	struct kt_table_cell cell = { NULL, copy_digits(to, from, point + 1, size, &sum) };
+	if ((cell.is_decimal = cell.size - 2 < 15)) /* exact parts, so it is rounded only once */
+		cell.decimal = (double)(int64_t)sum / powers[cell.size - 1 - point];
+	return cell;
+}
+
 static void on_cell(void *data, size_t size, void *self)
 {
 	struct kt_record *record = self;
@@ -34,18 +60,14 @@ static void on_cell(void *data, size_t size, void *self)
 	    ((all->capacity - all->size <= size || record->cells.count == record->cells.capacity) &&
 	     !make_room(record, size)))
 		return;
-	const uint8_t *from = data;
-	uint8_t *to = all->data + all->size;
-	uint64_t sum = 0;
-	size_t done = 0;
-	for (; done < size && from[done] - (unsigned)'0' <= 9; done++)
-		sum = sum * 10 + ((to[done] = from[done]) - (unsigned)'0');
-	if (done < size)
-		memcpy(to, from, size);
+	char *to = (char *)all->data + all->size;
+	struct kt_table_cell cell = copy_number(to, data, size);
+	if (cell.size < size) {
+		memcpy(to, data, size);
+		cell = (struct kt_table_cell){ NULL, size };
+	}
 	to[size] = '\0';
-	bool plain = done == size && size - 1 < 19 && sum <= INT64_MAX;
-	record->cells.items[record->cells.count++] =
-		(struct kt_table_cell){ NULL, size, plain ? sum + 1 : 0 };
+	record->cells.items[record->cells.count++] = cell;
 	all->size += size + 1;
 	record->filled += size != 0;
 }
@@ -70,8 +92,8 @@ static void record_feed(struct kt_record *record, struct kt_bytes line)
 		record->failed = true;
 }
 
-/* Splits a whole line that has no quotes as libcsv would, in a third of the time. Returns false,
- * having done nothing, for any other line. */
+/* Splits a whole line that has no quotes as libcsv would, but without a call for each byte and
+ * cell. Returns false, having done nothing, for any other line. */
 static bool record_feed_plain(struct kt_record *record, struct kt_bytes line, char separator)
 {
 	if (line.size < 2 || line.size >= KT_MOST_TABLE_COLUMNS || line.data[line.size - 1] != '\n')
@@ -85,18 +107,17 @@ static bool record_feed_plain(struct kt_record *record, struct kt_bytes line, ch
 	for (const char *at = line.data, *end = at + size; at <= end; at++) {
 		while (at < end && *at != separator && (*at == ' ' || *at == '\t'))
 			at++;
-		char *first = out;
-		while (at < end && *at != separator)
-			*out++ = *at++;
-		while (out > first && (out[-1] == ' ' || out[-1] == '\t'))
-			out--;
-		int64_t value;
-		bool plain = kt_number_plain(first, (size_t)(out - first), &value);
+		struct kt_table_cell cell = copy_number(out, at, (size_t)(end - at));
+		size_t used = cell.size;
+		for (at += used; at < end && *at != separator; at++)
+			out[used++] = *at;
+		while (used > cell.size && (out[used - 1] == ' ' || out[used - 1] == '\t'))
+			used--;
 		record->cells.items[count++] =
-			(struct kt_table_cell){ NULL, (size_t)(out - first),
-						plain ? (uint64_t)value + 1 : 0 };
-		filled += out > first;
-		*out++ = '\0';
+			used == cell.size ? cell : (struct kt_table_cell){ NULL, used };
+		filled += used != 0;
+		out[used] = '\0';
+		out += used + 1;
 	}
 	record->text.size = (size_t)(out - (char *)record->text.data);
 	record->cells.count = count;

@@ -33,7 +33,9 @@ enum {
 struct kt_table_cell {
 	const char *text; /* ends in NUL; unquoted, and trimmed outside its quotes */
 	size_t size;
-	uint64_t plain; /* its value plus 1 if it is just 1 to 19 digits, in range; else 0 */
+	uint64_t plain;	 /* its value plus 1 if it is just 1 to 19 digits, in range; else 0 */
+	double decimal;	 /* its value with '.' as the mark, if... */
+	bool is_decimal; /* ...it is just 1 to 15 digits and a point */
 };
 
 struct kt_table_row {
@@ -105,7 +107,10 @@ KT_MUST_CHECK enum kt_status kt_table_scaled(struct kt_table_reader *table, int 
 KT_MUST_CHECK enum kt_status kt_table_real(struct kt_table_reader *table, int column, double *value,
 					   const char **unit, struct kt_error *err);
 
-/* The same with the number times 10^power, which is rounded only once. */
+/* A quick first try for loops over every cell: false unless it is a bare, unsigned number. */
+bool kt_table_simple_real(const struct kt_table_reader *table, int column, double *value);
+
+/* The same as kt_table_real, with the number times 10^power, which is rounded only once. */
 KT_MUST_CHECK enum kt_status kt_table_real_scaled(struct kt_table_reader *table, int column,
 						  int power, double *value, const char **unit,
 						  struct kt_error *err);

@@ -151,17 +151,26 @@ static enum kt_status read_number(struct kt_table_reader *table, int column, boo
 	return KT_OK;
 }
 
+static bool read_simple(const struct kt_table_reader *table, const struct kt_table_cell *cell,
+			double *value)
+{
+	*value = cell->plain ? (double)(int64_t)(cell->plain - 1) : cell->decimal;
+	return cell->plain || (cell->is_decimal && table->mark == '.');
+}
+
+bool kt_table_simple_real(const struct kt_table_reader *table, int column, double *value)
+{
+	const struct kt_table_row *row = &table->current.row;
+	return (size_t)column < row->count && read_simple(table, &row->cells[column], value);
+}
+
 enum kt_status kt_table_real_scaled(struct kt_table_reader *table, int column, int power,
 				    double *value, const char **unit, struct kt_error *err)
 {
 	struct kt_table_cell cell = cell_at(table, column);
 	if (unit)
 		*unit = "";
-	if (!power && cell.plain) {
-		*value = (double)(int64_t)(cell.plain - 1);
-		return KT_OK;
-	}
-	if (!power && table->mark == '.' && kt_number_plain_real(cell.text, cell.size, value))
+	if (!power && read_simple(table, &cell, value))
 		return KT_OK;
 	*value = NAN;
 	cell = trimmed(cell);
