@@ -2,9 +2,10 @@
 
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from measure import KERNTAP, SHARED, Command, Table, interleaved, run
+from measure import KERNTAP, SHARED, Command, Table, interleaved, median_run, run
 
 # Prints how long reading takes, without starting Python or importing pandas.
 PANDAS = """
@@ -14,7 +15,7 @@ paths = pathlib.Path(sys.argv[1]).glob("*.csv")
 tables = [pandas.read_csv(path, index_col=False) for path in paths]
 print(time.perf_counter() - started)
 """
-MONITOR_SECONDS = 20
+MONITOR_SECONDS = 60
 
 
 def measure_window(table: Table, scratch: Path) -> None:
@@ -22,9 +23,12 @@ def measure_window(table: Table, scratch: Path) -> None:
     folder = scratch / "benchmark_metrics_long25h"
     ours: Command = [KERNTAP, "window", folder]
     theirs: Command = [sys.executable, "-c", PANDAS, folder]
-    seconds = interleaved(
-        {"kerntap": lambda: run(ours).wall_s, "pandas": lambda: float(run(theirs).stdout)}, 7
-    )
+    cases = {
+        "kerntap": lambda: run(ours).wall_s,
+        "its CPU": lambda: run(ours).cpu_s,
+        "pandas": lambda: float(run(theirs).stdout),
+    }
+    seconds = interleaved(cases, 7)
     peak_mb, pandas = run(ours).peak_mb, run(theirs)
     table.add(
         "`window` on 25 hours",
@@ -32,6 +36,7 @@ def measure_window(table: Table, scratch: Path) -> None:
         "under 0.5 s",
         seconds["kerntap"] < 0.5,
     )
+    table.add("its CPU time, on all threads", f"{seconds['its CPU']:.3f} s")
     table.add("its peak memory", f"{peak_mb:.0f} MB", "under 64 MB", peak_mb < 64)
     table.add(
         "pandas, `read_csv` alone",
@@ -43,17 +48,22 @@ def measure_window(table: Table, scratch: Path) -> None:
 
 
 def measure_monitor(table: Table, scratch: Path) -> None:
-    def percent(*options: str) -> float:
-        record: Command = [KERNTAP, "record", "--quiet", "-o", scratch / "idle.ktap", *options]
-        return 100 * run([*record, "--", "sleep", MONITOR_SECONDS]).cpu_s / MONITOR_SECONDS
+    def record(seconds: int, *options: str) -> Command:
+        output = scratch / f"idle{len(options)}.ktap"
+        return [KERNTAP, "record", "--quiet", "-o", output, *options, "--", "sleep", seconds]
 
-    plain, monitored = percent(), percent("--monitor")
-    added = monitored - plain
-    table.add("what `--monitor` adds", f"{added:.3f}% of a core", "under 0.2%", added < 0.2)
-    table.add(
-        f"all of `record` for {MONITOR_SECONDS} s, start-up included",
-        f"{monitored:.3f}% with it, {plain:.3f}% without",
-    )
+    start_up_s = median_run(record(0, "--monitor"), 5).cpu_s
+    with ThreadPoolExecutor() as pool:  # at the same time, so that both meet the same machine
+        commands = [record(MONITOR_SECONDS), record(MONITOR_SECONDS, "--monitor")]
+        plain_s, monitored_s = (result.cpu_s for result in pool.map(run, commands))
+    for what, cpu_s in (
+        ("what `--monitor` adds to `record`", monitored_s - plain_s),
+        ("all of `record --monitor`, once started", monitored_s - start_up_s),
+        (f"the same with its start-up, over {MONITOR_SECONDS} s", monitored_s),
+    ):
+        percent = 100 * cpu_s / MONITOR_SECONDS
+        table.add(what, f"{percent:.3f}% of a core", "under 0.2%", percent < 0.2)
+    table.add("its start-up and exit", f"{1000 * start_up_s:.0f} ms of CPU")
 
 
 def main() -> int:
