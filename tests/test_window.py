@@ -405,3 +405,31 @@ def test_an_imported_folder_gives_the_same_means():
         (None, "GiB"),
         (5_000_000_000, "%"),
     ]
+
+
+@pytest.mark.parametrize("interval", [10, 15, 20, 30, 40, 60])
+def test_last_secs_takes_in_no_warm_up_at_long_intervals(interval):
+    check(make("nobreakdown", interval=interval), *LAST, percent=2.5)
+
+
+def test_last_secs_beyond_the_start_is_cut_to_the_run():
+    result = window(make(), "--last-secs", 5000)
+    assert result["window"]["seconds"] == result["window"]["run_seconds"]
+    assert warned(result, "only part of --last-secs 5000")
+
+
+def test_results_may_hold_the_numbers_that_only_python_writes():
+    folder = make()
+    (path,) = folder.glob("*_metrics_*.json")
+    results = {"p99": float("nan"), "low": float("-inf"), "note": 'NaN \\" [', "qps": 5}
+    path.write_text(json.dumps({"metrics": results}))
+    found = window(folder)["benchmark"]
+    assert [found[name] for name in results] == ["NaN", "-Infinity", results["note"], "5"]
+
+
+def test_import_names_a_trace_that_it_leaves_in_a_folder():
+    folder = make()
+    (folder / "trace.json").write_text('{"traceEvents": []}')
+    warnings = kerntap("import", folder, "-o", "run.ktap").stderr
+    assert "trace.json: not read" in warnings
+    assert "tao_bench" not in warnings

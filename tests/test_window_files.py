@@ -224,3 +224,54 @@ def test_names_stay_text():
     assert all(
         "'=cmd" in Path(name).read_text() for name in ("overall-metrics.csv", "data.sampled.csv")
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "seconds"),
+    [
+        ("time [min]", (), 90),
+        ("elapsed_hours", (), 5400),
+        ("wall", ("--time-column", "wall"), 1.5),
+        ("Wall ms", ("--time-column", "wall_ms"), 0.0015),
+    ],
+)
+def test_the_time_column_has_the_unit_in_its_name(name, options, seconds):
+    result, found = read(f"level,{name}\n1,0\n2,0.5\n3,1\n4,1.5\n", *options, "--perfpub")
+    assert (result["window"]["seconds"], list(found)) == (seconds, ["level"])
+    assert len(Path("data.sampled.csv").read_text().splitlines()) == 5
+
+
+def test_time_column_overrides_the_usual_names_and_must_exist():
+    result, found = read("time,sampled\n7,1773176400\n7,1773176405\n", "--time-column", "sampled")
+    assert (result["window"]["run_start_unix"], found["time"]["mean"]) == (1773176400, 7)
+    assert "no table has" in kerntap("window", "data.csv", "--time-column", "x", status=1).stderr
+
+
+def test_only_perfs_interval_column_is_a_clock():
+    _, found = read("time,interval,level\n10:00:00,1,5\n10:00:01,2,5\n10:00:02,3,5\n")
+    assert {name: metric["mean"] for name, metric in found.items()} == {"interval": 2, "level": 5}
+
+
+def test_a_column_with_few_numbers_is_named():
+    result, found = read("time,load,odd\n0,1,5\n" + "".join(f"{t},1,~5\n" for t in range(1, 20)))
+    assert list(found) == ["load"]
+    assert warned(result, "(odd)")
+
+
+def test_perf_stat_with_every_cell_quoted():
+    lines = shared("data/monitors/perf_stat_interval.csv").read_text().splitlines(keepends=True)
+    quoted = ['"' + line.rstrip().replace(",", '","') + '"\n' for line in lines[2:]]
+    assert read("".join(lines[:2] + quoted)) == read("".join(lines))
+
+
+def test_files_with_one_stem_keep_their_own_sampled_rows():
+    for node in "ab":
+        Path(f"gpu.{node}.csv").write_text(f"time,{node}\n0,1\n1,1\n")
+    window("gpu.a.csv", "gpu.b.csv", "--perfpub=out")
+    headers = {path.name: path.read_text().split()[0] for path in Path("out").glob("gpu*")}
+    assert headers == {"gpu.sampled.csv": ",time,a", "gpu.2.sampled.csv": ",time,b"}
+
+
+def test_a_steady_metric_has_a_level_sparkline():
+    Path("data.csv").write_text("time,load\n" + "".join(f"{t},0.1\n" for t in range(119)))
+    assert "▄" * 20 in kerntap("window", "data.csv").stdout

@@ -1,12 +1,11 @@
 #include "cli/window.h"
 
-#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/file.h"
 #include "cli/console.h"
 #include "cli/inputs.h"
+#include "import/import.h"
 
 static const struct kt_option window_options[] = {
 	{ "marker", 0, "NAME", "the spans of this marker in a capture" },
@@ -25,6 +24,7 @@ static const struct kt_option axis_options[] = {
 	  "the run's zone, as Europe/Paris or +05:30 (default: from the files)" },
 	{ "origin", 0, "TIME",
 	  "second 0 of the files of relative seconds; FILE=TIME for one file" },
+	{ "time-column", 0, "NAME", "the column that holds the times, where it is not recognised" },
 	{ "interval", 0, "SECONDS",
 	  "the interval of a file with one row; that of others is detected" },
 	{ 0 },
@@ -92,6 +92,7 @@ static enum kt_status read_arguments(struct job *job, struct kt_error *err)
 	KT_TRY(read_choice(arguments, &job->choice, err));
 	KT_TRY(kt_arguments_duration(arguments, "interval", KT_SECOND, &job->options.interval_ns,
 				     err));
+	job->options.time_column = kt_arguments_text(arguments, "time-column", NULL);
 	job->options.timezone = kt_arguments_text(arguments, "timezone", NULL);
 	for (size_t i = 0; i < arguments->given.count; i++) {
 		const struct kt_given *given = &arguments->given.items[i];
@@ -128,26 +129,18 @@ static struct kt_window_result *add_result(struct job *job, const char *label)
 	return result;
 }
 
-static bool is_capture(const char *path)
-{
-	KT_AUTOCLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-	char head[16];
-	return fd >= 0 && kt_read_all_at(fd, head, sizeof head, 0) &&
-	       kt_capture_recognise(head, sizeof head);
-}
-
 static enum kt_status read_inputs(struct job *job, struct kt_error *err)
 {
 	struct kt_window_result *singles = NULL;
 	for (size_t i = 0; i < job->inputs.count; i++) {
 		const char *path = job->inputs.items[i];
-		struct stat status = { 0 };
+		struct stat status;
 		if (stat(path, &status) == 0 && S_ISDIR(status.st_mode)) {
 			struct kt_window_result *result = add_result(job, path);
 			result->is_folder = true;
 			KT_TRY(kt_logbook_add_folder(&result->run, path, err));
 			KT_TRY(kt_logbook_place(&result->run, err));
-		} else if (S_ISREG(status.st_mode) && is_capture(path)) {
+		} else if (kt_is_capture_file(path)) {
 			KT_TRY(kt_logbook_load(&add_result(job, path)->run, path,
 					       job->choice.phase ?: KT_TIMESERIES_MAIN_PHASE, err));
 		} else {

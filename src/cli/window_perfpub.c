@@ -10,7 +10,7 @@ static enum kt_status open_in(struct kt_output *output, const char *folder, cons
 			      const char *ending, struct kt_error *err)
 {
 	KT_AUTO(kt_buffer_free) struct kt_buffer path = { 0 };
-	kt_buffer_printf(&path, "%s/%.*s%s", folder, (int)strcspn(name, "."), name, ending);
+	kt_buffer_printf(&path, "%s/%s%s", folder, name, ending);
 	KT_TRY(kt_buffer_status(&path, err));
 	return kt_output_open(output, (const char *)path.data, err);
 }
@@ -64,6 +64,20 @@ static enum kt_status write_overall(const struct kt_window_result *result, const
 	return kt_output_commit(&output, err);
 }
 
+/* The file's name up to its first dot, as in PerfPub; a second file with that gets ".2". */
+static void name_sampled(const struct kt_logbook *run, const struct kt_log *log,
+			 struct kt_buffer *out)
+{
+	const char *name = basename(log->path);
+	size_t size = strcspn(name, "."), number = 1;
+	for (const struct kt_log *other = run->logs.items; other < log; other++)
+		number += other->is_table && strcspn(basename(other->path), ".") == size &&
+			  !strncmp(basename(other->path), name, size);
+	kt_buffer_printf(out, "%.*s", (int)size, name);
+	if (number > 1)
+		kt_buffer_printf(out, ".%zu", number);
+}
+
 static enum kt_status write_sampled(const struct kt_window_result *result, const struct kt_log *log,
 				    const char *folder, struct kt_error *err)
 {
@@ -84,8 +98,11 @@ static enum kt_status write_sampled(const struct kt_window_result *result, const
 		}
 	}
 	KT_AUTO(kt_output_discard) struct kt_output output = { 0 };
-	KT_TRY(open_in(&output, folder, basename(log->path), ".sampled.csv", err));
-	KT_TRY(kt_logbook_copy_rows(log, keep.items, keep.count, output.stream, err));
+	KT_AUTO(kt_buffer_free) struct kt_buffer name = { 0 };
+	name_sampled(&result->run, log, &name);
+	KT_TRY(kt_buffer_status(&name, err));
+	KT_TRY(open_in(&output, folder, (const char *)name.data, ".sampled.csv", err));
+	KT_TRY(kt_logbook_copy_rows(&result->run, log, keep.items, keep.count, output.stream, err));
 	return kt_output_commit(&output, err);
 }
 

@@ -15,7 +15,7 @@ static double seconds(int64_t ns)
 
 static bool is_multiplexed(const struct kt_window_metric *metric)
 {
-	return metric->running_percent < 99.995;
+	return metric->running_percent < KT_WINDOW_UNSHARED_PERCENT;
 }
 
 static void json_window(struct kt_json *json, const struct kt_window_result *result)
@@ -180,7 +180,8 @@ static void add_sparkline(struct kt_sheet *sheet, const struct kt_window *window
 	double low = (metric->min + metric->max - range) / 2;
 	char line[SPARK_WIDTH * 3 + 1] = "", *end = line;
 	for (size_t i = 0; i < width; i++) {
-		double height = (means[i] - low) / range * 8;
+		/* Not 8, which would put a steady metric on the border of two bars. */
+		double height = (means[i] - low) / range * 7.2;
 		end = stpcpy(end, isnan(means[i]) ? " " : bars[(int)fmin(fmax(height, 0), 7)]);
 	}
 	kt_sheet_text(sheet, line);

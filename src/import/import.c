@@ -124,6 +124,18 @@ static bool has_profile(const struct kt_plan *plan)
 	return has_json && !has_monitors;
 }
 
+static void warn_of_unread_json(const struct kt_plan *plan, const struct kt_listener *listener)
+{
+	for (size_t i = 0; i < plan->inputs.count; i++) {
+		const struct kt_input *input = &plan->inputs.items[i];
+		if (input->format && fnmatch("*_@(metrics|system_specs)_*.json",
+					     basename(input->path), FNM_EXTMATCH) != 0)
+			kt_warn(listener,
+				"%s: not read, as its folder holds time series; if it is a trace, import it by itself",
+				input->path);
+	}
+}
+
 /* Monitoring files have clocks of their own, so they are read only where there is no profile. */
 static enum kt_status read_all(struct kt_plan *plan, enum kt_status planned,
 			       const char *const *paths, size_t count, struct kt_writer *writer,
@@ -132,9 +144,10 @@ static enum kt_status read_all(struct kt_plan *plan, enum kt_status planned,
 	bool has_series = false;
 	if (!has_profile(plan) && (!planned || planned == KT_INVALID))
 		KT_TRY(kt_import_timeseries(paths, count, writer, listener, &has_series, err));
-	if (has_series)
-		return write_source(writer, paths, count, err);
-	return planned ?: follow_plan(plan, paths, count, writer, listener, err);
+	if (!has_series)
+		return planned ?: follow_plan(plan, paths, count, writer, listener, err);
+	warn_of_unread_json(plan, listener);
+	return write_source(writer, paths, count, err);
 }
 
 enum kt_status kt_import(const char *const *paths, size_t count, struct kt_writer *writer,
@@ -182,7 +195,7 @@ enum kt_status kt_import_to(const char *const *paths, size_t count, const char *
 	return kt_writer_finish(writer, err);
 }
 
-static bool is_capture_file(const char *path)
+bool kt_is_capture_file(const char *path)
 {
 	struct stat status;
 	if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
@@ -197,7 +210,7 @@ enum kt_status kt_open_any(const char *const *paths, size_t count,
 			   const struct kt_listener *listener, struct kt_capture **out,
 			   struct kt_error *err)
 {
-	if (count == 1 && is_capture_file(paths[0])) {
+	if (count == 1 && kt_is_capture_file(paths[0])) {
 		KT_TRY(kt_capture_open(paths[0], out, err));
 		kt_capture_warn(*out, listener);
 		return KT_OK;

@@ -27,3 +27,6 @@ KT_MUST_CHECK enum kt_status kt_import_to(const char *const *paths, size_t count
 KT_MUST_CHECK enum kt_status kt_open_any(const char *const *paths, size_t count,
 					 const struct kt_listener *listener,
 					 struct kt_capture **out, struct kt_error *err);
+
+/* Whether a path is a regular file that starts as a capture does. */
+bool kt_is_capture_file(const char *path);

@@ -156,7 +156,8 @@ static enum kt_status choose_all(struct kt_window *window, const struct kt_liste
 }
 
 static enum kt_status choose_last(struct kt_window *window, const struct kt_window_choice *choice,
-				  struct kt_buffer *source, struct kt_error *err)
+				  const struct kt_listener *listener, struct kt_buffer *source,
+				  struct kt_error *err)
 {
 	const struct kt_timeseries_set *set = window->set;
 	int64_t last_ns = KT_MAX(choice->last_ns, 0), skip_ns = KT_MAX(choice->skip_ns, 0);
@@ -168,7 +169,15 @@ static enum kt_status choose_last(struct kt_window *window, const struct kt_wind
 			seconds(skip_ns), seconds(set->end_ns - set->start_ns));
 	kt_buffer_printf(source, "--last-secs %g --skip-last-secs %g", seconds(last_ns),
 			 seconds(skip_ns));
-	return add_span(window, last_ns ? end_ns - last_ns : set->start_ns, end_ns, err);
+	int64_t most_ns = end_ns - set->start_ns;
+	if (last_ns > most_ns)
+		kt_warn(listener,
+			"the data covers only part of --last-secs %g, so the window starts with the run and has %g s",
+			seconds(last_ns), seconds(most_ns));
+	if (!last_ns || last_ns >= most_ns)
+		return add_span(window, set->start_ns, end_ns, err);
+	window->starts_early = skip_ns > 0;
+	return add_span(window, end_ns - last_ns, end_ns, err);
 }
 
 static enum kt_status choose_between(struct kt_window *window,
@@ -201,7 +210,7 @@ enum kt_status kt_window_choose(struct kt_window *window, const struct kt_window
 	} else if (choice->from_ns != KT_NULL || choice->to_ns != KT_NULL) {
 		KT_TRY(choose_between(window, choice, &source, err));
 	} else if (choice->last_ns != KT_NULL || choice->skip_ns != KT_NULL) {
-		KT_TRY(choose_last(window, choice, &source, err));
+		KT_TRY(choose_last(window, choice, listener, &source, err));
 	} else if (has_phase(set, KT_TIMESERIES_MAIN_PHASE)) {
 		KT_TRY(choose_phase(window, KT_TIMESERIES_MAIN_PHASE, &source, err));
 	} else {

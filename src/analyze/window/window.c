@@ -53,7 +53,7 @@ static inline const struct kt_window_span *span_of(const struct kt_window *windo
 	bool gauge = series->kind == KT_TIMESERIES_GAUGE;
 	int64_t time_ns = axis->times_ns.items[row], length_ns = axis->lengths_ns.items[row];
 	int64_t jitter_ns = gauge && window->exact ? 0 : length_ns / 100;
-	int64_t start_ns = time_ns - (gauge ? 0 : length_ns) + jitter_ns;
+	int64_t start_ns = time_ns - (gauge && !window->starts_early ? 0 : length_ns) + jitter_ns;
 	int64_t end_ns = time_ns + (window->exact ? axis->late_ns : 0) - jitter_ns;
 	if (likely && likely->start_ns <= start_ns && end_ns <= likely->end_ns)
 		return likely;
@@ -253,7 +253,8 @@ static void warn_about_source(const struct work *work, const struct kt_window_me
 		gappy_count += metric->missing && metric->name == metric->series->name;
 		if (metric->missing > (gappy ? gappy->missing : 0))
 			gappy = metric;
-		if (metric->running_percent < (multiplexed ? multiplexed->running_percent : 99.995))
+		if (metric->running_percent <
+		    (multiplexed ? multiplexed->running_percent : KT_WINDOW_UNSHARED_PERCENT))
 			multiplexed = metric;
 	}
 	const struct kt_axis *axis = axis_of(window, (shortest ?: metrics)->series);

@@ -38,6 +38,8 @@ struct kt_window_metric {
 	double running_percent; /* the least share of time that its counter ran; NaN if unknown */
 };
 
+#define KT_WINDOW_UNSHARED_PERCENT 99.995 /* a counter that ran for less was multiplexed */
+
 struct kt_window_headline {
 	const char *name, *unit;
 	double value;
@@ -52,6 +54,9 @@ struct kt_window { /* zeroed is empty */
 	KT_VEC(struct kt_window_span) spans; /* in order, and apart */
 	int64_t length_ns;		     /* their sum */
 	bool exact; /* the spans are events, so a sample must be inside however late it was taken */
+	/* It aims at a phase but counts back from the last sample, up to an interval before the run
+	 * ended; so a gauge's first sample may be from before that phase, and is left out. */
+	bool starts_early;
 	struct kt_window_span steady; /* suggested when nothing chose a window; else empty */
 	KT_VEC(struct kt_window_metric) metrics;
 	KT_VEC(struct kt_window_headline) headlines;

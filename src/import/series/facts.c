@@ -1,4 +1,5 @@
 /* The two JSON files that DCPerf's benchpress leaves beside its monitors' files. */
+#include <string.h>
 #include <yajl/yajl_tree.h>
 
 #include "import/series/log.h"
@@ -7,20 +8,38 @@ enum { MOST_JSON_BYTES = 16 << 20, MOST_DEPTH = 200 };
 
 KT_DEFINE_DROP(tree_drop, struct yajl_val_s, yajl_tree_free)
 
-/* Counts brackets outside strings, since yajl's tree is built and freed by recursion. */
-static bool is_too_deep(struct kt_bytes text)
+/* The size of one of the words that Python writes for a number which JSON cannot hold; else 0. */
+static size_t special_size(const char *text, size_t size)
 {
-	int depth = 0;
+	static const char *const words[] = { "NaN", "Infinity", "-Infinity" };
+	for (size_t i = 0; i < KT_COUNT(words); i++)
+		if (size >= strlen(words[i]) && !memcmp(text, words[i], strlen(words[i])))
+			return strlen(words[i]);
+	return 0;
+}
+
+/* Copies the text with those words in quotes. Returns its depth, since yajl's tree is built and
+ * freed by recursion. */
+static int prepare(struct kt_bytes text, struct kt_buffer *out)
+{
+	int depth = 0, deepest = 0;
 	bool quoted = false;
-	for (size_t i = 0; i < text.size && depth <= MOST_DEPTH; i++) {
+	for (size_t i = 0, size; i < text.size; i += size) {
 		char letter = text.data[i];
-		i += letter == '\\';
+		if (!quoted && (size = special_size(text.data + i, text.size - i))) {
+			kt_buffer_printf(out, "\"%.*s\"", (int)size, text.data + i);
+			continue;
+		}
+		size = KT_MIN(letter == '\\' ? 2 : 1, text.size - i);
+		kt_buffer_add(out, text.data + i, size);
 		quoted ^= letter == '"';
-		depth += quoted ? 0
-				: (letter == '[' || letter == '{') -
-					  (letter == ']' || letter == '}');
+		if (!quoted)
+			depth +=
+				(letter == '[' || letter == '{') - (letter == ']' || letter == '}');
+		deepest = KT_MAX(deepest, depth);
 	}
-	return depth > MOST_DEPTH;
+	kt_buffer_byte(out, 0);
+	return deepest;
 }
 
 static enum kt_status parse(const char *path, yajl_val *tree, struct kt_error *err)
@@ -30,14 +49,16 @@ static enum kt_status parse(const char *path, yajl_val *tree, struct kt_error *e
 	struct kt_bytes all;
 	KT_TRY(kt_source_open(path, NULL, &source, err));
 	KT_TRY(kt_source_peek(source, MOST_JSON_BYTES, &all, err));
-	if (all.size >= MOST_JSON_BYTES || is_too_deep(all))
+	if (all.size >= MOST_JSON_BYTES || prepare(all, &text) > MOST_DEPTH)
 		return kt_fail(err, KT_INVALID, "%s: over the limit of %d MiB or %d levels", path,
 			       MOST_JSON_BYTES >> 20, MOST_DEPTH);
-	kt_buffer_printf(&text, "%.*s", (int)all.size, all.data);
 	KT_TRY(kt_buffer_status(&text, err));
-	*tree = yajl_tree_parse((const char *)text.data, NULL, 0);
-	return YAJL_IS_OBJECT(*tree) ? KT_OK
-				     : kt_fail(err, KT_INVALID, "%s: is no JSON object", path);
+	char cause[128] = "";
+	*tree = yajl_tree_parse((const char *)text.data, cause, sizeof cause);
+	if (YAJL_IS_OBJECT(*tree))
+		return KT_OK;
+	return kt_fail(err, KT_INVALID, "%s: is no JSON object%s%.*s", path, *cause ? ": " : "",
+		       (int)strcspn(cause, "\n"), cause);
 }
 
 static yajl_val member(yajl_val object, const char *name)

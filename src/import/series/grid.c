@@ -11,7 +11,8 @@
 static const char *const time_names[] = {
 	"timestamp timestampsecs ts datetime",
 	"time timestamp* epoch* unix* times timesec* timems timeus timens timeutc localtime",
-	"elapsed elapseds elapsedsec* elapsedms elapsedtime* relativetime* seconds secs sec t date",
+	"elapsed elapseds elapsedsec* elapsedms elapsedtime* relativetime* seconds secs sec t date "
+	"timemin timemins timeminutes elapsedmin* timeh timehours elapsedh elapsedhours",
 };
 
 struct reader {
@@ -19,6 +20,7 @@ struct reader {
 	struct kt_table_reader *table;
 	int time_column, date_column;
 	int power; /* that makes nanoseconds of a time that is a number; -1 until one is seen */
+	int seconds_per_unit; /* 1, unless its name says minutes or hours */
 	size_t bad_times;
 	struct kt_error first_bad_time;
 };
@@ -44,9 +46,9 @@ static int find_name(const struct kt_table_row *row, const char *names)
 	return -1;
 }
 
-static int find_time_name(const struct kt_table_row *row)
+static int find_time_name(const struct kt_table_row *row, const char *given)
 {
-	int column = -1;
+	int column = given ? kt_table_find(row, given) : -1;
 	for (size_t i = 0; i < KT_COUNT(time_names) && column < 0; i++)
 		column = find_name(row, time_names[i]);
 	return column;
@@ -62,8 +64,7 @@ static bool is_words(const struct kt_table_row *row)
 
 static bool starts_named(void *self, const struct kt_table_row *row)
 {
-	(void)self;
-	return is_words(row) && find_time_name(row) >= 0;
+	return is_words(row) && find_time_name(row, self) >= 0;
 }
 
 /* Looks for the first row with a time in it, and for a header just above that. */
@@ -104,13 +105,13 @@ static bool starts_found(void *self, const struct kt_table_row *row)
 	return row->line == search->header_line && row->count == search->header_count;
 }
 
-static enum kt_status open_named(struct reader *reader, struct kt_source *source,
+static enum kt_status open_named(struct reader *reader, struct kt_source *source, const char *given,
 				 const struct kt_listener *listener, struct kt_error *err)
 {
-	struct kt_table_options options = { starts_named, .listener = listener };
+	struct kt_table_options options = { starts_named, (void *)given, .listener = listener };
 	KT_TRY(kt_table_open(source, &options, &reader->table, err));
 	if (reader->table)
-		reader->time_column = find_time_name(kt_table_header(reader->table));
+		reader->time_column = find_time_name(kt_table_header(reader->table), given);
 	return KT_OK;
 }
 
@@ -165,6 +166,13 @@ static int power_of_name(const char *name, double first)
 	return kt_name_is(name, "*ns *nsec *nsecs *nanos*") ? 0 : kt_stamp_power(first);
 }
 
+static int seconds_of_name(const char *name)
+{
+	if (kt_name_is(name, "*min *mins *minute *minutes"))
+		return 60;
+	return kt_name_is(name, "h timeh elapsedh *hr *hrs *hour *hours") ? 3600 : 1;
+}
+
 static enum kt_status read_stamp(struct reader *reader, struct kt_stamp *stamp,
 				 struct kt_error *err)
 {
@@ -187,20 +195,23 @@ static enum kt_status read_stamp(struct reader *reader, struct kt_stamp *stamp,
 		if (reader->grid.log->form || !stamp->form || strchr(text, ':') ||
 		    kt_table_real(reader->table, reader->time_column, &number, NULL, NULL) != KT_OK)
 			return KT_OK;
-		reader->power = power_of_name(
-			kt_table_header(reader->table)->cells[reader->time_column].text, number);
+		const char *name = kt_table_header(reader->table)->cells[reader->time_column].text;
+		reader->power = power_of_name(name, number);
+		reader->seconds_per_unit = seconds_of_name(name);
 	}
 	/* A double holds a month of seconds to the nanosecond, and is quicker to read. */
 	if (reader->power == 9 && reader->grid.log->form == KT_STAMP_SECONDS &&
 	    kt_table_real(reader->table, reader->time_column, &number, NULL, NULL) == KT_OK &&
-	    fabs(number) < 3e6) {
+	    fabs(number *= reader->seconds_per_unit) < 3e6) {
 		*stamp = (struct kt_stamp){ KT_STAMP_SECONDS, llround(number * 1e9) };
 		return KT_OK;
 	}
 	int64_t ns = KT_NULL;
 	enum kt_status status =
 		kt_table_scaled(reader->table, reader->time_column, reader->power, &ns, err);
-	*stamp = status || ns == KT_NULL ? (struct kt_stamp){ 0 } : kt_stamp_of_number(ns);
+	bool usable = !status && ns != KT_NULL &&
+		      !__builtin_mul_overflow(ns, reader->seconds_per_unit, &ns);
+	*stamp = usable ? kt_stamp_of_number(ns) : (struct kt_stamp){ 0 };
 	return reader->grid.log->form ? KT_OK : status;
 }
 
@@ -261,9 +272,18 @@ static enum kt_status read_row(struct reader *reader, const struct kt_table_row 
 	}
 	KT_TRY(kt_vec_push(&grid->axis.times_ns, time_ns, err));
 	KT_TRY(kt_vec_push(&grid->axis.rows, row, err));
-	for (int number = 0; (size_t)number < grid->columns.count; number++)
-		if (number != reader->time_column && number != reader->date_column)
+	for (int number = 0; (size_t)number < grid->columns.count; number++) {
+		struct kt_grid_column *column = &grid->columns.items[number];
+		double value;
+		if (number == reader->time_column || number == reader->date_column)
+			continue;
+		if (kt_table_simple_real(reader->table, number, &value)) {
+			column->numbers++;
+			KT_TRY(kt_vec_push(&column->values, value, err));
+		} else {
 			KT_TRY(read_cell(reader, number, !cells->cells[number].size, err));
+		}
+	}
 	return KT_OK;
 }
 
@@ -283,6 +303,8 @@ static enum kt_status read_table(struct reader *reader, struct kt_error *err)
 	for (size_t number = 0; number < row->count; number++)
 		KT_TRY(add_column(reader, number, err));
 	grid->time_name = grid->columns.items[reader->time_column].name;
+	const char *given = grid->run->options.time_column;
+	grid->log->has_given_time = given && kt_table_find(row, given) >= 0;
 	grid->log->is_table = !grid->headless;
 	for (uint32_t number = 0;; number++) {
 		KT_TRY(kt_table_next(reader->table, &row, err));
@@ -314,7 +336,7 @@ enum kt_status kt_log_read_named_table(struct kt_logbook *run, struct kt_log *lo
 				       struct kt_error *err)
 {
 	KT_AUTO(reader_free) struct reader reader = { { run, log } };
-	KT_TRY(open_named(&reader, source, run->options.listener, err));
+	KT_TRY(open_named(&reader, source, run->options.time_column, run->options.listener, err));
 	return (*recognised = reader.table) ? read_table(&reader, err) : KT_OK;
 }
 
@@ -346,14 +368,15 @@ static enum kt_status copy_row(const struct kt_table_row *row, size_t width, FIL
 	return KT_OK;
 }
 
-enum kt_status kt_logbook_copy_rows(const struct kt_log *log, const bool *keep, size_t count,
-				    FILE *stream, struct kt_error *err)
+enum kt_status kt_logbook_copy_rows(const struct kt_logbook *run, const struct kt_log *log,
+				    const bool *keep, size_t count, FILE *stream,
+				    struct kt_error *err)
 {
 	KT_AUTO(kt_source_drop) struct kt_source *source = NULL;
 	KT_AUTO(reader_free) struct reader reader = { 0 };
 	KT_AUTO(kt_buffer_free) struct kt_buffer line = { 0 };
 	KT_TRY(kt_source_open(log->path, NULL, &source, err));
-	KT_TRY(open_named(&reader, source, NULL, err));
+	KT_TRY(open_named(&reader, source, run->options.time_column, NULL, err));
 	if (!reader.table)
 		KT_TRY(open_other(&reader, source, NULL, err));
 	if (!reader.table)

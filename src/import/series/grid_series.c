@@ -102,6 +102,12 @@ static enum kt_status find_shape(struct kt_grid *grid, struct shape *shape, stru
 	return KT_OK;
 }
 
+static bool is_mostly_text(const struct kt_grid_column *column)
+{
+	return column->numbers && column->numbers <= column->junk &&
+	       column->numbers <= column->values.count / 10;
+}
+
 static bool is_metric(const struct kt_grid *grid, const struct shape *shape,
 		      const struct kt_grid_column *column)
 {
@@ -112,8 +118,7 @@ static bool is_metric(const struct kt_grid *grid, const struct shape *shape,
 	    kt_name_is(column->name, never_metrics))
 		return false;
 	if (column->numbers)
-		return column->numbers > column->junk ||
-		       column->numbers > column->values.count / 10;
+		return !is_mostly_text(column);
 	/* Nothing but "<not counted>" or "inf" is a metric that was not measured; nothing at all is
 	 * no metric. */
 	return !column->junk &&
@@ -268,9 +273,15 @@ enum kt_status kt_grid_make_series(struct kt_grid *grid, struct kt_error *err)
 {
 	KT_AUTO(shape_free) struct shape shape = { 0 };
 	KT_TRY(find_shape(grid, &shape, err));
-	for (size_t i = 0; i < grid->columns.count; i++)
-		if (is_metric(grid, &shape, &grid->columns.items[i]))
-			clean(grid, &shape, &grid->columns.items[i]);
+	for (size_t i = 0; i < grid->columns.count; i++) {
+		struct kt_grid_column *column = &grid->columns.items[i];
+		if (is_metric(grid, &shape, column))
+			clean(grid, &shape, column);
+		else if (is_mostly_text(column))
+			kt_warn(grid->run->options.listener,
+				"%s; that column has few numbers, and was left out",
+				column->first_junk);
+	}
 	if (!shape.labels.count)
 		return add_track(grid, &shape, NULL, NULL, err);
 

@@ -226,7 +226,10 @@ static void use_elapsed_column(const struct track *track)
 	struct kt_timeseries *elapsed = track->series;
 	while (elapsed < track->series + track->count && !kt_name_is(elapsed->name, "interval"))
 		elapsed++;
-	if (elapsed == track->series + track->count)
+	bool of_perf = kt_name_is(track->log->name, "*perfstat*");
+	for (size_t i = 0; i < track->count; i++)
+		of_perf |= track->series[i].kind == KT_TIMESERIES_COUNT;
+	if (!of_perf || elapsed == track->series + track->count)
 		return;
 	int64_t *times_ns = track->axis->times_ns.items, least_ns = INT64_MAX, most_ns = INT64_MIN;
 	const double *seconds = elapsed->values.items;

@@ -95,7 +95,7 @@ enum kt_status kt_logbook_add_file(struct kt_logbook *run, const char *path, str
 		return KT_OK;
 	return kt_fail_hint(
 		err, KT_INVALID,
-		"give a table with a time column, or the output of mpstat or perf stat -I -x",
+		"give a table with times (--time-column names their column), or the output of mpstat or perf stat -I -x",
 		"%s: no column of it holds times", path);
 }
 
@@ -193,7 +193,8 @@ static enum kt_status list_entry(struct folder *folder, const char *parent, cons
 	KT_TRY(kt_timeseries_text(&folder->run->set, &path, err, "%s%s%s", parent, slash, name));
 	if (name[0] == '.' || is_any(name, derived) || !is_file(path))
 		return KT_OK;
-	struct kt_readahead_file file = { is_any(name, tables) ? path : NULL };
+	struct kt_readahead_file file = { is_any(name, tables) ? path : NULL,
+					  .own.options = folder->run->options };
 	KT_TRY(kt_vec_push(&folder->ahead.files, file, err));
 	return kt_vec_push(&folder->paths, path, err);
 }

@@ -15,6 +15,7 @@
 struct kt_logbook_options {
 	const char *timezone;	    /* NULL: work it out */
 	const char *const *origins; /* "TIME" or "FILE=TIME"; ends in NULL; may be NULL */
+	const char *time_column;    /* its name, in the tables that have it; may be NULL */
 	int64_t interval_ns;	    /* for a file of one row; 0 if not given */
 	const struct kt_listener *listener;
 };
@@ -30,6 +31,7 @@ struct kt_log {
 	bool is_table;	      /* with a header, so that its rows can be copied */
 	bool gapless;	      /* no row is missing, so that a long step is a long interval */
 	bool by_socket;	      /* it has a column for the socket or the CPU */
+	bool has_given_time;  /* its time column is the one that the options name */
 	bool placed;
 };
 
@@ -83,5 +85,6 @@ KT_MUST_CHECK enum kt_status kt_logbook_parse_time(const struct kt_logbook *run,
 						   int64_t *ns, struct kt_error *err);
 
 /* Copies a table's header and the rows for which `keep` holds, each after its number. */
-KT_MUST_CHECK enum kt_status kt_logbook_copy_rows(const struct kt_log *log, const bool *keep,
+KT_MUST_CHECK enum kt_status kt_logbook_copy_rows(const struct kt_logbook *run,
+						  const struct kt_log *log, const bool *keep,
 						  size_t count, FILE *stream, struct kt_error *err);

@@ -33,6 +33,7 @@ static void reader_free(struct reader *reader)
 
 static bool is_count(const char *text)
 {
+	text += strspn(text, " "); /* perf pads its times, and quotes keep the padding */
 	return !strncmp(text, "<not ", 5) ||
 	       (isdigit((unsigned char)*text) &&
 		!text[strspn(text, "0123456789.,Ee+-' \u00a0\u202f")]);

@@ -8,7 +8,6 @@
 
 #include "base/text.h"
 
-#define QUARTER_NS (15 * KT_MINUTE)
 #define MOST_STAGGER_NS (5 * KT_MINUTE) /* between collectors that start or stop together */
 
 static void widen(struct kt_extent *extent, struct kt_extent other)
@@ -244,7 +243,18 @@ static struct kt_label offset_text(int64_t offset_ns)
 
 static int64_t nearest_quarter(int64_t ns)
 {
-	return kt_floor_to(ns + QUARTER_NS / 2, QUARTER_NS);
+	return kt_floor_to(ns + KT_QUARTER_HOUR / 2, KT_QUARTER_HOUR);
+}
+
+static bool is_zone(int64_t offset_ns)
+{
+	return offset_ns >= -12 * KT_HOUR && offset_ns <= 14 * KT_HOUR;
+}
+
+/* benchpress starts before the collectors: by seconds, unless it ran other jobs first. */
+static int64_t offset_by_launch(const struct kt_logbook *run, struct kt_extent local)
+{
+	return kt_floor_to(local.start_ns + KT_MINUTE - run->launched_ns, KT_QUARTER_HOUR);
 }
 
 /* Finds the offset at which a file of Unix times lines up with the local times. */
@@ -258,14 +268,12 @@ static enum kt_status match_zone(struct kt_logbook *run, const struct kt_log *lo
 	int64_t offset_ns = nearest_quarter(start_off_ns <= end_off_ns ? by_start_ns : by_end_ns);
 	bool sure = nearest_quarter(by_start_ns) == nearest_quarter(by_end_ns) &&
 		    KT_MIN(start_off_ns, end_off_ns) < KT_MINUTE;
-	/* benchpress starts before the collectors: by seconds, unless it ran other jobs first. */
-	int64_t by_launch_ns =
-		kt_floor_to(local.start_ns + KT_MINUTE - run->launched_ns, QUARTER_NS);
+	int64_t by_launch_ns = offset_by_launch(run, local);
 	if (!sure && run->launched_ns &&
 	    by_launch_ns >= KT_MIN(by_start_ns, by_end_ns) - MOST_STAGGER_NS &&
 	    by_launch_ns <= KT_MAX(by_start_ns, by_end_ns) + MOST_STAGGER_NS)
 		offset_ns = by_launch_ns;
-	if (!(*found = offset_ns >= -12 * KT_HOUR && offset_ns <= 14 * KT_HOUR))
+	if (!(*found = is_zone(offset_ns)))
 		return KT_OK;
 	run->zone.offset_ns = offset_ns;
 	if (!sure)
@@ -286,8 +294,8 @@ static enum kt_status find_zone(struct kt_logbook *run, bool *found, struct kt_e
 	KT_EACH_LOG(run, log)
 	if (log->form == KT_STAMP_EPOCH && !*found)
 		KT_TRY(match_zone(run, log, local, found, err));
-	int64_t offset_ns = kt_floor_to(local.start_ns + KT_MINUTE - run->launched_ns, QUARTER_NS);
-	if (*found || !run->launched_ns || offset_ns < -12 * KT_HOUR || offset_ns > 14 * KT_HOUR)
+	int64_t offset_ns = offset_by_launch(run, local);
+	if (*found || !run->launched_ns || !is_zone(offset_ns))
 		return KT_OK;
 	*found = true;
 	run->zone.offset_ns = offset_ns;
@@ -342,8 +350,19 @@ static void remove_dropped(struct kt_logbook *run)
 	run->logs.count = kept_logs;
 }
 
+static enum kt_status check_time_column(const struct kt_logbook *run, struct kt_error *err)
+{
+	bool used = !run->options.time_column;
+	KT_EACH_LOG(run, log)
+	used |= log->has_given_time;
+	return used ? KT_OK
+		    : kt_fail(err, KT_INVALID, "--time-column: no table has a column '%s'",
+			      run->options.time_column);
+}
+
 enum kt_status kt_logbook_place(struct kt_logbook *run, struct kt_error *err)
 {
+	KT_TRY(check_time_column(run, err));
 	const char *timezone = run->options.timezone;
 	struct kt_extent local = evidence(run, KT_STAMP_LOCAL),
 			 epoch = evidence(run, KT_STAMP_EPOCH);

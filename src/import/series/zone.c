@@ -3,8 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Zones and their changes fall on quarters of an hour. */
-#define QUARTER_NS (15 * KT_MINUTE)
 #define MOST_SPAN_NS (3660 * KT_DAY)
 
 void kt_zone_free(struct kt_zone *zone)
@@ -23,10 +21,10 @@ static int64_t offset_at(int64_t unix_ns)
 static enum kt_status read_rules(struct kt_zone *zone, int64_t from_ns, int64_t to_ns,
 				 struct kt_error *err)
 {
-	int64_t first_ns = kt_floor_to(from_ns, QUARTER_NS) - 2 * KT_DAY;
+	int64_t first_ns = kt_floor_to(from_ns, KT_QUARTER_HOUR) - 2 * KT_DAY;
 	int64_t span_ns = KT_CLAMP(to_ns - from_ns, 0, MOST_SPAN_NS) + 4 * KT_DAY;
 	int64_t previous_ns = zone->offset_ns = offset_at(first_ns);
-	for (int64_t passed_ns = 0; passed_ns < span_ns; passed_ns += QUARTER_NS) {
+	for (int64_t passed_ns = 0; passed_ns < span_ns; passed_ns += KT_QUARTER_HOUR) {
 		int64_t offset_ns = offset_at(first_ns + passed_ns);
 		struct kt_zone_change change = { first_ns + passed_ns + zone->offset_ns,
 						 offset_ns - zone->offset_ns };
@@ -69,14 +67,14 @@ enum kt_status kt_zone_load(struct kt_zone *zone, const char *name, int64_t from
 static int64_t shift_between(int64_t before_ns, int64_t after_ns, int64_t step_ns)
 {
 	static const int64_t shifts_ns[] = { KT_HOUR, -KT_HOUR, KT_HOUR / 2, -KT_HOUR / 2 };
-	int64_t change_ns = kt_floor_to(before_ns, QUARTER_NS) + QUARTER_NS;
+	int64_t change_ns = kt_floor_to(before_ns, KT_QUARTER_HOUR) + KT_QUARTER_HOUR;
 	int64_t hour = (change_ns - kt_floor_to(change_ns, KT_DAY)) / KT_HOUR;
 	if (hour > 4 && hour < 22)
 		return 0;
 	for (size_t i = 0; i < KT_COUNT(shifts_ns); i++) {
 		/* A step forward might be a hole in the data, so it must fit more closely. */
 		int64_t unmoved_ns = after_ns - shifts_ns[i];
-		int64_t most_ns = shifts_ns[i] > 0 ? 2 * step_ns + KT_SECOND : QUARTER_NS;
+		int64_t most_ns = shifts_ns[i] > 0 ? 2 * step_ns + KT_SECOND : KT_QUARTER_HOUR;
 		if (unmoved_ns >= change_ns && unmoved_ns - before_ns <= most_ns)
 			return shifts_ns[i];
 	}
@@ -89,15 +87,16 @@ enum kt_status kt_zone_detect(struct kt_zone *zone, const struct kt_axis *axis,
 	int64_t step_ns;
 	KT_TRY(kt_axis_median_step(axis, &step_ns, err));
 	const int64_t *times_ns = axis->times_ns.items;
-	for (size_t row = 1; row < axis->times_ns.count && step_ns <= QUARTER_NS; row++) {
-		if (llabs(times_ns[row] - times_ns[row - 1]) < QUARTER_NS)
+	for (size_t row = 1; row < axis->times_ns.count && step_ns <= KT_QUARTER_HOUR; row++) {
+		if (llabs(times_ns[row] - times_ns[row - 1]) < KT_QUARTER_HOUR)
 			continue;
 		int64_t shift_ns = shift_between(times_ns[row - 1], times_ns[row], step_ns);
 		struct kt_zone_change last = { INT64_MIN };
 		if (zone->changes.count)
 			last = zone->changes.items[zone->changes.count - 1];
 		struct kt_zone_change change = {
-			kt_floor_to(times_ns[row - 1], QUARTER_NS) + QUARTER_NS - last.shift_ns,
+			kt_floor_to(times_ns[row - 1], KT_QUARTER_HOUR) + KT_QUARTER_HOUR -
+				last.shift_ns,
 			last.shift_ns + shift_ns,
 		};
 		if (shift_ns &&

@@ -7,6 +7,9 @@
 #include "capture/timeseries.h"
 #include "import/series/stamp.h"
 
+/* Zones and their changes fall on these. */
+#define KT_QUARTER_HOUR (15 * KT_MINUTE)
+
 struct kt_zone_change {
 	int64_t at_ns;	  /* steady */
 	int64_t shift_ns; /* local minus steady, from then on */
