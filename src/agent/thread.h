@@ -72,7 +72,7 @@ KT_FOR_HOST bool kt_thread_write(struct kt_thread *thread, unsigned kind, const 
 				 size_t bytes);
 
 /* The number of a text in this ring, for the record about to be written; 0 for NULL. */
-uint32_t kt_thread_text(struct kt_thread *thread, const char *text);
+KT_FOR_HOST uint32_t kt_thread_text(struct kt_thread *thread, const char *text);
 
 /* A text that is written often, measured and hashed once. It borrows the text. */
 struct kt_name {

@@ -150,6 +150,8 @@ enum kt_status kt_summary_read(struct kt_summary *summary, const struct kt_captu
 	KT_TRY(read_regions(summary, err));
 	KT_AUTO(kt_vec_free) kt_evidence_list evidence = { 0 };
 	KT_TRY(kt_sweep(summary, &evidence, err));
+	KT_TRY(kt_summary_add_operators(summary, err));
+	KT_TRY(kt_summary_add_ranks(summary, err));
 	KT_TRY(kt_findings_make(summary, &evidence, err));
 	kt_vec_sort(&summary->devices, compare_devices);
 	return KT_OK;
@@ -165,6 +167,9 @@ void kt_summary_free(struct kt_summary *summary)
 	kt_vec_free(&summary->host_work);
 	kt_vec_free(&summary->steps.slowest);
 	kt_vec_free(&summary->steps.sample);
+	kt_vec_free(&summary->operators);
+	kt_vec_free(&summary->modules);
+	kt_ranks_free(&summary->ranks);
 	kt_vec_free(&summary->findings);
 	kt_vec_free(&summary->losses);
 	kt_pool_free(&summary->texts);

@@ -10,6 +10,8 @@
 
 #include <stdarg.h>
 
+#include "analyze/operators.h"
+#include "analyze/ranks/ranks.h"
 #include "base/json.h"
 #include "base/pool.h"
 #include "capture/reader.h"
@@ -136,6 +138,8 @@ struct kt_summary {
 	struct kt_tallies kernels, copies, calls, regions;
 	KT_VEC(struct kt_host_work) host_work; /* most time first */
 	struct kt_steps steps;
+	kt_launchers operators, modules;
+	struct kt_ranks ranks;
 	KT_VEC(struct kt_finding) findings; /* largest saving first */
 	KT_VEC(struct kt_loss_total) losses;
 	struct kt_pool texts;

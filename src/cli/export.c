@@ -3,11 +3,12 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "api/job.h"
 #include "base/clock.h"
 #include "cli/command.h"
 #include "cli/console.h"
+#include "cli/export_partition.h"
 #include "cli/inputs.h"
-#include "import/import.h"
 
 static const struct kt_option options[] = {
 	{ "format", 0, "FORMAT",
@@ -19,6 +20,8 @@ static const struct kt_option options[] = {
 	{ "from", 0, "TIME", "leave out what ends before this: 2.5s into the capture, or @NS" },
 	{ "to", 0, "TIME", "leave out what starts at or after this" },
 	{ "pid", 0, "PID", "only this process" },
+	{ "partition", 0, "[RUN]",
+	  "Parquet: add to a folder partitioned by run and rank, for Spark and DuckDB" },
 	{ "sql-columns", 0, NULL, "CSV: the SQL tables' names and columns instead of rocprofv3's" },
 	{ 0 },
 };
@@ -155,9 +158,19 @@ static enum kt_status run(struct kt_arguments *arguments, struct kt_error *err)
 	KT_TRY(kt_arguments_int(arguments, "pid", 0, INT64_MAX, &job.selection.pid, err));
 	KT_TRY(kt_inputs_protect(arguments, job.path, err));
 
+	const char *const *paths = (const char *const *)arguments->operands;
+	size_t count = (size_t)arguments->operand_count;
+	if (kt_arguments_has(arguments, "partition")) {
+		if (format != &kt_export_parquet || job.selection.timed)
+			return kt_fail(err, KT_USAGE,
+				       "--partition is for parquet, and takes no --from or --to");
+		enum kt_status status = kt_export_partitions(
+			paths, count, kt_arguments_text(arguments, "partition", NULL), &job, err);
+		kt_console_clear();
+		return status;
+	}
 	KT_AUTO(kt_capture_drop) struct kt_capture *capture = NULL;
-	KT_TRY(kt_open_any((const char *const *)arguments->operands,
-			   (size_t)arguments->operand_count, &kt_console, &capture, err));
+	KT_TRY(kt_open_job(paths, count, SIZE_MAX, &kt_console, &capture, err));
 	job.capture = capture;
 	job.selection.from_ns = time_of(from, capture);
 	job.selection.to_ns = time_of(to, capture);

@@ -1,16 +1,35 @@
 #include "cli/inputs.h"
 
+#include <glob.h>
 #include <sys/stat.h>
 
+#include "api/job.h"
 #include "cli/console.h"
-#include "import/import.h"
+
+/* Merging takes time, and no screen holds more ranks than this. */
+enum { MOST_MERGED_RANKS = 16 };
+
+/* Whether the ranks' default captures are there, and later than any other default capture. */
+static bool find_ranks(glob_t *found)
+{
+	struct stat single, rank;
+	return glob("kerntap.rank*.ktap", 0, NULL, found) == 0 &&
+	       (stat(KT_DEFAULT_CAPTURE, &single) != 0 ||
+		(stat(found->gl_pathv[0], &rank) == 0 && rank.st_mtime > single.st_mtime));
+}
 
 enum kt_status kt_inputs_open(const struct kt_arguments *arguments, struct kt_inputs *inputs,
 			      struct kt_capture **capture, struct kt_error *err)
 {
 	const char *const *paths = (const char *const *)arguments->operands;
 	size_t count = (size_t)arguments->operand_count;
-	if (!count) {
+	KT_AUTO(globfree) glob_t ranks = { 0 };
+	const char *first = paths[0];
+	if (!count && find_ranks(&ranks)) {
+		paths = (const char *const *)ranks.gl_pathv;
+		count = ranks.gl_pathc;
+		first = "kerntap.rank*.ktap";
+	} else if (!count) {
 		static const char *const usual[] = { KT_DEFAULT_CAPTURE };
 		if (access(KT_DEFAULT_CAPTURE, F_OK) != 0)
 			return kt_fail_hint(err, KT_IO,
@@ -19,8 +38,8 @@ enum kt_status kt_inputs_open(const struct kt_arguments *arguments, struct kt_in
 		paths = usual;
 		count = 1;
 	}
-	KT_TRY(kt_open_any(paths, count, &kt_console, capture, err));
-	inputs->first = paths[0];
+	KT_TRY(kt_open_job(paths, count, MOST_MERGED_RANKS, &kt_console, capture, err));
+	inputs->first = first ?: KT_DEFAULT_CAPTURE;
 	inputs->imported = count > 1 || access(kt_capture_path(*capture), F_OK) != 0;
 	return KT_OK;
 }

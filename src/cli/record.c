@@ -5,11 +5,13 @@
 
 #include "cli/console.h"
 #include "cli/report.h"
+#include "collect/rank.h"
 
 enum kt_status kt_record(const struct kt_arguments *arguments, struct kt_session *session,
 			 struct kt_error *err)
 {
-	session->path = kt_arguments_text(arguments, "output", KT_DEFAULT_CAPTURE);
+	if (!session->path)
+		session->path = kt_arguments_text(arguments, "output", KT_DEFAULT_CAPTURE);
 	session->command = arguments->operands;
 	session->listener = &kt_console;
 #define FEATURE(name) KT_TRY(kt_record_configure_##name(arguments, session, err));
@@ -60,10 +62,20 @@ static enum kt_status print_report(const char *path, struct kt_error *err)
 
 static enum kt_status run(struct kt_arguments *arguments, struct kt_error *err)
 {
-	KT_AUTO(kt_session_free) struct kt_session session = { 0 };
+	KT_AUTO(kt_buffer_free) struct kt_buffer path = { 0 };
+	KT_TRY(kt_parallel_capture_name(kt_arguments_text(arguments, "output", KT_DEFAULT_CAPTURE),
+					arguments->operands, &path, err));
+	KT_AUTO(kt_session_free) struct kt_session session = { (const char *)path.data };
 	KT_TRY(kt_record(arguments, &session, err));
-	if (!kt_arguments_has(arguments, "quiet") && print_report(session.path, err) != KT_OK)
+	struct kt_parallel_place place = kt_parallel_place_own();
+	bool quiet = kt_arguments_has(arguments, "quiet") || (place.world_size > 1 && place.rank);
+	if (!quiet && print_report(session.path, err) != KT_OK)
 		kt_console_error(err);
+	if (!quiet && place.world_size > 1)
+		kt_console_say(
+			"that is the first of %lld files; to compare the ranks, give them all "
+			"to 'kerntap report'",
+			(long long)place.world_size);
 	arguments->exit_status = kt_record_exit_status(&session);
 	return KT_OK;
 }
@@ -73,7 +85,7 @@ static const struct kt_option_group general = {
 	(const struct kt_option[]){
 		{ "output", 'o', "FILE",
 		  "the capture (default: " KT_DEFAULT_CAPTURE
-		  "); an earlier one is kept as FILE.old" },
+		  "); an earlier one is kept as FILE.old. In a job, %r is the rank, which is otherwise added" },
 		{ "quiet", 'q', NULL, "print no report" },
 		{ 0 },
 	},

@@ -16,7 +16,7 @@ typedef enum kt_status kt_record_configure(const struct kt_arguments *arguments,
 
 /*
  * Records as `kerntap record ARGUMENTS` would, for a command that then does something else with the
- * capture. The session must be zeroed, and is the caller's to free.
+ * capture. The session must be zeroed but for its path, and is the caller's to free.
  */
 KT_MUST_CHECK enum kt_status kt_record(const struct kt_arguments *arguments,
 				       struct kt_session *session, struct kt_error *err);

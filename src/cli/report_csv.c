@@ -58,6 +58,30 @@ static void add_device(struct kt_sheet *sheet, const struct kt_device_time *devi
 				   KT_NULL, device->idle[cause].total_ns);
 }
 
+static void add_launchers(struct kt_sheet *sheet, const char *section, const kt_launchers *all)
+{
+	for (const struct kt_launcher *one = all->items; one < all->items + all->count; one++)
+		add_figure(sheet, section, one->name, one->kernel, KT_NULL, one->count,
+			   one->total_ns);
+}
+
+static void add_ranks(struct kt_sheet *sheet, const struct kt_ranks *ranks)
+{
+	for (size_t i = 0; i < ranks->rows.count; i++) {
+		const struct kt_rank *row = &ranks->rows.items[i];
+		if (!kt_rank_is_measured(row))
+			continue;
+		char name[24];
+		snprintf(name, sizeof name, "%lld", (long long)row->rank);
+		add_figure(sheet, "rank", name, "time", KT_NULL, KT_NULL, row->duration_ns);
+		add_figure(sheet, "rank", name, "busy", KT_NULL, row->dispatches, row->busy_ns);
+		add_figure(sheet, "rank", name, "communication", KT_NULL, KT_NULL,
+			   row->communication_ns);
+		add_figure(sheet, "rank", name, "waiting", KT_NULL, row->collectives,
+			   row->waiting_ns);
+	}
+}
+
 enum kt_status kt_report_csv(const struct kt_report *report, struct kt_error *err)
 {
 	static const char *const columns[] = {
@@ -78,6 +102,9 @@ enum kt_status kt_report_csv(const struct kt_report *report, struct kt_error *er
 		add_figure(&sheet, "typical_step", summary->steps.name, summary->steps.source,
 			   KT_NULL, summary->steps.count, summary->steps.typical.duration_ns);
 	add_tallies(&sheet, "kernel", &summary->kernels);
+	add_launchers(&sheet, "operator", &summary->operators);
+	add_launchers(&sheet, "module", &summary->modules);
+	add_ranks(&sheet, &summary->ranks);
 	add_tallies(&sheet, "copy", &summary->copies);
 	add_tallies(&sheet, "call", &summary->calls);
 	add_tallies(&sheet, "region", &summary->regions);

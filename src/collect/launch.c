@@ -12,6 +12,18 @@
 #include "collect/probe.h"
 #include "collect/rocm.h"
 
+enum kt_status kt_launch_preload(struct kt_session *session, const char *file, struct kt_error *err)
+{
+	KT_AUTOFREE char *library = NULL;
+	KT_TRY(kt_launch_library(file, &library, err));
+	if (strchr(library, ' '))
+		return kt_fail_hint(err, KT_UNAVAILABLE, "move kerntap to a folder without one",
+				    "%s cannot be preloaded, since its path has a space", library);
+	KT_TRY(kt_session_variable(session, "LD_PRELOAD", library, ":", err));
+	/* AddressSanitizer otherwise refuses to run unless it is the first library. */
+	return kt_session_variable(session, "ASAN_OPTIONS", "verify_asan_link_order=0", ":", err);
+}
+
 static int why_not_runnable(const char *path)
 {
 	struct stat info;

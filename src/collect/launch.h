@@ -5,6 +5,10 @@
 #include "collect/session.h"
 #include "collect/signals.h"
 
+/* Has the program preload one of kerntap's own libraries. */
+KT_MUST_CHECK enum kt_status kt_launch_preload(struct kt_session *session, const char *file,
+					       struct kt_error *err);
+
 /* The file that the command would run, found as a shell finds it. The caller frees it. */
 KT_MUST_CHECK enum kt_status kt_launch_find(const char *command, char **path, struct kt_error *err);
 

@@ -13,6 +13,7 @@
 #include "base/file.h"
 #include "collect/drain.h"
 #include "collect/probe.h"
+#include "collect/rank.h"
 #include "collect/timeline.h"
 
 static int64_t shifted(int64_t id, int64_t base, int64_t *last)
@@ -56,19 +57,20 @@ static bool read_proc(pid_t pid, const char *name, struct kt_buffer *out)
 	return kt_file_read(path, out, NULL) == KT_OK && out->size;
 }
 
-/* The first of these is the most specific: torchrun's ranks may lie inside Slurm's. */
-static int64_t rank_in(const struct kt_buffer *environment)
+static enum kt_status read_place(struct kt_session *session, struct kt_peer *process,
+				 struct kt_error *err)
 {
-	static const char *const names[] = {
-		"RANK=",     "OMPI_COMM_WORLD_RANK=", "PMIX_RANK=",
-		"PMI_RANK=", "MV2_COMM_WORLD_RANK=",  "SLURM_PROCID="
-	};
-	const char *all = (const char *)environment->data;
-	for (size_t i = 0; i < KT_COUNT(names); i++)
-		for (size_t at = 0; at < environment->size; at += strlen(all + at) + 1)
-			if (strncmp(all + at, names[i], strlen(names[i])) == 0)
-				return strtoll(all + at + strlen(names[i]), NULL, 10);
-	return KT_NULL;
+	KT_AUTO(kt_buffer_free) struct kt_buffer environment = { 0 };
+	bool readable = read_proc(process->pid, "environ", &environment);
+	if (!readable && process->pid != session->program)
+		return KT_OK;
+	/* The program may have ended already, but it had kerntap's environment. */
+	struct kt_parallel_place place =
+		readable ? kt_parallel_place_in(&environment) : kt_parallel_place_own();
+	process->facts.rank = place.rank;
+	process->facts.world_size = place.world_size;
+	return kt_writer_text(session->writer, *place.job ? place.job : NULL, &process->facts.job,
+			      err);
 }
 
 static enum kt_status read_facts(struct kt_session *session, struct kt_peer *process,
@@ -76,8 +78,7 @@ static enum kt_status read_facts(struct kt_session *session, struct kt_peer *pro
 {
 	KT_AUTO(kt_buffer_free) struct kt_buffer file = { 0 };
 	KT_AUTO(kt_buffer_free) struct kt_buffer command = { 0 };
-	if (read_proc(process->pid, "environ", &file))
-		process->facts.rank = rank_in(&file);
+	KT_TRY(read_place(session, process, err));
 	if (process->pid == session->program) {
 		kt_command_line(&command, session->command);
 	} else {
@@ -116,7 +117,8 @@ enum kt_status kt_peer_get(struct kt_session *session, pid_t pid, struct kt_peer
 	process->pid = pid;
 	process->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
 	process->ordinal = session->process_count++;
-	process->facts = (struct kt_peer_facts){ KT_NULL, KT_NULL, KT_NULL, kt_now_ns() };
+	process->facts =
+		(struct kt_peer_facts){ KT_NULL, KT_NULL, KT_NULL, kt_now_ns(), KT_NULL, KT_NULL };
 	*out = session->processes.items[session->processes.count++] = process;
 	return read_facts(session, process, err);
 }
@@ -290,6 +292,8 @@ enum kt_status kt_peer_finish(struct kt_session *session, struct kt_peer *proces
 	row.parent_pid = process->facts.parent_pid;
 	row.command = process->facts.command;
 	row.rank = process->facts.rank;
+	row.world_size = process->facts.world_size;
+	row.job = process->facts.job;
 	row.start_ns = process->facts.start_ns;
 	row.end_ns = kt_now_ns();
 	KT_TRY(kt_writer_text(session->writer, host, &row.host, err));

@@ -36,7 +36,7 @@ struct kt_peer {
 	int pidfd;
 	size_t ordinal; /* how many processes of this run connected before it */
 	struct kt_peer_facts {
-		int64_t parent_pid, command, rank, start_ns;
+		int64_t parent_pid, command, rank, start_ns, world_size, job;
 	} facts;
 	bool status_known;
 	int wait_status;

@@ -12,7 +12,8 @@ bool kt_selection_overlaps(const struct kt_selection *selection, int64_t start_n
 
 static bool keeps_all(const struct kt_selection *selection)
 {
-	return !selection->timed && !selection->one_process && !selection->keeps_domain;
+	return !selection->timed && !selection->one_process && !selection->keeps_domain &&
+	       !selection->keeps_pid;
 }
 
 enum kt_status kt_filter_open(struct kt_filter *filter, const struct kt_capture *capture,
@@ -110,6 +111,8 @@ enum kt_status kt_filter_apply(struct kt_filter *filter, const struct kt_batch *
 		if (filter->owners)
 			KT_TRY(ask_owner(filter, batch, row, &facts, err));
 		if (selection->one_process && facts.pid != KT_NULL && facts.pid != selection->pid)
+			continue;
+		if (selection->keeps_pid && !selection->keeps_pid(selection->self, facts.pid))
 			continue;
 		if (selection->keeps_domain && facts.domain &&
 		    !selection->keeps_domain(selection->self, facts.domain))

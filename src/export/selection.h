@@ -16,6 +16,7 @@ struct kt_selection { /* zeroed keeps every row */
 	int64_t pid;
 	/* Asked of each call's domain, and of each region's and allocation's (see vocabulary.h). */
 	bool (*keeps_domain)(void *self, const char *domain);
+	bool (*keeps_pid)(void *self, int64_t pid); /* asked of KT_NULL too */
 	void *self;
 };
 

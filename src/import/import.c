@@ -31,6 +31,7 @@ static enum kt_status read_input(struct kt_importer *importer, struct kt_input *
 						      .backend = input->format->backend,
 						      .is_rocprof = input->format->part &&
 								    input->format->backend,
+						      .shift_ns = input->shift_ns,
 						      .named = input->named,
 						      .named_pid = input->named_pid };
 	enum kt_status status =
@@ -156,6 +157,19 @@ enum kt_status kt_import(const char *const *paths, size_t count, struct kt_write
 	KT_AUTO(kt_plan_free) struct kt_plan plan = { 0 };
 	enum kt_status planned = kt_plan_make(&plan, paths, count, listener, err);
 	return read_all(&plan, planned, paths, count, writer, listener, err);
+}
+
+enum kt_status kt_import_shifted(const char *const *paths, const int64_t *shifts_ns, size_t count,
+				 struct kt_writer *writer, const struct kt_listener *listener,
+				 struct kt_error *err)
+{
+	KT_AUTO(kt_plan_free) struct kt_plan plan = { 0 };
+	KT_TRY(kt_plan_make(&plan, paths, count, listener, err));
+	for (size_t i = 0; i < plan.inputs.count; i++)
+		for (size_t given = 0; given < count; given++)
+			if (strcmp(plan.inputs.items[i].path, paths[given]) == 0)
+				plan.inputs.items[i].shift_ns = shifts_ns[given];
+	return follow_plan(&plan, paths, count, writer, listener, err);
 }
 
 /* The capture of an earlier import of the same folder is no input, and may be replaced. */

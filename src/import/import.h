@@ -15,6 +15,12 @@ KT_MUST_CHECK enum kt_status kt_import(const char *const *paths, size_t count,
 				       struct kt_writer *writer, const struct kt_listener *listener,
 				       struct kt_error *err);
 
+/* The same for captures, with a number for each to add to its times. */
+KT_MUST_CHECK enum kt_status kt_import_shifted(const char *const *paths, const int64_t *shifts_ns,
+					       size_t count, struct kt_writer *writer,
+					       const struct kt_listener *listener,
+					       struct kt_error *err);
+
 /* Writes a whole capture, or nothing. It replaces one of the inputs only with `overwrite`. */
 KT_MUST_CHECK enum kt_status kt_import_to(const char *const *paths, size_t count,
 					  const char *output, bool overwrite,

@@ -16,6 +16,7 @@
 #include "import/table.h"
 
 struct kt_importer_input {
+	int64_t shift_ns; /* as in struct kt_input */
 	const char *path;
 	struct kt_source *source;
 	struct kt_table_reader *table; /* if it is one */

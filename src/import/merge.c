@@ -62,6 +62,20 @@ static enum kt_status load_slots(struct merge *merge, struct kt_scan *scan,
 				     &merge->set, err);
 }
 
+static enum kt_status add_meta(struct kt_importer *importer, const struct kt_meta *row,
+			       struct kt_error *err)
+{
+	const char *name = kt_writer_text_of(importer->writer, row->name) ?: "";
+	const char *value = kt_writer_text_of(importer->writer, row->value);
+	int direction = (strcmp(name, "start_ns") == 0 || strcmp(name, "end_ns") == 0) -
+			(strcmp(name, "wall_offset_ns") == 0);
+	if (!value || !direction || !importer->input.shift_ns)
+		return kt_importer_meta(importer, name, value, err);
+	return kt_importer_meta_int(importer, name,
+				    strtoll(value, NULL, 10) + direction * importer->input.shift_ns,
+				    err);
+}
+
 union any_row {
 	int64_t cells[KT_MOST_COLUMNS];
 #define TABLE(table, singular, description) struct kt_##singular singular;
@@ -82,9 +96,7 @@ static enum kt_status add_row(struct merge *merge, enum kt_table table, union an
 		}
 		break;
 	case KT_TABLE_meta:
-		return kt_importer_meta(importer,
-					kt_writer_text_of(importer->writer, row->meta.name),
-					kt_writer_text_of(importer->writer, row->meta.value), err);
+		return add_meta(importer, &row->meta, err);
 	case KT_TABLE_counter_info:
 		return kt_importer_describe_counter(importer, row->counter_info.name,
 						    row->counter_info.unit,
@@ -124,6 +136,10 @@ static enum kt_status copy_table(struct merge *merge, enum kt_table table, struc
 				row.cells[i] = batch.columns[i][at].integer;
 				if (schema->columns[i].type == KT_TYPE_TEXT)
 					KT_TRY(move_text(merge, &row.cells[i], err));
+				enum kt_role role = schema->columns[i].role;
+				if ((role == KT_ROLE_START || role == KT_ROLE_END) &&
+				    row.cells[i] != KT_NULL)
+					row.cells[i] += merge->importer->input.shift_ns;
 			}
 			KT_TRY(add_row(merge, table, &row, at, err));
 		}
@@ -152,6 +168,7 @@ static enum kt_status read_capture(struct kt_importer *importer, struct kt_error
 	KT_TRY(carry_health(&merge, err));
 	KT_TRY(kt_vec_resize(&merge.texts, kt_capture_text_count(merge.capture), err));
 	KT_TRY(kt_importer_host(importer, kt_capture_meta(merge.capture, "host"), err));
+	importer->run.rank = kt_capture_meta_int(merge.capture, "rank");
 	KT_TRY(copy_table(&merge, KT_TABLE_processes, err));
 	KT_TRY(copy_table(&merge, KT_TABLE_devices, err));
 	for (int table = 0; table < KT_TABLE_COUNT; table++)

@@ -19,6 +19,7 @@ struct kt_input {
 	size_t run, order;
 	bool named;	     /* its name, not just its format, puts it in that run */
 	int64_t named_pid;   /* the process id in its name */
+	int64_t shift_ns;    /* to add to the times of a capture */
 	const char *skipped; /* why it is not read; NULL if it is */
 };
 

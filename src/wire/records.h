@@ -25,6 +25,7 @@ enum kt_wire_kind {
 	KT_WIRE_MARKER,
 	KT_WIRE_LOSS,
 	/* Each feature numbers its own records from its base, in a header of its own. */
+	KT_WIRE_PYTORCH_BASE = 28,
 	KT_WIRE_COUNTERS_BASE = 32,
 	KT_WIRE_REPLAY_BASE = 48,
 	KT_WIRE_HOST_BASE = 64,

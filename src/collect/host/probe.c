@@ -40,18 +40,6 @@ static bool preloads(const struct host *host)
 	return host->request.functions || host->request.threads || host->request.locks;
 }
 
-static enum kt_status preload(struct kt_session *session, struct kt_error *err)
-{
-	KT_AUTOFREE char *library = NULL;
-	KT_TRY(kt_launch_library(HOST_LIBRARY, &library, err));
-	if (strchr(library, ' '))
-		return kt_fail_hint(err, KT_UNAVAILABLE, "move kerntap to a folder without one",
-				    "%s cannot be preloaded, since its path has a space", library);
-	KT_TRY(kt_session_variable(session, "LD_PRELOAD", library, ":", err));
-	/* AddressSanitizer otherwise refuses to run unless it is the first library. */
-	return kt_session_variable(session, "ASAN_OPTIONS", "verify_asan_link_order=0", ":", err);
-}
-
 static enum kt_status prepare(void *self, struct kt_session *session, struct kt_error *err)
 {
 	struct host *host = self;
@@ -69,7 +57,7 @@ static enum kt_status prepare(void *self, struct kt_session *session, struct kt_
 		kt_session_option(session, "ticks", "%d", host->ticks.counted);
 		kt_session_option(session, "ring_bytes", "%d", FUNCTION_RING_BYTES);
 	}
-	return preloads(host) ? preload(session, err) : KT_OK;
+	return preloads(host) ? kt_launch_preload(session, HOST_LIBRARY, err) : KT_OK;
 }
 
 static enum kt_status check_program(struct host *host, struct kt_session *session,

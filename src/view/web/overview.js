@@ -3,6 +3,7 @@
 import { button, card, make, note, swatch } from "./dom.js";
 import { counted, duration, number, percent, words } from "./format.js";
 import { CAUSE_COLOURS, plot } from "./plots.js";
+import { ranks } from "./ranks.js";
 import { stepLabel } from "./steps.js";
 import { heaviest } from "./tallies.js";
 
@@ -147,7 +148,7 @@ export function overview(analysis, reveal) {
     "div",
     "overview",
     make("div", "", findings(summary, reveal), stepsInBrief(summary, reveal), losses(summary)),
-    make("div", "", ...idle, hostWork(summary, reveal)),
+    make("div", "", ranks(summary), ...idle, hostWork(summary, reveal)),
     make("div", "", heaviest(analysis, reveal))
   );
 }

@@ -180,7 +180,21 @@ interface CountedKernel {
   derived: Record<string, number>;
 }
 
+interface RankTime {
+  rank: Maybe<number>;
+  state: string;
+  host: Maybe<string>;
+  straggling: Maybe<string>;
+  duration_ns: Maybe<number>;
+  dispatches: Maybe<number>;
+  busy_ns: Maybe<number>;
+  communication_ns: Maybe<number>;
+  waiting_ns: Maybe<number>;
+  merged: Maybe<number>;
+}
+
 interface Summary {
+  ranks: RankTime[];
   counters: CountedKernel[];
   program: { ending: Maybe<string> };
   devices: DeviceTime[];

@@ -1,0 +1,1 @@
+kerntap_program(read-capture SOURCES read_capture.c LINK libkerntap)

@@ -1,0 +1,156 @@
+#include "analyze/ranks/activity.h"
+
+#include <string.h>
+
+#include "analyze/role.h"
+#include "analyze/tally.h"
+#include "base/text.h"
+#include "symbols/demangle.h"
+
+enum { SLOW, TYPICAL };
+
+struct totals { /* of one table, by name */
+	struct kt_pool names;
+	KT_VEC(struct pair { int64_t ns[2]; }) pairs;
+};
+
+static void totals_free(struct totals *totals)
+{
+	kt_pool_free(&totals->names);
+	kt_vec_free(&totals->pairs);
+}
+
+struct side {
+	const struct kt_stint *stint;
+	const struct kt_capture *capture;
+	struct kt_capture *opened;
+	struct kt_rank_map map;
+};
+
+static void side_free(struct side *side)
+{
+	kt_rank_map_free(&side->map);
+	kt_capture_drop(&side->opened);
+}
+
+static enum kt_status side_open(struct side *side, struct kt_error *err)
+{
+	if (!side->capture) {
+		KT_TRY(kt_capture_open(side->stint->digest->path, &side->opened, err));
+		side->capture = side->opened;
+	}
+	return kt_rank_map_read(&side->map, side->capture, err);
+}
+
+static enum kt_status sum_by_cell(const struct side *side, const struct kt_tally_source *source,
+				  int64_t *sums_ns, struct kt_error *err)
+{
+	const struct kt_stint *stint = side->stint;
+	int pid = kt_schema_find_column(source->table, "pid");
+	KT_AUTO(kt_scan_drop) struct kt_scan *scan = NULL;
+	KT_TRY(kt_scan_open(side->capture, source->table,
+			    kt_tally_columns(source) | UINT64_C(1) << pid, &scan, err));
+	kt_scan_narrow(scan, stint->from_ns, stint->to_ns);
+	for (struct kt_batch batch = { 1 }; batch.rows;) {
+		KT_TRY(kt_scan_next(scan, &batch, err));
+		for (size_t row = 0; row < batch.rows; row++) {
+			ptrdiff_t place =
+				kt_rank_map_find(&side->map, kt_tally_cell(&batch, pid, row));
+			int64_t name = kt_tally_cell(&batch, source->name, row);
+			int64_t start_ns = kt_tally_cell(&batch, source->start_ns, row);
+			int64_t end_ns = kt_tally_cell(&batch, source->end_ns, row);
+			if (place >= 0 && side->map.ranks.items[place] == stint->digest->rank &&
+			    name != KT_NULL && kt_span_is_sound(start_ns, end_ns))
+				sums_ns[name] += KT_MAX(KT_MIN(end_ns, stint->to_ns) -
+								KT_MAX(start_ns, stint->from_ns),
+							0);
+		}
+	}
+	return KT_OK;
+}
+
+static enum kt_status add_side(struct totals *totals, const struct side *side, int which,
+			       const struct kt_tally_source *source, struct kt_error *err)
+{
+	KT_AUTO(kt_vec_free) KT_VEC(int64_t) sums_ns = { 0 };
+	KT_TRY(kt_vec_resize(&sums_ns, kt_capture_text_count(side->capture), err));
+	KT_TRY(sum_by_cell(side, source, sums_ns.items, err));
+	for (size_t cell = 0; cell < sums_ns.count; cell++) {
+		const char *name = kt_capture_text(side->capture, (int64_t)cell);
+		if (!sums_ns.items[cell] || !name || kt_role_is_communication(name))
+			continue;
+		uint32_t number;
+		KT_TRY(kt_pool_add(&totals->names, name, strlen(name), &number, err));
+		KT_TRY(kt_vec_resize(&totals->pairs, totals->names.list.count, err));
+		totals->pairs.items[number].ns[which] += sums_ns.items[cell];
+	}
+	return KT_OK;
+}
+
+static int64_t excess_ns(const struct pair *pair)
+{
+	return pair->ns[SLOW] - pair->ns[TYPICAL];
+}
+
+/* Regions around the cause share its excess, so of those near the top the shortest is chosen. */
+static const struct pair *choose(const struct totals *totals, int64_t *all_excess_ns)
+{
+	const struct pair *pairs = totals->pairs.items, *chosen = NULL;
+	int64_t most_ns = 1;
+	for (size_t i = 0; i < totals->pairs.count; i++) {
+		most_ns = KT_MAX(most_ns, excess_ns(&pairs[i]));
+		*all_excess_ns += excess_ns(&pairs[i]);
+	}
+	for (size_t i = 0; i < totals->pairs.count; i++)
+		if (excess_ns(&pairs[i]) >= most_ns - most_ns / 5 &&
+		    (!chosen || pairs[i].ns[SLOW] < chosen->ns[SLOW]))
+			chosen = &pairs[i];
+	return chosen;
+}
+
+enum kt_status kt_activity_explain(const struct kt_stint *slow, const struct kt_stint *typical,
+				   int64_t delay_ns, const struct kt_capture *capture,
+				   struct kt_buffer *name, struct kt_buffer *sentence,
+				   struct kt_error *err)
+{
+	/* The device comes first, since the host's regions and calls may only be waiting for it. */
+	static const struct {
+		const struct kt_tally_source *source;
+		const char *noun, *plural; /* a plural if the rows do not nest, and so add up */
+	} suspects[] = { { &kt_tally_kernels, "kernel", "kernels" },
+			 { &kt_tally_copies, "copy", "copies" },
+			 { &kt_tally_regions, "region" },
+			 { &kt_tally_calls, "call" } };
+	KT_AUTO(side_free) struct side slow_side = { slow, capture };
+	KT_AUTO(side_free) struct side typical_side = { typical, capture };
+	KT_TRY(side_open(&slow_side, err));
+	KT_TRY(side_open(&typical_side, err));
+	for (size_t i = 0; i < KT_COUNT(suspects) && !name->size; i++) {
+		KT_AUTO(totals_free) struct totals totals = { 0 };
+		KT_TRY(add_side(&totals, &slow_side, SLOW, suspects[i].source, err));
+		KT_TRY(add_side(&totals, &typical_side, TYPICAL, suspects[i].source, err));
+		int64_t all_ns = 0;
+		const struct pair *pair = choose(&totals, &all_ns);
+		bool spread = pair && excess_ns(pair) < delay_ns / 3;
+		if (!pair || (spread && !(suspects[i].plural && all_ns >= delay_ns / 2)))
+			continue;
+		const char *full = totals.names.list.items[pair - totals.pairs.items].data;
+		KT_AUTOFREE char *shown = suspects[i].source == &kt_tally_kernels
+						  ? kt_short_name(full)
+						  : strdup(full);
+		if (!shown)
+			return kt_fail_memory(err);
+		kt_buffer_printf(name, "%s", full);
+		if (spread)
+			kt_buffer_printf(sentence, "Many of its %s are slower, by %s in all. ",
+					 suspects[i].plural, kt_text_duration((double)all_ns).text);
+		kt_buffer_printf(sentence, "It spends %s in the %s %s, where rank %lld spends %s.",
+				 kt_text_duration((double)pair->ns[SLOW]).text, suspects[i].noun,
+				 shown, (long long)typical->digest->rank,
+				 pair->ns[TYPICAL]
+					 ? kt_text_duration((double)pair->ns[TYPICAL]).text
+					 : "none");
+		KT_TRY(kt_buffer_status(name, err));
+	}
+	return kt_buffer_status(sentence, err);
+}

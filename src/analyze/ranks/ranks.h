@@ -1,0 +1,45 @@
+/*
+ * Compares the ranks of a job: time per rank, the hosts' clocks, and the straggler. The result is
+ * the table `ranks` of the schema, and docs/ranks.md defines its figures.
+ */
+#pragma once
+
+#include "analyze/ranks/digest.h"
+#include "base/json.h"
+#include "base/pool.h"
+
+struct kt_ranks {		     /* zeroed is empty */
+	KT_VEC(struct kt_rank) rows; /* by rank; files that are no part of the job come last */
+	struct kt_pool texts;	     /* the rows' text cells are its numbers */
+};
+
+void kt_ranks_free(struct kt_ranks *ranks);
+
+static inline const char *kt_ranks_text(const struct kt_ranks *ranks, int64_t cell)
+{
+	return cell == KT_NULL ? NULL : ranks->texts.list.items[cell].data;
+}
+
+/* NULL and "" give KT_NULL. */
+KT_MUST_CHECK enum kt_status kt_ranks_cell(struct kt_ranks *ranks, const char *text, int64_t *cell,
+					   struct kt_error *err);
+bool kt_rank_is(const struct kt_ranks *ranks, const struct kt_rank *row, const char *state);
+/* Whether the row has figures: it is neither missing nor from elsewhere. */
+static inline bool kt_rank_is_measured(const struct kt_rank *row)
+{
+	return row->dispatches != KT_NULL;
+}
+
+/* `capture` holds every rank; if it is NULL, the digests' files are opened where needed. */
+KT_MUST_CHECK enum kt_status kt_ranks_compare(struct kt_ranks *ranks, const kt_digests *digests,
+					      const struct kt_capture *capture,
+					      struct kt_error *err);
+
+void kt_ranks_write_json(const struct kt_ranks *ranks, struct kt_json *json, const char *key);
+
+struct kt_summary;
+/*
+ * Fills summary->ranks from the capture's table, or else by comparing its processes. Adds the
+ * straggler to the findings, and ranks that are not whole to the losses.
+ */
+KT_MUST_CHECK enum kt_status kt_summary_add_ranks(struct kt_summary *summary, struct kt_error *err);

@@ -1,0 +1,181 @@
+/*
+ * A table as an Arrow stream. Workers decode the next few chunks side by side; the layouts of the
+ * counters come from a feed.
+ *
+ * Threads: between its start and its join, a worker is its thread's.
+ */
+#include <string.h>
+
+#include "api/job.h"
+#include "api/library/arrow.h"
+#include "export/feed.h"
+
+enum { MOST_WORKERS = 8 };
+
+struct worker {
+	const struct table *table;
+	struct kt_scan *scan;
+	size_t chunk;
+	pthread_t thread;
+	bool has_thread;
+	struct ArrowArray batch;
+	enum kt_status status;
+	struct kt_error error;
+};
+
+struct table {
+	struct kt_arrow_source source;
+	struct kt_feed *feed;
+	KT_VEC(size_t) chosen; /* the place of each column in the feed's schema */
+	size_t chunk_count, started, delivered, worker_count; /* no workers for a layout */
+	struct worker workers[MOST_WORKERS];
+};
+
+const char *kerntap_table_name(size_t index)
+{
+	return index < KT_FEED_COUNT ? kt_feed_name((int)index) : NULL;
+}
+
+static const char *text_of(const void *capture, int64_t cell)
+{
+	return kt_capture_text(capture, cell) ?: "";
+}
+
+static enum kt_status convert(const struct table *table, const union kt_cell *const *all,
+			      size_t rows, struct ArrowArray *out, struct kt_error *err)
+{
+	KT_AUTO(kt_vec_free) KT_VEC(const union kt_cell *) columns = { 0 };
+	for (size_t i = 0; i < table->chosen.count; i++)
+		KT_TRY(kt_vec_push(&columns, all[table->chosen.items[i]], err));
+	struct kt_arrow_cells cells = { rows, columns.items, text_of,
+					table->source.handle->capture };
+	return rows ? kt_arrow_batch(&table->source.shape, &cells, out, err) : KT_OK;
+}
+
+static void *work(void *self)
+{
+	struct worker *worker = self;
+	struct kt_batch batch;
+	worker->status = kt_scan_chunk(worker->scan, worker->chunk, &batch, &worker->error)
+				 ?: convert(worker->table, batch.columns, batch.rows,
+					    &worker->batch, &worker->error);
+	return NULL;
+}
+
+static void start_workers(struct table *table)
+{
+	size_t until = KT_MIN(table->chunk_count, table->delivered + table->worker_count);
+	for (; table->started < until; table->started++) {
+		struct worker *worker = &table->workers[table->started % table->worker_count];
+		worker->chunk = table->started;
+		worker->has_thread = table->worker_count > 1 &&
+				     pthread_create(&worker->thread, NULL, work, worker) == 0;
+		if (!worker->has_thread)
+			work(worker);
+	}
+}
+
+static void join(struct worker *worker)
+{
+	if (worker->has_thread)
+		pthread_join(worker->thread, NULL);
+	worker->has_thread = false;
+}
+
+static enum kt_status next_batch(struct kt_arrow_source *source, struct ArrowArray *out,
+				 struct kt_error *err)
+{
+	struct table *table = (struct table *)source;
+	if (!table->worker_count) {
+		struct kt_feed_batch batch;
+		KT_TRY(kt_feed_next(table->feed, &batch, err));
+		return convert(table, batch.columns, batch.rows, out, err);
+	}
+	if (table->delivered == table->chunk_count)
+		return KT_OK;
+	start_workers(table);
+	struct worker *worker = &table->workers[table->delivered++ % table->worker_count];
+	join(worker);
+	if (worker->status != KT_OK)
+		*err = worker->error;
+	*out = worker->batch;
+	worker->batch.release = NULL;
+	return worker->status;
+}
+
+static void close_table(struct kt_arrow_source *source)
+{
+	struct table *table = (struct table *)source;
+	for (size_t i = 0; i < table->worker_count; i++) {
+		join(&table->workers[i]);
+		kt_arrow_release(&table->workers[i].batch);
+		kt_scan_drop(&table->workers[i].scan);
+	}
+	kt_feed_close(table->feed);
+	kt_vec_free(&table->chosen);
+}
+
+static void table_drop(struct table **table)
+{
+	if (*table)
+		kt_arrow_source_destroy(&(*table)->source);
+}
+
+static enum kt_status choose_columns(struct table *table, const char *const *names,
+				     struct kt_error *err)
+{
+	const struct kt_table_schema *schema = kt_feed_schema(table->feed);
+	for (size_t i = 0; names ? names[i] != NULL : i < schema->column_count; i++) {
+		size_t place = names ? 0 : i;
+		while (names && place < schema->column_count &&
+		       strcmp(schema->columns[place].name, names[i]) != 0)
+			place++;
+		if (names && place == schema->column_count)
+			return kt_fail_hint(err, KT_INVALID, "read the whole table to see them all",
+					    "%s has no column '%s'", schema->name, names[i]);
+		KT_TRY(kt_vec_push(&table->chosen, place, err));
+		KT_TRY(kt_vec_push(&table->source.shape.columns, schema->columns[place], err));
+	}
+	return table->chosen.count ? KT_OK : kt_fail(err, KT_INVALID, "no column was named");
+}
+
+static enum kt_status open_workers(struct table *table, enum kt_table stored, struct kt_error *err)
+{
+	const struct kt_capture *capture = table->source.handle->capture;
+	uint64_t columns = 0;
+	for (size_t i = 0; i < table->chosen.count; i++)
+		columns |= UINT64_C(1) << table->chosen.items[i];
+	kt_capture_chunks(capture, stored, &table->chunk_count);
+	/* One more than the cores keeps them busy while a batch is handed over. */
+	size_t wanted = KT_MIN(kt_core_count() + 1, table->chunk_count);
+	while (table->worker_count < KT_CLAMP(wanted, 1, MOST_WORKERS)) {
+		struct worker *worker = &table->workers[table->worker_count++];
+		worker->table = table;
+		KT_TRY(kt_scan_open(capture, stored, columns, &worker->scan, err));
+	}
+	return KT_OK;
+}
+
+enum kt_status kerntap_stream_table(struct kerntap_capture *capture, const char *table,
+				    const char *const *columns, enum kerntap_text_form form,
+				    struct ArrowArrayStream *out, struct kt_error *err)
+{
+	struct kt_feed_options options = { .table = kt_feed_find(table) };
+	if (options.table < 0)
+		return kt_fail_hint(
+			err, KT_INVALID,
+			"the usual ones are kernels, copies, calls, regions and counters",
+			"there is no table '%s'", table);
+	KT_AUTO(table_drop) struct table *made = calloc(1, sizeof *made);
+	if (!made)
+		return kt_fail_memory(err);
+	made->source = (struct kt_arrow_source){
+		kerntap_retain(capture), { .form = form }, next_batch, close_table
+	};
+	KT_TRY(kt_feed_open(capture->capture, &options, &made->feed, err));
+	KT_TRY(choose_columns(made, columns, err));
+	if (options.table < KT_TABLE_COUNT)
+		KT_TRY(open_workers(made, (enum kt_table)options.table, err));
+	kt_arrow_stream(&KT_TAKE(made)->source, out);
+	return KT_OK;
+}

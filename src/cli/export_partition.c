@@ -1,0 +1,167 @@
+#include "cli/export_partition.h"
+
+#include <ctype.h>
+#include <fts.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "api/job.h"
+#include "base/hash.h"
+#include "export/folder.h"
+#include "import/import.h"
+
+#define NO_RANK "__HIVE_DEFAULT_PARTITION__" /* which readers take for NULL */
+
+struct part { /* one rank of one file */
+	const struct kt_export *job;
+	const char *root;
+	struct kt_capture *capture;
+	struct kt_rank_map map;
+	struct kt_buffer run;
+	uint64_t id;
+	ptrdiff_t place; /* in the map; -1 for what belongs to no rank */
+};
+
+static void part_free(struct part *part)
+{
+	kt_rank_map_free(&part->map);
+	kt_buffer_free(&part->run);
+	kt_capture_drop(&part->capture);
+}
+
+static bool keeps_pid(void *self, int64_t pid)
+{
+	const struct part *part = self;
+	return kt_rank_map_find(&part->map, pid) == part->place;
+}
+
+/* Makes the folders of `path` after its first `known` bytes. */
+static enum kt_status make_parents(char *path, size_t known, struct kt_error *err)
+{
+	for (char *slash = path + known; (slash = strchr(slash + 1, '/')); *slash = '/') {
+		*slash = '\0';
+		if (mkdir(path, 0777) != 0 && errno != EEXIST)
+			return kt_fail_errno(err, "cannot make %s", path);
+	}
+	return KT_OK;
+}
+
+static enum kt_status write_table(struct part *part, int table, struct kt_error *err)
+{
+	struct kt_export job = *part->job;
+	job.capture = part->capture;
+	job.single = false;
+	job.selection.keeps_pid = part->map.ranks.count > 1 ? keeps_pid : NULL;
+	job.selection.self = part;
+	bool included;
+	KT_TRY(kt_export_includes(&job, table, &included, err));
+	if (!included || (table == KT_TABLE_overview && !job.tables))
+		return KT_OK;
+	if (job.selection.keeps_pid) {
+		struct kt_feed_options options = kt_export_feed(&job, table);
+		KT_AUTO(kt_feed_drop) struct kt_feed *feed = NULL;
+		struct kt_feed_batch batch;
+		KT_TRY(kt_feed_open(part->capture, &options, &feed, err));
+		KT_TRY(kt_feed_next(feed, &batch, err));
+		if (!batch.rows)
+			return KT_OK;
+	}
+	char rank[32] = NO_RANK;
+	if (part->place >= 0)
+		snprintf(rank, sizeof rank, "%lld", (long long)part->map.ranks.items[part->place]);
+	KT_AUTO(kt_buffer_free) struct kt_buffer path = { 0 };
+	kt_buffer_printf(&path, "%s/%s/run=%s/rank=%s/part-%016llx.parquet", part->root,
+			 kt_feed_name(table), (const char *)part->run.data, rank,
+			 (unsigned long long)part->id);
+	KT_TRY(kt_buffer_status(&path, err));
+	KT_TRY(make_parents((char *)path.data, strlen(part->root), err));
+	job.path = (const char *)path.data;
+	job.tables = KT_TABLE_BIT(table);
+	job.single = true;
+	return kt_export_write(&kt_export_parquet, &job, err);
+}
+
+/* The launcher's id for the job, or else the file's path up to its rank or its extension. */
+static enum kt_status name_run(struct part *part, const char *given, const char *path,
+			       struct kt_error *err)
+{
+	const char *id = kt_capture_meta(part->capture, "job");
+	for (size_t i = 0; i < part->map.processes.count && !id; i++)
+		id = kt_capture_text(part->capture, part->map.processes.items[i].job);
+	const char *name = given ?: id ?: path + strspn(path, "./");
+	size_t length = strlen(name);
+	const char *tail = strstr(basename(name), ".rank") ?: strstr(basename(name), ".ktap");
+	if (!given && !id && tail)
+		length = (size_t)(tail - name);
+	/* A prefix keeps readers from taking an id such as 77.10 for a number. */
+	kt_buffer_printf(&part->run, "%s", !given && id ? "job-" : length ? "" : "run");
+	for (size_t i = 0; i < length; i++)
+		kt_buffer_printf(&part->run,
+				 isalnum((uint8_t)name[i]) || strchr("-_.", name[i]) ? "%c"
+										     : "%%%02X",
+				 (uint8_t)name[i]);
+	return kt_buffer_status(&part->run, err);
+}
+
+/* The same recording gets the same name again, and so replaces its earlier export. */
+static enum kt_status identify(struct part *part, struct kt_error *err)
+{
+	static const char *const facts[] = { "host", "start_ns", "wall_offset_ns", "source" };
+	KT_AUTO(kt_buffer_free) struct kt_buffer key = { 0 };
+	for (size_t i = 0; i < KT_COUNT(facts); i++)
+		kt_buffer_printf(&key, "%s\n", kt_capture_meta(part->capture, facts[i]) ?: "");
+	if (!kt_capture_meta(part->capture, "start_ns"))
+		kt_buffer_printf(&key, "%lld", (long long)kt_export_first_ns(part->capture));
+	KT_TRY(kt_buffer_status(&key, err));
+	part->id = kt_hash(key.data, key.size);
+	return KT_OK;
+}
+
+static enum kt_status write_file(const char *path, const char *run, const struct kt_export *job,
+				 const char *root, struct kt_error *err)
+{
+	KT_AUTO(part_free) struct part part = { job, root };
+	KT_TRY(kt_open_any(&path, 1, job->listener, &part.capture, err));
+	KT_TRY(kt_rank_map_read(&part.map, part.capture, err));
+	KT_TRY(name_run(&part, run, path, err));
+	KT_TRY(identify(&part, err));
+	ptrdiff_t count = (ptrdiff_t)part.map.ranks.count;
+	for (part.place = count == 1 ? 0 : -1; part.place < count; part.place++)
+		for (int table = 0; table < KT_FEED_COUNT; table++)
+			KT_TRY(write_table(&part, table, err));
+	return KT_OK;
+}
+
+KT_DEFINE_DROP(walk_drop, FTS, fts_close)
+
+/* Other runs' partitions stay where they are. */
+static enum kt_status add_to_existing(const struct kt_folder *folder, struct kt_error *err)
+{
+	KT_AUTO(walk_drop)
+	FTS *walk = fts_open((char *[]){ folder->staging, NULL }, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
+	for (const FTSENT *entry; walk && (errno = 0, entry = fts_read(walk));) {
+		if (entry->fts_info == FTS_D || entry->fts_info == FTS_DP)
+			continue;
+		KT_AUTOFREE char *target =
+			kt_path_join(folder->path, entry->fts_path + strlen(folder->staging) + 1);
+		if (!target)
+			return kt_fail_memory(err);
+		KT_TRY(make_parents(target, strlen(folder->path), err));
+		if (rename(entry->fts_path, target) != 0)
+			return kt_fail_errno(err, "cannot write %s", target);
+	}
+	return !walk || errno ? kt_fail_errno(err, "cannot write %s", folder->path) : KT_OK;
+}
+
+enum kt_status kt_export_partitions(const char *const *paths, size_t count, const char *run,
+				    const struct kt_export *job, struct kt_error *err)
+{
+	KT_AUTO(kt_file_list_free) struct kt_file_list files = { 0 };
+	KT_AUTO(kt_folder_discard) struct kt_folder folder = { 0 };
+	KT_TRY(kt_file_list_add(&files, paths, count, err));
+	KT_TRY(kt_folder_open(&folder, job->path, err));
+	for (size_t i = 0; i < files.paths.count; i++)
+		KT_TRY(write_file(files.paths.items[i], run, job, folder.staging, err));
+	return folder.existed ? add_to_existing(&folder, err)
+			      : kt_folder_commit(&folder, NULL, err);
+}

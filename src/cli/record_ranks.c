@@ -1,0 +1,30 @@
+/* The options of `record` for frameworks and parallel jobs. */
+#include "cli/record.h"
+#include "collect/rank.h"
+
+const struct kt_option_group kt_record_options_ranks = {
+	"Frameworks and parallel jobs",
+	(const struct kt_option[]){
+		{ "pytorch", 0, NULL,
+		  "record PyTorch's operators and modules, with no change to the script" },
+		{ "collectives", 0, NULL,
+		  "record the calls of MPI and torch.distributed (the default under mpirun, srun and torchrun)" },
+		{ "no-collectives", 0, NULL, "do not, even there" },
+		{ 0 },
+	},
+};
+
+enum kt_status kt_record_configure_ranks(const struct kt_arguments *arguments,
+					 struct kt_session *session, struct kt_error *err)
+{
+	bool on = kt_arguments_has(arguments, "collectives");
+	bool off = kt_arguments_has(arguments, "no-collectives");
+	if (on && off)
+		return kt_fail(err, KT_USAGE,
+			       "--collectives and --no-collectives contradict each other");
+	struct kt_parallel_options options = on || off || kt_arguments_has(arguments, "no-trace")
+						     ? (struct kt_parallel_options){ on, on }
+						     : kt_parallel_options_usual(session->command);
+	options.torch_operators = kt_arguments_has(arguments, "pytorch");
+	return kt_parallel_add_probe(session, options, err);
+}

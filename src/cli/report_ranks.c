@@ -1,0 +1,89 @@
+/* Time per rank. The straggler is among the findings, and ranks that failed among the losses. */
+#include "cli/report.h"
+
+enum { MOST_ROWS = 8, HOST_COLUMNS = 20 };
+
+static struct kt_label duration(int64_t ns)
+{
+	return ns == KT_NULL ? (struct kt_label){ "-" } : kt_text_duration((double)ns);
+}
+
+static void print_row(const struct kt_report *report, const struct kt_rank *row)
+{
+	const struct kt_ranks *ranks = &report->summary->ranks;
+	FILE *stream = report->stream;
+	fprintf(stream, "%6lld %9s %9s %14s %9s   ", (long long)row->rank,
+		duration(row->duration_ns).text, duration(row->busy_ns).text,
+		duration(row->communication_ns).text, duration(row->waiting_ns).text);
+	kt_text_print(stream, kt_ranks_text(ranks, row->host) ?: "-",
+		      report->all ? 0 : HOST_COLUMNS);
+	if (row->straggling != KT_NULL)
+		fputs("   straggler", stream);
+	if (!kt_rank_is(ranks, row, "ok")) {
+		fputs("   ", stream);
+		kt_text_print(stream, kt_ranks_text(ranks, row->state) ?: "", 0);
+	}
+	fputc('\n', stream);
+}
+
+static int latest_first(const void *left, const void *right)
+{
+	const struct kt_rank *a = left, *b = right;
+	return KT_ORDER(b->delay_ns, a->delay_ns) ?: KT_ORDER(a->rank, b->rank);
+}
+
+static enum kt_status print_notes(const struct kt_report *report, const struct kt_rank *rows,
+				  size_t count, struct kt_error *err)
+{
+	size_t compared = 0, merged = 0, aligned[2] = { 0 };
+	for (size_t i = 0; i < count; i++) {
+		const char *clock = kt_ranks_text(&report->summary->ranks, rows[i].clock) ?: "";
+		compared += rows[i].delay_ns != KT_NULL;
+		merged += rows[i].merged != 0;
+		aligned[0] += *clock == 'c';
+		aligned[1] += *clock == 'w';
+	}
+	KT_AUTO(kt_buffer_free) struct kt_buffer text = { 0 };
+	if (!compared)
+		kt_buffer_printf(&text,
+				 " The ranks have no collectives in common to compare them by.");
+	if (aligned[0])
+		kt_buffer_printf(&text, " The collectives set the clocks of %zu on other hosts.",
+				 aligned[0]);
+	if (aligned[1])
+		kt_buffer_printf(&text, " The time of day set the clocks of %zu on other hosts.",
+				 aligned[1]);
+	if (merged < count)
+		kt_buffer_printf(
+			&text,
+			" The rest of this report covers %zu of the %zu ranks, any straggler "
+			"among them; name files to choose others.",
+			merged, count);
+	KT_TRY(kt_buffer_status(&text, err));
+	return text.size ? kt_report_paragraph(report->stream, "       ", err, "%s",
+					       (const char *)text.data + 1)
+			 : KT_OK;
+}
+
+enum kt_status kt_report_ranks(const struct kt_report *report, struct kt_error *err)
+{
+	const struct kt_ranks *ranks = &report->summary->ranks;
+	KT_AUTO(kt_vec_free) KT_VEC(struct kt_rank) rows = { 0 };
+	for (size_t i = 0; i < ranks->rows.count; i++)
+		if (kt_rank_is_measured(&ranks->rows.items[i]))
+			KT_TRY(kt_vec_push(&rows, ranks->rows.items[i], err));
+	if (!rows.count)
+		return KT_OK;
+	size_t shown = report->all ? rows.count : KT_MIN(rows.count, MOST_ROWS);
+	if (shown < rows.count)
+		kt_vec_sort(&rows, latest_first);
+	fprintf(report->stream, "\n%6s %9s %9s %14s %9s   %s\n", "rank", "time", "GPU busy",
+		"communication", "waiting", "host");
+	for (size_t i = 0; i < shown; i++)
+		print_row(report, &rows.items[i]);
+	if (shown < rows.count)
+		fprintf(report->stream,
+			"       ... %s more, which come no later: kerntap report --all\n",
+			kt_text_count((int64_t)(rows.count - shown)).text);
+	return print_notes(report, rows.items, rows.count, err);
+}
