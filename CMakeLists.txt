@@ -34,6 +34,8 @@ include(cmake/gpu.cmake)
 include(cmake/rocm.cmake)
 
 kerntap_add_folders(src)
+add_subdirectory(python)
+include(cmake/install.cmake)
 if(KERNTAP_TESTS)
   kerntap_add_folders(examples bench tests)
 endif()

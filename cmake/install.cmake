@@ -1,0 +1,95 @@
+# What `cmake --install`, the .deb and the wheel hold. The command finds its agents in
+# ../lib/kerntap, so those two folders keep their names whatever the platform's conventions.
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+set(KERNTAP_PYTHON_DIR lib/python3/dist-packages CACHE STRING "Where the Python package goes")
+if(SKBUILD)
+  # pip puts a wheel's scripts and data into the environment's own bin, lib and share.
+  set(root ${SKBUILD_DATA_DIR}/)
+  set(bin ${SKBUILD_SCRIPTS_DIR})
+  set(lib ${root}lib/kerntap)
+  set(package kerntap)
+  set(package_rpath "$ORIGIN/../../../../lib/kerntap;$ORIGIN/../lib/kerntap") # the last for --target
+else()
+  set(root "")
+  set(bin bin)
+  set(lib ${CMAKE_INSTALL_LIBDIR})
+  set(package ${KERNTAP_PYTHON_DIR}/kerntap)
+  cmake_path(ABSOLUTE_PATH package BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX} OUTPUT_VARIABLE whole)
+  file(RELATIVE_PATH package_rpath ${whole} ${CMAKE_INSTALL_FULL_LIBDIR})
+  string(PREPEND package_rpath "$ORIGIN/")
+endif()
+
+install(TARGETS kerntap DESTINATION ${bin})
+install(DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/ DESTINATION ${root}lib/kerntap
+  USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY include/ DESTINATION ${root}include)
+install(DIRECTORY docs/ DESTINATION ${root}share/doc/kerntap)
+install(FILES README.md LICENSE DESTINATION ${root}share/doc/kerntap)
+
+if(TARGET kerntap-python)
+  set_target_properties(kerntap-python PROPERTIES INSTALL_RPATH "${package_rpath}")
+  install(TARGETS kerntap-python DESTINATION ${package})
+  install(DIRECTORY python/kerntap/ DESTINATION ${package} PATTERN __pycache__ EXCLUDE)
+endif()
+
+# kerntap_install_output(PATH argument...) installs what the command prints.
+function(kerntap_install_output path)
+  set(file ${PROJECT_BINARY_DIR}/share/${path})
+  cmake_path(GET path PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/${folder})
+  add_custom_command(OUTPUT ${file} COMMAND kerntap ${ARGN} > ${file} DEPENDS kerntap)
+  string(JOIN - name ${ARGN})
+  add_custom_target(${name} ALL DEPENDS ${file})
+  install(FILES ${file} DESTINATION ${root}share/${folder})
+endfunction()
+kerntap_install_output(man/man1/kerntap.1 manual)
+kerntap_install_output(bash-completion/completions/kerntap completion bash)
+kerntap_install_output(zsh/vendor-completions/_kerntap completion zsh)
+kerntap_install_output(fish/vendor_completions.d/kerntap.fish completion fish)
+
+if(SKBUILD)
+  # A wheel holds no links, and every library that it needs.
+  install(TARGETS libkerntap LIBRARY DESTINATION ${lib} NAMELINK_SKIP)
+  install(CODE "execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND
+    \"${PROJECT_SOURCE_DIR}/scripts/vendor-libraries\" \"${lib}\" \"${root}share/doc/kerntap/licences\"
+    \"${bin}/kerntap\" \"${lib}/libkerntap.so.0\")")
+  if(KERNTAP_HAVE_CUDA)
+    file(GLOB cupti ${KERNTAP_CUPTI_INCLUDE}/../lib/libcupti.so.[0-9][0-9]
+                    ${KERNTAP_CUPTI_INCLUDE}/../lib64/libcupti.so.[0-9][0-9])
+    foreach(link ${cupti})
+      file(REAL_PATH ${link} library)
+      cmake_path(GET link FILENAME name)
+      install(PROGRAMS ${library} DESTINATION ${lib} RENAME ${name})
+      install(FILES packaging/cupti-notice DESTINATION ${root}share/doc/kerntap/licences RENAME cupti)
+    endforeach()
+  endif()
+  return()
+endif()
+
+target_include_directories(libkerntap INTERFACE $<INSTALL_INTERFACE:include>)
+set_target_properties(libkerntap PROPERTIES INTERFACE_LINK_LIBRARIES "")
+add_library(annotate INTERFACE)
+target_include_directories(annotate INTERFACE $<INSTALL_INTERFACE:include>)
+target_link_libraries(annotate INTERFACE ${CMAKE_DL_LIBS})
+install(TARGETS libkerntap annotate EXPORT kerntap LIBRARY DESTINATION ${lib})
+install(EXPORT kerntap FILE kerntap-config.cmake NAMESPACE kerntap:: DESTINATION ${lib}/cmake/kerntap)
+write_basic_package_version_file(kerntap-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/kerntap-config-version.cmake DESTINATION ${lib}/cmake/kerntap)
+
+file(RELATIVE_PATH up_to_prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
+configure_file(packaging/kerntap.pc.in kerntap.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/kerntap.pc DESTINATION ${lib}/pkgconfig)
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "The kerntap project")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "profiler for CUDA, ROCm and OpenCL programs")
+set(CPACK_PACKAGE_DESCRIPTION "The kerntap command, libkerntap with its headers, and the Python package.")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION devel)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "python3 (>= 3.10)")
+set(CPACK_STRIP_FILES ON)
+include(CPack)

@@ -1,0 +1,62 @@
+"""Many captures on a Dask cluster. Each worker needs kerntap, and the files at the same paths."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from kerntap import _capture
+from kerntap._errors import require
+
+if TYPE_CHECKING:
+    import dask.dataframe
+    import pandas
+
+_REQUIREMENT = "'dask[dataframe,distributed]'"
+_ADDED = ("rank", "file")
+
+
+def _read(path: str, table: str, columns: Sequence[str] | None = None) -> pandas.DataFrame:
+    """One capture's rows. Dask passes only the columns that the computation uses."""
+    pandas, pyarrow = require("pandas"), require("pyarrow")
+    with _capture.open(path) as capture:
+        stored = pyarrow.RecordBatchReader.from_stream(capture.table(table)).schema.names
+        wanted = list(dict.fromkeys([*stored, *_ADDED]) if columns is None else columns)
+        read = [name for name in stored if name in wanted or name == "pid"] or stored[:1]
+        frame = capture.table(table, read).to_pandas()
+        known = capture.rows("SELECT pid, rank FROM processes WHERE rank IS NOT NULL")
+        own = capture.rows("SELECT CAST(value AS INT) AS rank FROM meta WHERE name = 'rank'")
+    if "rank" not in stored:
+        ranks = {row["pid"]: row["rank"] for row in known}
+        distinct = set(ranks.values()) or {row["rank"] for row in own}
+        if len(distinct) > 1 and "pid" in stored:
+            frame["rank"] = frame["pid"].map(ranks).astype("Int64")
+        else:
+            rank = distinct.pop() if len(distinct) == 1 else None
+            frame["rank"] = pandas.Series(rank, index=frame.index, dtype="Int64")
+    if "file" not in stored:
+        frame["file"] = pandas.Series(path, index=frame.index, dtype="category")
+    frame = frame[wanted]
+    # Each file has its own categories, which Dask cannot know beforehand.
+    return frame.astype(dict.fromkeys(frame.select_dtypes("category"), "string[pyarrow]"))
+
+
+def _paths(files: _capture.Files) -> list[str]:
+    return [os.path.abspath(path) for path in _capture.captures_in(files)]
+
+
+def read(files: _capture.Files, table: str = "kernels") -> dask.dataframe.DataFrame:
+    """A table of all the captures, one partition each, with the columns `rank` and `file` added."""
+    frames, paths = require("dask.dataframe", _REQUIREMENT), _paths(files)
+    empty = _read(paths[0], table).iloc[:0]
+    frame: dask.dataframe.DataFrame = frames.from_map(_read, paths, table=table, meta=empty)
+    return frame
+
+
+def ranks(files: _capture.Files, **options: Any) -> list[dict[str, Any]]:
+    """`kerntap.ranks`, computed on the workers. The options go to Dask's `compute`."""
+    delayed = require("dask", _REQUIREMENT).delayed
+    digests = [delayed(_capture.digest)(path) for path in _paths(files)]
+    rows: list[dict[str, Any]] = delayed(_capture.compare)(digests).compute(**options)
+    return rows
