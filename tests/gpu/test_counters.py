@@ -41,6 +41,14 @@ def test_values_follow_from_arithmetic():
     assert 50 < counted()["add"]["derived"]["occupancy"] <= 100
 
 
+def test_tracing_adds_no_instructions():
+    record("--pmc", "smsp__inst_executed", "--kernel-launches", "2-")
+    warps = ITEMS // 4 // 32
+    # Every warp runs the same code, to which CUPTI's timing of concurrent kernels would add.
+    assert [value % warps for value in values("smsp__inst_executed.sum", "add")] == [0, 0]
+    assert rows(CAPTURE, "select count(end_ns), count(counted) from kernels") == [(9, 6)]
+
+
 def test_rotation_fills_a_roofline():
     result = record("--pmc", "roofline", case=("known", 40))
     assert rows(CAPTURE, LOST) == []

@@ -203,8 +203,12 @@ void kt_cuda_activity_read(uint8_t *data, size_t bytes, int64_t seen_ns)
 	struct reader reader = { kt_thread_enter(), seen_ns, 0 };
 	for (CUpti_Activity *record = NULL;
 	     reader.thread &&
-	     kt_cupti.cuptiActivityGetNextRecord(data, bytes, &record) == CUPTI_SUCCESS;)
+	     kt_cupti.cuptiActivityGetNextRecord(data, bytes, &record) == CUPTI_SUCCESS;) {
+		if (record->kind ==
+		    CUPTI_ACTIVITY_KIND_KERNEL) /* the same record, timed the other way */
+			record->kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
 		read_record(&reader, record);
+	}
 	kt_thread_leave(&reader.thread);
 	if (reader.untimed)
 		kt_agent_loss(

@@ -15,6 +15,11 @@
 bool kt_cuda_devices_announce(void); /* false until cuInit has succeeded */
 int64_t kt_cuda_device_number(uint32_t ordinal);
 
+/* kinds.c, on any thread */
+CUptiResult kt_cuda_kinds_enable(bool on);
+/* `noted` is the meter's own, and starts false. */
+void kt_cuda_kinds_note_meter(bool *noted, bool running);
+
 /* buffers.c */
 CUptiResult kt_cuda_buffers_register(void);
 /* Hands each buffer that CUPTI has returned to `read`, and reuses it. */

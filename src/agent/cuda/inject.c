@@ -21,10 +21,6 @@ static uint64_t timestamp(void)
 
 static CUptiResult switch_tracing(bool on)
 {
-	static const CUpti_ActivityKind kinds[] = {
-		CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
-		CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET, CUPTI_ACTIVITY_KIND_MEMORY2
-	};
 	if (!traces || on == tracing)
 		return CUPTI_SUCCESS;
 	tracing = on;
@@ -33,10 +29,7 @@ static CUptiResult switch_tracing(bool on)
 	 */
 	if (on)
 		kt_cuda_calls_period(true);
-	CUptiResult result = CUPTI_SUCCESS;
-	for (size_t i = 0; i < KT_COUNT(kinds) && result == CUPTI_SUCCESS; i++)
-		result = (on ? kt_cupti.cuptiActivityEnable
-			     : kt_cupti.cuptiActivityDisable)(kinds[i]);
+	CUptiResult result = kt_cuda_kinds_enable(on);
 	if (!on)
 		kt_cuda_calls_period(false);
 	return result;

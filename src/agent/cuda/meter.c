@@ -14,6 +14,7 @@ struct setup { /* of one pass */
 };
 
 struct meter {
+	bool running;
 	CUcontext context;
 	const struct kt_pmc_plan *plan;
 	CUpti_RangeProfiler_Object *profiler;
@@ -35,6 +36,7 @@ void *kt_cuda_meter_create(CUcontext context, const struct kt_pmc_plan *plan)
 
 static void disable(struct meter *meter)
 {
+	kt_cuda_kinds_note_meter(&meter->running, false);
 	KT_CUPTI_PARAMS(RangeProfiler_Disable, end,
 			.pRangeProfilerObject = KT_TAKE(meter->profiler));
 	if (end.pRangeProfilerObject)
@@ -107,6 +109,7 @@ static enum kt_status begin(void *self, size_t pass, size_t round, struct kt_err
 	if (!meter->profiler)
 		KT_TRY(enable(meter, err));
 	meter->pass = pass;
+	kt_cuda_kinds_note_meter(&meter->running, true);
 	if (!round)
 		KT_TRY(configure(meter, err));
 	KT_CUPTI_PARAMS(RangeProfiler_Start, start, .pRangeProfilerObject = meter->profiler);
@@ -136,6 +139,7 @@ static enum kt_status stop_and_decode(struct meter *meter, size_t dispatches, bo
 static enum kt_status end(void *self, size_t dispatches, bool *again, struct kt_error *err)
 {
 	enum kt_status status = stop_and_decode(self, dispatches, again, err);
+	kt_cuda_kinds_note_meter(&((struct meter *)self)->running, false);
 	if (status != KT_OK)
 		disable(self); /* the next batch starts afresh */
 	return status;

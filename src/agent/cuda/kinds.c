@@ -1,0 +1,59 @@
+/*
+ * Switches the tracing of GPU work.
+ *
+ * CUPTI times concurrent kernels by adding instructions to them. Counters would count those, and
+ * the ones that patch the kernel themselves would read 0. So while a meter runs, kernels are traced
+ * the other way, which leaves their code alone and runs them one at a time, as counting does
+ * anyway.
+ */
+#include <pthread.h>
+
+#include "agent/cuda/backend.h"
+#include "base/scope.h"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static bool enabled;
+static int running_meters;
+static CUpti_ActivityKind kernel_kind = CUPTI_ACTIVITY_KIND_INVALID;
+
+static CUptiResult choose_kernel_kind(void)
+{
+	CUpti_ActivityKind wanted = !enabled	     ? CUPTI_ACTIVITY_KIND_INVALID
+				    : running_meters ? CUPTI_ACTIVITY_KIND_KERNEL
+						     : CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
+	if (wanted == kernel_kind)
+		return CUPTI_SUCCESS;
+	if (kernel_kind != CUPTI_ACTIVITY_KIND_INVALID)
+		kt_cupti.cuptiActivityDisable(kernel_kind);
+	kernel_kind = wanted;
+	return enabled ? kt_cupti.cuptiActivityEnable(wanted) : CUPTI_SUCCESS;
+}
+
+CUptiResult kt_cuda_kinds_enable(bool on)
+{
+	static const CUpti_ActivityKind others[] = { CUPTI_ACTIVITY_KIND_MEMCPY,
+						     CUPTI_ACTIVITY_KIND_MEMCPY2,
+						     CUPTI_ACTIVITY_KIND_MEMSET,
+						     CUPTI_ACTIVITY_KIND_MEMORY2 };
+	pthread_mutex_lock(&lock);
+	enabled = on;
+	CUptiResult result = choose_kernel_kind();
+	pthread_mutex_unlock(&lock);
+	for (size_t i = 0; i < KT_COUNT(others) && result == CUPTI_SUCCESS; i++)
+		result = (on ? kt_cupti.cuptiActivityEnable
+			     : kt_cupti.cuptiActivityDisable)(others[i]);
+	return result;
+}
+
+void kt_cuda_kinds_note_meter(bool *noted, bool running)
+{
+	pthread_mutex_lock(&lock);
+	running_meters += running - *noted;
+	*noted = running;
+	CUptiResult result = choose_kernel_kind();
+	pthread_mutex_unlock(&lock);
+	if (result != CUPTI_SUCCESS)
+		kt_agent_loss("kernels", KT_WIRE_NULL,
+			      "CUPTI would not trace kernels beside their counters (%s)",
+			      kt_cupti_message(result));
+}
