@@ -67,6 +67,15 @@ INLINE int64_t read_ticks(void)
 	return kt_now_ns();
 }
 
+/* A record that a handler's calls have interrupted goes before them, in time as in the ring. */
+INLINE int64_t stamp(void)
+{
+	int64_t ticks = read_ticks();
+	atomic_signal_fence(memory_order_seq_cst);
+	return UNLIKELY(calls.deferred_count) ? KT_MIN(ticks, calls.storage->deferred[0].ticks)
+					      : ticks;
+}
+
 static void count_drop(void)
 {
 	atomic_fetch_add_explicit(&kt_agent_page->dropped, 1, memory_order_relaxed);
@@ -94,7 +103,7 @@ INLINE bool write_record(struct kt_thread *thread, uint16_t kind, uint32_t value
 	if (UNLIKELY(!record) && !(record = reserve_slowly(thread)))
 		return false;
 	*record = (struct kt_wire_function){ { kind, sizeof *record / 8, value },
-					     ticks ? ticks : read_ticks() };
+					     ticks ? ticks : stamp() };
 	kt_ring_commit(&thread->writer, sizeof *record);
 	return true;
 }

@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/scope.h"
 
-#define PLAN_TIMEOUT_NS (120 * KT_SECOND)
+#define PLAN_TIMEOUT_NS (60 * KT_SECOND)
 
 enum { MOST_OBJECTS = 1 << 14, MOST_NUMBERS = KT_NUMBER_SLOTS / 4 * 3 };
 
@@ -63,11 +63,17 @@ static const struct kt_wire_plan *ask(uint32_t request, const struct object *obj
 				      struct kt_agent_answer *answer)
 {
 	uint64_t address = object->loaded.code;
-	if (address && kt_agent_state() != KT_STATE_STOPPED &&
-	    !kt_agent_ask(request, &address, sizeof address, PLAN_TIMEOUT_NS, answer))
+	/* A collector that is stopped must not hold up every library in turn. */
+	static int64_t gave_up_beat_ns;
+	if (!address || kt_agent_state() == KT_STATE_STOPPED)
+		return NULL;
+	if ((gave_up_beat_ns && gave_up_beat_ns == kt_agent_page->heartbeat_ns) ||
+	    !kt_agent_ask(request, &address, sizeof address, PLAN_TIMEOUT_NS, answer)) {
+		gave_up_beat_ns = kt_agent_page->heartbeat_ns;
 		kt_agent_loss(
 			"functions", KT_WIRE_NULL,
 			"kerntap did not answer in time, so a library's functions are missing");
+	}
 	return answer->bytes >= sizeof(struct kt_wire_plan) ? answer->data : NULL;
 }
 

@@ -1,0 +1,10 @@
+kerntap_program(without_perf SOURCES without_perf.c)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
+  kerntap_program(prologues SOURCES prologues.c)
+endif()
+kerntap_program(deadlock SOURCES deadlock.c LINK Threads::Threads)
+
+find_library(KERNTAP_STATIC_ZSTD libzstd.a)
+if(KERNTAP_STATIC_ZSTD)
+  kerntap_program(zstd_round_trip SOURCES zstd_round_trip.c LINK ${KERNTAP_STATIC_ZSTD} Threads::Threads)
+endif()
