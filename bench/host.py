@@ -67,6 +67,11 @@ def calls(table: Table, folder: Path) -> None:
             "2.5 times",
             peer_cost >= 2.5 * cost,
         )
+        waited, peer_waited = (median(r, partial(figure, unit="ns wall")) for r in (ours, theirs))
+        table.add(
+            f"{mode}: elapsed per call, with waits for the collector",
+            f"{waited / CALLS:.0f} ns; uftrace {peer_waited / CALLS:.0f} ns",
+        )
         wall, peer_wall = (median(r, lambda x: x.wall_s) * 1e9 / CALLS for r in (ours, theirs))
         cpu, peer_cpu = (median(r, lambda x: x.cpu_s) * 1e9 / CALLS for r in (ours, theirs))
         table.add(

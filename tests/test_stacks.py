@@ -35,7 +35,8 @@ def read_pprof(path):
     from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
     messages = {
-        "Profile": "Type type 1, Sample sample 2, Location location 4, Function function 5, s text 6",
+        "Profile": "Type type 1, Sample sample 2, Location location 4, Function function 5, "
+        "s text 6",
         "Type": "n name 1, n unit 2",
         "Sample": "n location 1, n value 2",
         "Location": "n id 1, Line line 4",

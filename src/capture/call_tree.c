@@ -44,7 +44,8 @@ static enum kt_status find_child(struct kt_call_tree *tree, uint32_t parent, uin
 }
 
 /* Cuts a span down to the wanted time. Returns whether anything of it is wanted. */
-static bool clip(const struct kt_call_tree *tree, int64_t pid, int64_t *start_ns, int64_t *end_ns)
+static inline bool clip(const struct kt_call_tree *tree, int64_t pid, int64_t *start_ns,
+			int64_t *end_ns)
 {
 	if (*start_ns == KT_NULL || *end_ns < *start_ns ||
 	    (uint64_t)(*end_ns - *start_ns) >= LONGEST_NS ||
@@ -130,54 +131,63 @@ static enum kt_status find_function(struct walk *walk, int64_t name, int64_t obj
 	return KT_OK;
 }
 
-static const struct open_call *find_caller(struct thread *thread, const struct open_call *call)
+static const struct open_call *find_caller(struct thread *thread, int64_t start_ns, int64_t end_ns,
+					   int64_t depth)
 {
 	for (; thread->calls.count; thread->calls.count--) {
 		const struct open_call *open = &thread->calls.items[thread->calls.count - 1];
-		if (open->start_ns <= call->start_ns && call->end_ns <= open->end_ns &&
-		    (open->depth < call->depth || call->depth == KT_NULL))
+		if (open->start_ns <= start_ns && end_ns <= open->end_ns &&
+		    (open->depth < depth || depth == KT_NULL))
 			return open;
 		--*kt_map_find(&thread->open_counts, open->callee);
 	}
 	return NULL;
 }
 
-static enum kt_status add_call(struct walk *walk, const struct kt_region_columns *regions,
-			       size_t row, struct kt_error *err)
+/* In the totals of callees, only the outermost call of a recursion counts. */
+static enum kt_status weigh(struct kt_call_tree *tree, struct thread *thread,
+			    const struct open_call *caller, const struct open_call *call,
+			    struct kt_error *err)
 {
-	struct kt_call_tree *tree = walk->tree;
-	struct open_call call = { regions->start_ns[row], regions->end_ns[row],
-				  regions->depth[row] };
-	if (regions->kind[row] != walk->kind ||
-	    !clip(tree, regions->pid[row], &call.start_ns, &call.end_ns))
-		return KT_OK;
-	KT_TRY(switch_thread(walk, regions->pid[row], regions->tid[row], err));
-	KT_TRY(find_function(walk, regions->name[row], regions->object[row], &call.callee, err));
-	const struct open_call *caller = find_caller(walk->thread, &call);
-	uint32_t parent = call.node = caller ? caller->node : 0;
-	if (!caller || !caller->folded)
-		KT_TRY(find_child(tree, parent, call.callee, &call.node, err));
-	call.folded = call.node == parent;
-	tree->folded += call.folded;
-
-	int64_t ns = call.end_ns - call.start_ns;
-	struct kt_call_weight *node = &tree->nodes.items[call.node].weight;
-	if (!call.folded) {
-		*node = (struct kt_call_weight){ node->count + 1, node->self + ns,
-						 node->total + ns };
-		tree->nodes.items[parent].weight.self -= ns;
+	int64_t ns = call->end_ns - call->start_ns;
+	struct kt_call_node *node = &tree->nodes.items[call->node];
+	if (!call->folded) {
+		node->weight.count++;
+		node->weight.self += ns;
+		node->weight.total += ns;
+		tree->nodes.items[node->parent].weight.self -= ns;
 	}
-	struct kt_call_weight *callee = &tree->callees.items[call.callee].weight;
+	struct kt_call_weight *callee = &tree->callees.items[call->callee].weight;
 	callee->count++;
 	callee->self += ns;
 	if (caller)
 		tree->callees.items[caller->callee].weight.self -= ns;
-	uint64_t *open_count = kt_map_find(&walk->thread->open_counts, call.callee);
-	if (!open_count)
-		KT_TRY(kt_map_put(&walk->thread->open_counts, call.callee, 1, err));
+	uint64_t *open_count = kt_map_find(&thread->open_counts, call->callee);
 	if (!open_count || !(*open_count)++)
 		callee->total += ns;
-	return kt_vec_push(&walk->thread->calls, call, err);
+	return open_count ? KT_OK : kt_map_put(&thread->open_counts, call->callee, 1, err);
+}
+
+static enum kt_status add_call(struct walk *walk, const struct kt_region_columns *regions,
+			       size_t row, struct kt_error *err)
+{
+	struct kt_call_tree *tree = walk->tree;
+	int64_t start_ns = regions->start_ns[row], end_ns = regions->end_ns[row];
+	if (regions->kind[row] != walk->kind || !clip(tree, regions->pid[row], &start_ns, &end_ns))
+		return KT_OK;
+	KT_TRY(switch_thread(walk, regions->pid[row], regions->tid[row], err));
+	struct thread *thread = walk->thread;
+	KT_TRY(kt_vec_reserve(&thread->calls, thread->calls.count + 1, err));
+	const struct open_call *caller = find_caller(thread, start_ns, end_ns, regions->depth[row]);
+	struct open_call *call = &thread->calls.items[thread->calls.count++];
+	uint32_t parent = caller ? caller->node : 0;
+	*call = (struct open_call){ start_ns, end_ns, regions->depth[row], parent };
+	KT_TRY(find_function(walk, regions->name[row], regions->object[row], &call->callee, err));
+	if (!caller || !caller->folded)
+		KT_TRY(find_child(tree, parent, call->callee, &call->node, err));
+	call->folded = call->node == parent;
+	tree->folded += call->folded;
+	return weigh(tree, thread, caller, call, err);
 }
 
 #define FUNCTION_COLUMNS                                                          \
@@ -231,7 +241,7 @@ struct totals {
 	struct kt_pool keys;
 	KT_VEC(struct kt_call_weight) weights;
 	KT_VEC(uint32_t)
-		counted_in; /* by callee: the latest stack that added to its total, plus 1 */
+	counted_in; /* by callee: the latest stack that added to its total, plus 1 */
 };
 
 struct stack_key {

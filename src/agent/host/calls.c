@@ -1,5 +1,6 @@
 #include "agent/host/calls.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -57,6 +58,7 @@ static __thread struct calls {
 } calls;
 
 static pthread_key_t exit_key;
+static __typeof__(clock_gettime) *read_clock; /* the C library's own, which is never patched */
 
 INLINE int64_t read_ticks(void)
 {
@@ -64,7 +66,9 @@ INLINE int64_t read_ticks(void)
 	if (__builtin_expect(kt_host.ticks, 1))
 		return (int64_t)__builtin_ia32_rdtsc();
 #endif
-	return kt_now_ns();
+	struct timespec now;
+	read_clock(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * KT_SECOND + now.tv_nsec;
 }
 
 /* A record that a handler's calls have interrupted goes before them, in time as in the ring. */
@@ -173,7 +177,7 @@ static stack_t alternate_stack(void)
 	stack_t alternate;
 	alternate.ss_sp = NULL;
 	alternate.ss_size = 0;
-	sigaltstack(NULL, &alternate);
+	kt_system_call(SYS_sigaltstack, 0, &alternate, NULL, 0);
 	return alternate;
 }
 
@@ -355,7 +359,8 @@ static void note_fork(void)
 
 bool kt_calls_prepare(void)
 {
-	return pthread_key_create(&exit_key, end_thread) == 0 &&
+	read_clock = dlsym(dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD), "clock_gettime");
+	return read_clock && pthread_key_create(&exit_key, end_thread) == 0 &&
 	       pthread_atfork(NULL, NULL, note_fork) == 0;
 }
 

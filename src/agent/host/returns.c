@@ -2,23 +2,21 @@
 
 #include <signal.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "agent/host/host.h"
 
 static void call_undisturbed(void (*function)(void *), void *argument)
 {
-	/* The raw call, since a sanitizer's hook for the library's would run unguarded. */
+
 	uint64_t all = UINT64_MAX, before;
-	syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &before, sizeof all);
+	kt_system_call(SYS_rt_sigprocmask, SIG_SETMASK, &all, &before, sizeof all);
 	int saved_errno = errno;
 	bool was_inside = kt_host_inside;
 	kt_host_inside = true;
 	function(argument);
 	kt_host_inside = was_inside;
 	errno = saved_errno;
-	syscall(SYS_rt_sigprocmask, SIG_SETMASK, &before, NULL, sizeof before);
+	kt_system_call(SYS_rt_sigprocmask, SIG_SETMASK, &before, NULL, sizeof before);
 }
 
 #ifndef __x86_64__

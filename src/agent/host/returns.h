@@ -13,6 +13,8 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #ifdef __x86_64__
 
@@ -33,6 +35,21 @@ static inline uintptr_t kt_return_real(uintptr_t address)
 }
 
 #endif
+
+/* Not through the C library, whose functions the program may define, and so have patched. */
+static inline void kt_system_call(long number, long first, const void *second, void *third,
+				  long fourth)
+{
+#ifdef __x86_64__
+	register long r10 __asm__("r10") = fourth;
+	__asm__ volatile("syscall"
+			 : "+a"(number)
+			 : "D"(first), "S"(second), "d"(third), "r"(r10)
+			 : "rcx", "r11", "memory");
+#else
+	syscall(number, first, second, third, fourth);
+#endif
+}
 
 /*
  * Calls code that may do anything: the vector registers and errno are kept, signals wait, and no

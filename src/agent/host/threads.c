@@ -7,13 +7,8 @@
 
 static bool write_record(unsigned kind, const void *record, size_t bytes)
 {
-	bool was_inside = kt_host_inside;
-	kt_host_inside = true;
-	struct kt_thread *thread = kt_thread_enter();
-	bool written = thread && kt_thread_write(thread, kind, record, bytes);
-	kt_thread_leave(&thread);
-	kt_host_inside = was_inside;
-	return written;
+	KT_AUTO(kt_thread_leave) struct kt_thread *thread = kt_thread_enter();
+	return thread && kt_thread_write(thread, kind, record, bytes);
 }
 
 void kt_host_announce(void)
