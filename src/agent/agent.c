@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 
 #include "agent/counting.h"
+#include "agent/replay/replay.h"
 #include "agent/thread.h"
 #include "base/clock.h"
 #include "base/scope.h"
@@ -150,11 +151,12 @@ static bool connect_to_collector(void)
 	size_t bytes = sizeof(struct kt_wire_page);
 	struct kt_wire_page *page =
 		*socket_name ? kt_agent_share(KT_REQUEST_HELLO, 0, &bytes) : NULL;
-	if (page && !hooked)
+	if (page && !hooked) {
 		kt_counting_start();
-	if (page && !hooked)
+		kt_replay_start();
 		hooked = kt_thread_prepare() && pthread_atfork(NULL, NULL, forget_parent) == 0 &&
 			 on_exit(note_exit, NULL) == 0;
+	}
 	if (!page || !hooked) {
 		private_page.state = KT_STATE_STOPPED;
 		return false;

@@ -3,6 +3,7 @@
 
 #include "agent/agent.h"
 #include "agent/markers.h"
+#include "agent/replay/replay.h"
 
 static void push(const char *name)
 {
@@ -36,4 +37,6 @@ KT_EXPORT const struct kerntap_hook_table kerntap_hooks = {
 	.mark = mark,
 	.pause = pause_recording,
 	.resume = resume_recording,
+	.replay_begin = kt_replay_begin,
+	.replay_end = kt_replay_end,
 };

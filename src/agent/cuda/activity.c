@@ -1,5 +1,5 @@
 /* Turns CUPTI's activity records into the agent's. */
-#include "agent/cuda/counters.h"
+#include "agent/cuda/replay.h"
 #include "base/scope.h"
 
 struct kt_cuda_activity kt_cuda_activity;
@@ -171,8 +171,30 @@ static void read_call(struct reader *reader, const CUpti_ActivityAPI *from)
 	kt_thread_write(reader->thread, KT_WIRE_CALL, &call, sizeof call);
 }
 
+static bool is_replays(const void *record)
+{
+	const CUpti_ActivityAPI *call = record;
+	switch (call->kind) {
+	case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
+		return kt_cuda_replay_owns_stream(((const cupti_kernel *)record)->streamId);
+	case CUPTI_ACTIVITY_KIND_MEMCPY:
+		return kt_cuda_replay_owns_stream(((const cupti_copy *)record)->streamId);
+	case CUPTI_ACTIVITY_KIND_MEMSET:
+		return kt_cuda_replay_owns_stream(((const cupti_memset *)record)->streamId);
+	case CUPTI_ACTIVITY_KIND_MEMORY2:
+		return kt_cuda_replay_owns_time(0,
+						(int64_t)((const cupti_memory *)record)->timestamp);
+	case CUPTI_ACTIVITY_KIND_DRIVER:
+		return kt_cuda_replay_owns_time((pid_t)call->threadId, (int64_t)call->start);
+	default:
+		return false;
+	}
+}
+
 static void read_record(struct reader *reader, const CUpti_Activity *record)
 {
+	if (is_replays(record))
+		return;
 	switch (record->kind) {
 	case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
 		read_kernel(reader, (const void *)record);

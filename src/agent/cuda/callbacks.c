@@ -19,7 +19,8 @@ static void pass_on(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId 
 		    const void *data)
 {
 	(void)unused;
-	if (kt_cuda_muted)
+	if (kt_cuda_muted &&
+	    !(domain == CUPTI_CB_DOMAIN_RESOURCE && id == CUPTI_CBID_RESOURCE_MODULE_LOADED))
 		return;
 	int saved_errno = errno;
 	kt_cuda_muted++;
@@ -54,11 +55,13 @@ struct plain_parameters {
 	CUfunction function;
 	unsigned grid[3], block[3], shared_bytes;
 	CUstream stream;
+	void **arguments, **extra; /* a cooperative launch has no `extra` */
 };
 
 struct extended_parameters {
 	const CUlaunchConfig *config;
 	CUfunction function;
+	void **arguments, **extra;
 };
 
 static const struct {
@@ -96,18 +99,35 @@ bool kt_cuda_launch_of(CUpti_CallbackDomain domain, CUpti_CallbackId id,
 			from->function,
 			config->hStream,
 			{ config->gridDimX, config->gridDimY, config->gridDimZ },
-			{ config->blockDimX, config->blockDimY, config->blockDimZ }
+			{ config->blockDimX, config->blockDimY, config->blockDimZ },
+			config->sharedMemBytes,
+			from->arguments,
+			from->extra,
+			config->attrs,
+			config->numAttrs
 		};
 	} else {
 		const struct plain_parameters *from = call->functionParams;
-		*launch = (struct kt_cuda_launch){ from->function,
-						   from->stream,
-						   { from->grid[0], from->grid[1], from->grid[2] },
-						   { from->block[0], from->block[1],
-						     from->block[2] } };
+		*launch =
+			(struct kt_cuda_launch){ from->function,
+						 from->stream,
+						 { from->grid[0], from->grid[1], from->grid[2] },
+						 { from->block[0], from->block[1], from->block[2] },
+						 from->shared_bytes,
+						 from->arguments };
+		if (id == DRIVER(cuLaunchKernel) || id == DRIVER(cuLaunchKernel_ptsz))
+			launch->extra = from->extra;
 	}
 	if (!launch->stream)
 		launch->stream =
 			launches[kind].per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
 	return true;
+}
+
+/* A capture that went wrong ends too; only these say that none ended. */
+bool kt_cuda_capture_ended(CUresult result)
+{
+	return result != CUDA_ERROR_ILLEGAL_STATE &&
+	       result != CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD &&
+	       result != CUDA_ERROR_STREAM_CAPTURE_UNMATCHED;
 }

@@ -4,7 +4,8 @@
 #include "agent/cuda/backend.h"
 
 /* It gets every callback that any feature has enabled, on the program's thread. Those caused by a
- * listener's own calls to CUDA are not passed on. It must last for ever. */
+ * listener's own calls to CUDA are not passed on, except a module's loading. It must last for ever.
+ */
 struct kt_cuda_listener {
 	void (*call)(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data);
 	struct kt_cuda_listener *next;
@@ -26,12 +27,18 @@ struct kt_cuda_launch {
 	CUfunction function;
 	CUstream stream; /* never 0: the default stream is CU_STREAM_LEGACY or CU_STREAM_PER_THREAD
 			  */
-	unsigned grid[3], block[3];
+	unsigned grid[3], block[3], shared_bytes;
+	void **arguments, **extra;
+	const CUlaunchAttribute *attributes;
+	unsigned attribute_count;
 };
 
 /* Whether the callback is such a launch. */
 bool kt_cuda_launch_of(CUpti_CallbackDomain domain, CUpti_CallbackId id,
 		       const CUpti_CallbackData *call, struct kt_cuda_launch *launch);
+
+/* By the result of cuStreamEndCapture. */
+bool kt_cuda_capture_ended(CUresult result);
 
 /* launch_stacks.c */
 void kt_cuda_launch_stacks_attach(void);

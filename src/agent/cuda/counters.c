@@ -168,12 +168,9 @@ static void on_graph_event(enum event event, const CUpti_CallbackData *call)
 		return;
 	}
 	CUresult result = *(const CUresult *)call->functionReturnValue;
-	/* A capture that went wrong ends too; only these say that none ended. */
-	bool none_ended = result == CUDA_ERROR_ILLEGAL_STATE ||
-			  result == CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD ||
-			  result == CUDA_ERROR_STREAM_CAPTURE_UNMATCHED;
 	if (captures &&
-	    (event == BEGIN_CAPTURE ? result != CUDA_SUCCESS : event == END_CAPTURE && !none_ended))
+	    (event == BEGIN_CAPTURE ? result != CUDA_SUCCESS
+				    : event == END_CAPTURE && kt_cuda_capture_ended(result)))
 		captures--;
 	if (event == LAUNCH_GRAPH && result == CUDA_SUCCESS && kt_agent_recording())
 		kt_agent_loss(

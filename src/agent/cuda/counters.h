@@ -9,6 +9,8 @@ extern const struct kt_meter_ops kt_cuda_meter_ops;
 void *kt_cuda_meter_create(CUcontext context,
 			   const struct kt_pmc_plan *plan); /* NULL without memory */
 void kt_cuda_meter_destroy(void *self);
+/* Sizes the next batches; with `whole`, each is measured as one, its kernels running freely. */
+void kt_cuda_meter_expect(void *self, size_t dispatches, bool whole);
 
 /* launches.c: ties what a launch's callback knows to the kernel's activity record, which comes
  * later. */

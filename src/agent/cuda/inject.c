@@ -1,7 +1,7 @@
 /* Attaches to CUPTI, follows pauses, and keeps fetching its buffers. */
 #include <pthread.h>
 
-#include "agent/cuda/counters.h"
+#include "agent/cuda/replay.h"
 #include "base/clock.h"
 #include "base/scope.h"
 
@@ -116,6 +116,7 @@ static void flush_at_exit(void)
 	if (attached_pid != getpid())
 		return;
 	kt_cuda_counters_flush(false);
+	kt_replay_at_exit();
 	pthread_mutex_lock(&lock);
 	if (!detached)
 		flush(true);
@@ -170,6 +171,7 @@ static enum kt_status attach(struct kt_error *err)
 	/* Counted kernels need their rows, and tracing costs nothing beside counting. */
 	traces = kt_cuda_counters_attach() || kt_agent_option_int("trace", 1);
 	kt_cuda_launch_stacks_attach();
+	kt_cuda_replay_attach();
 
 	if (traces)
 		KT_TRY(check(kt_cuda_calls_enable(true), "trace calls", err));

@@ -20,7 +20,8 @@ struct meter {
 	CUpti_RangeProfiler_Object *profiler;
 	const char *chip;
 	struct kt_buffer data;
-	size_t pass;
+	size_t pass, ranges;
+	bool whole;
 	struct setup setups[];
 };
 
@@ -30,6 +31,7 @@ void *kt_cuda_meter_create(CUcontext context, const struct kt_pmc_plan *plan)
 	if (meter) {
 		meter->context = context;
 		meter->plan = plan;
+		meter->ranges = MOST_BATCH;
 	}
 	return meter;
 }
@@ -41,6 +43,19 @@ static void disable(struct meter *meter)
 			.pRangeProfilerObject = KT_TAKE(meter->profiler));
 	if (end.pRangeProfilerObject)
 		kt_cupti_counters.cuptiRangeProfilerDisable(&end);
+}
+
+void kt_cuda_meter_expect(void *self, size_t dispatches, bool whole)
+{
+	struct meter *meter = self;
+	size_t ranges = 1;
+	while (!whole && ranges < KT_MIN(dispatches, MOST_BATCH))
+		ranges *= 4;
+	if (ranges > meter->ranges || !meter->profiler) { /* which keeps its first size */
+		disable(meter);
+		meter->ranges = ranges;
+	}
+	meter->whole = whole;
 }
 
 void kt_cuda_meter_destroy(void *self)
@@ -79,8 +94,8 @@ static enum kt_status configure(struct meter *meter, struct kt_error *err)
 	}
 	KT_CUPTI_PARAMS(RangeProfiler_GetCounterDataSize, size,
 			.pRangeProfilerObject = meter->profiler, .pMetricNames = pass->names.items,
-			.numMetrics = pass->names.count, .maxNumOfRanges = MOST_BATCH,
-			.maxNumRangeTreeNodes = MOST_BATCH);
+			.numMetrics = pass->names.count, .maxNumOfRanges = meter->ranges,
+			.maxNumRangeTreeNodes = (uint32_t)meter->ranges);
 	KT_TRY(KT_CUPTI_CALL(cuptiRangeProfilerGetCounterDataSize, &size, err));
 	meter->data.size = 0;
 	if (!kt_buffer_room(&meter->data, size.counterDataSize))
@@ -94,8 +109,9 @@ static enum kt_status configure(struct meter *meter, struct kt_error *err)
 	KT_CUPTI_PARAMS(RangeProfiler_SetConfig, config, .pRangeProfilerObject = meter->profiler,
 			.configSize = setup->config.size, .pConfig = setup->config.data,
 			.counterDataImageSize = meter->data.size,
-			.pCounterDataImage = meter->data.data, .range = CUPTI_AutoRange,
-			.replayMode = CUPTI_UserReplay, .maxRangesPerPass = MOST_BATCH,
+			.pCounterDataImage = meter->data.data,
+			.range = meter->whole ? CUPTI_UserRange : CUPTI_AutoRange,
+			.replayMode = CUPTI_UserReplay, .maxRangesPerPass = meter->ranges,
 			.numNestingLevels = 1, .minNestingLevel = 1, .targetNestingLevel = 1);
 	return KT_CUPTI_CALL(cuptiRangeProfilerSetConfig, &config, err);
 }
@@ -113,12 +129,18 @@ static enum kt_status begin(void *self, size_t pass, size_t round, struct kt_err
 	if (!round)
 		KT_TRY(configure(meter, err));
 	KT_CUPTI_PARAMS(RangeProfiler_Start, start, .pRangeProfilerObject = meter->profiler);
-	return KT_CUPTI_CALL(cuptiRangeProfilerStart, &start, err);
+	KT_TRY(KT_CUPTI_CALL(cuptiRangeProfilerStart, &start, err));
+	KT_CUPTI_PARAMS(RangeProfiler_PushRange, push, .pRangeProfilerObject = meter->profiler,
+			.pRangeName = "whole");
+	return meter->whole ? KT_CUPTI_CALL(cuptiRangeProfilerPushRange, &push, err) : KT_OK;
 }
 
 static enum kt_status stop_and_decode(struct meter *meter, size_t dispatches, bool *again,
 				      struct kt_error *err)
 {
+	KT_CUPTI_PARAMS(RangeProfiler_PopRange, pop, .pRangeProfilerObject = meter->profiler);
+	if (meter->whole)
+		KT_TRY(KT_CUPTI_CALL(cuptiRangeProfilerPopRange, &pop, err));
 	KT_CUPTI_PARAMS(RangeProfiler_Stop, stop, .pRangeProfilerObject = meter->profiler);
 	KT_TRY(KT_CUPTI_CALL(cuptiRangeProfilerStop, &stop, err));
 	if ((*again = !stop.isAllPassSubmitted))

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "agent/launch_stack.h"
-#include "agent/opencl/counters.h"
+#include "agent/opencl/replay.h"
 #include "base/clock.h"
 #include "base/scope.h"
 
@@ -57,11 +57,12 @@ static int64_t kernel_bytes(cl_kernel kernel, const struct kt_cl_queue *queue,
 		       : KT_WIRE_NULL;
 }
 
-static struct kt_dispatch describe(struct kt_cl_queue *queue, cl_kernel kernel, cl_uint dimensions,
-				   const size_t *global, const size_t *local)
+struct kt_dispatch kt_cl_describe(struct kt_cl_queue *queue, cl_kernel kernel, cl_uint dimensions,
+				  const size_t *global, const size_t *local)
 {
 	const char *name = kt_cl_kernel_name(queue, kernel);
-	struct kt_dispatch dispatch = { name ? name : "(unnamed)", kt_agent_next_dispatch(),
+	struct kt_dispatch dispatch = { name ? name : "(unnamed)",
+					kt_cl_replay_dispatch_id ?: kt_agent_next_dispatch(),
 					queue->device_number };
 	for (cl_uint i = 0; i < 3; i++) {
 		dispatch.global[i] = i >= dimensions ? 1 : global ? (int64_t)global[i] : 0;
@@ -93,7 +94,7 @@ static cl_int enqueue_kernel(cl_command_queue handle, cl_kernel kernel, cl_uint 
 	begin(&enqueue, handle, event);
 	struct kt_cl_counted counted = { 0 };
 	if (enqueue.queue)
-		counted.dispatch = describe(enqueue.queue, kernel, dimensions, global, local);
+		counted.dispatch = kt_cl_describe(enqueue.queue, kernel, dimensions, global, local);
 	if (enqueue.queue && kt_cl_counts) {
 		kt_cl_counting_before(&counted, enqueue.queue);
 		enqueue.launch_ns = kt_now_ns();

@@ -10,6 +10,10 @@ extern const struct kt_meter_ops kt_cl_meter_ops;
 void *kt_cl_meter_create(cl_command_queue queue, cl_device_id device,
 			 const struct kt_pmc_plan *plan, struct kt_error *err);
 
+/* commands.c: names and numbers a launch. */
+struct kt_dispatch kt_cl_describe(struct kt_cl_queue *queue, cl_kernel kernel, cl_uint dimensions,
+				  const size_t *global, const size_t *local);
+
 /* counters.c */
 struct kt_cl_counted {
 	struct kt_dispatch dispatch;

@@ -3,7 +3,7 @@
 #include <CL/cl_layer.h>
 #include <string.h>
 
-#include "agent/opencl/counters.h"
+#include "agent/opencl/replay.h"
 #include "base/clock.h"
 #include "base/scope.h"
 
@@ -30,17 +30,7 @@ static void write_call(const char *name, const struct kt_cl_call *call)
 	kt_thread_write(thread, KT_WIRE_CALL, &record, sizeof record);
 }
 
-/*
- * Every OpenCL function takes at most 14 arguments, all integers or pointers, and returns one or
- * nothing. On 64-bit Linux each fills one register or stack slot, so one signature serves for all.
- */
-_Static_assert(sizeof(void *) == 8, "the wrappers assume a 64-bit calling convention");
-#define WORDS(type)                                                                             \
-	type a, type b, type c, type d, type e, type f, type g, type h, type i, type j, type k, \
-		type l, type m, type n
-typedef intptr_t any_function(WORDS(intptr_t));
-
-static intptr_t time_call(const char *name, any_function *function, WORDS(intptr_t))
+static intptr_t time_call(const char *name, kt_cl_function *function, KT_CL_WORDS(intptr_t))
 {
 	struct kt_cl_call call = { 0 }, *enclosing = current_call;
 	current_call = kt_agent_start() && kt_agent_recording() ? &call : NULL;
@@ -48,7 +38,7 @@ static intptr_t time_call(const char *name, any_function *function, WORDS(intptr
 		call.correlation_id = kt_agent_next_correlation();
 		call.start_ns = kt_now_ns();
 	}
-	intptr_t result = function(WORDS());
+	intptr_t result = function(KT_CL_WORDS());
 	if (current_call) {
 		call.end_ns = call.end_ns ? call.end_ns : kt_now_ns();
 		write_call(name, &call);
@@ -57,10 +47,10 @@ static intptr_t time_call(const char *name, any_function *function, WORDS(intptr
 	return result;
 }
 
-#define USUAL(name)                                                                   \
-	static intptr_t timed_##name(WORDS(intptr_t))                                 \
-	{                                                                             \
-		return time_call(#name, (any_function *)(void *)hooks.name, WORDS()); \
+#define USUAL(name)                                                                           \
+	static intptr_t timed_##name(KT_CL_WORDS(intptr_t))                                   \
+	{                                                                                     \
+		return time_call(#name, (kt_cl_function *)(void *)hooks.name, KT_CL_WORDS()); \
 	}
 #define OTHER USUAL
 #include "agent/opencl/calls.def"
@@ -69,7 +59,7 @@ static intptr_t time_call(const char *name, any_function *function, WORDS(intptr
 
 static const struct {
 	size_t offset;
-	any_function *timed;
+	kt_cl_function *timed;
 	bool usual;
 } wrappers[] = {
 #define USUAL(name) { offsetof(cl_icd_dispatch, name), timed_##name, true },
@@ -99,6 +89,7 @@ static void install(void)
 			   : kt_cl_counts && launches_kernel(wrappers[i].offset))
 			memcpy((char *)&outer + wrappers[i].offset, &wrappers[i].timed,
 			       sizeof wrappers[i].timed);
+	kt_cl_hook_replay(&outer);
 }
 
 KT_EXPORT cl_int clInitLayer(cl_uint num_entries, const cl_icd_dispatch *target_dispatch,

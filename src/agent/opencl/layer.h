@@ -15,6 +15,16 @@
 
 extern cl_icd_dispatch kt_cl;
 
+/*
+ * Every OpenCL function takes at most 14 arguments, all integers or pointers, and returns one or
+ * nothing. On 64-bit Linux each fills one register or stack slot, so one signature serves for all.
+ */
+_Static_assert(sizeof(void *) == 8, "the wrappers assume a 64-bit calling convention");
+#define KT_CL_WORDS(type)                                                                       \
+	type a, type b, type c, type d, type e, type f, type g, type h, type i, type j, type k, \
+		type l, type m, type n
+typedef intptr_t kt_cl_function(KT_CL_WORDS(intptr_t));
+
 struct kt_cl_call {
 	int64_t correlation_id, start_ns;
 	int64_t end_ns; /* a hook sets this before work of its own that the call should not include

@@ -1,0 +1,43 @@
+/* Replay on OpenCL. It sees each call before the trace does, so its own time is in no call. */
+#pragma once
+
+#include "agent/opencl/counters.h"
+#include "agent/replay/replay.h"
+
+/* replay_calls.c */
+/* Puts replay in front of the table's functions, if it is wanted. */
+void kt_cl_hook_replay(cl_icd_dispatch *table);
+/* Of the kernel that this thread is enqueuing, if replay has numbered it; otherwise 0. */
+extern __thread int64_t kt_cl_replay_dispatch_id;
+
+/* replay_memory.c: what the program holds. It follows these calls whether or not it is idle. */
+void kt_cl_replay_hook_memory(cl_icd_dispatch *table);
+/* Fails if the context has memory that cannot be saved, or if the host may act unseen. */
+KT_MUST_CHECK enum kt_status kt_cl_replay_list(cl_context context, kt_replay_regions *regions,
+					       struct kt_error *err);
+KT_MUST_CHECK enum kt_status kt_cl_replay_check_host(struct kt_error *err);
+/* Hands over the events that end the work of queues which the program has released. */
+typedef KT_VEC(cl_event) kt_cl_events;
+kt_cl_events kt_cl_replay_take_orphans(void);
+void kt_cl_replay_add_orphan(cl_event event);
+
+/* replay_device.c */
+extern const struct kt_replay_ops kt_cl_replay_ops;
+bool kt_cl_is_pending(cl_event event);
+/* The queue's context and device, as those operations take them; NULL if it is no queue. */
+void *kt_cl_replay_device(cl_command_queue queue, const struct kt_pmc_plan *plan);
+
+struct kt_cl_kept { /* a command */
+	enum { KT_CL_KERNEL, KT_CL_WRITE, KT_CL_COPY, KT_CL_FILL } kind;
+	cl_kernel kernel;
+	cl_uint dimensions;
+	size_t offset[3], global[3], local[3]; /* `local` is zero if the runtime chooses */
+	cl_mem to, from;
+	size_t to_offset, from_offset, bytes;
+	const void *data; /* what is written, or the pattern */
+	size_t data_bytes;
+};
+
+/* The `keep` of a call whose `arguments` are a struct kt_cl_kept that borrows from the program. */
+enum kt_status kt_cl_replay_keep(const struct kt_replay_call *call, void **command, size_t *bytes,
+				 struct kt_error *err);

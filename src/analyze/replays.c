@@ -1,0 +1,74 @@
+#include "analyze/replays.h"
+
+#include "analyze/summary_json.h"
+#include "base/hash.h"
+#include "base/map.h"
+#include "base/scope.h"
+#include "capture/scan.h"
+
+static int compare_totals(const void *left, const void *right)
+{
+	const struct kt_replay_total *a = left, *b = right;
+	return KT_ORDER(!b->reason, !a->reason)		?:
+	       KT_ORDER(b->dispatches, a->dispatches) ?:
+							KT_ORDER(b->count, a->count);
+}
+
+static enum kt_status add_row(const struct kt_capture *capture,
+			      const struct kt_replay_columns *rows, size_t row,
+			      struct kt_map *places, kt_replay_totals *totals, struct kt_error *err)
+{
+	const int64_t cells[] = { rows->kind[row], rows->status[row], rows->reason[row] };
+	uint64_t key = kt_hash(cells, sizeof cells);
+	if (!kt_map_find(places, key)) {
+		struct kt_replay_total first = { kt_capture_text(capture, cells[0]),
+						 kt_capture_text(capture, cells[1]),
+						 kt_capture_text(capture, cells[2]) };
+		KT_TRY(kt_map_put(places, key, totals->count, err));
+		KT_TRY(kt_vec_push(totals, first, err));
+	}
+	struct kt_replay_total *total = &totals->items[*kt_map_find(places, key)];
+	total->count++;
+	total->dispatches += KT_CLAMP(rows->dispatches[row], 0, INT32_MAX);
+	total->most_passes = KT_MAX(total->most_passes, rows->passes[row]);
+	return KT_OK;
+}
+
+enum kt_status kt_replay_totals_read(const struct kt_capture *capture, kt_replay_totals *totals,
+				     struct kt_error *err)
+{
+	KT_AUTO(kt_map_free) struct kt_map places = { 0 };
+	KT_AUTO(kt_scan_drop) struct kt_scan *scan = NULL;
+	KT_TRY(kt_scan_open(capture, KT_TABLE_replays,
+			    KT_BIT(replay, kind) | KT_BIT(replay, status) | KT_BIT(replay, reason) |
+				    KT_BIT(replay, passes) | KT_BIT(replay, dispatches),
+			    &scan, err));
+	for (struct kt_batch batch = { .rows = 1 }; batch.rows;) {
+		KT_TRY(kt_scan_next(scan, &batch, err));
+		for (size_t row = 0; row < batch.rows; row++)
+			KT_TRY(add_row(capture, &batch.replays, row, &places, totals, err));
+	}
+	kt_vec_sort(totals, compare_totals);
+	return KT_OK;
+}
+
+enum kt_status kt_summary_json_replays(const struct kt_summary *summary, struct kt_json *json,
+				       const char *key, struct kt_error *err)
+{
+	KT_AUTO(kt_vec_free) kt_replay_totals totals = { 0 };
+	KT_TRY(kt_replay_totals_read(summary->capture, &totals, err));
+	kt_json_array(json, key);
+	for (size_t i = 0; i < totals.count; i++) {
+		const struct kt_replay_total *total = &totals.items[i];
+		kt_json_object(json, NULL);
+		kt_json_text(json, "kind", total->kind);
+		kt_json_text(json, "status", total->status);
+		kt_json_text(json, "reason", total->reason);
+		kt_json_int(json, "count", total->count);
+		kt_json_int(json, "dispatches", total->dispatches);
+		kt_json_int(json, "most_passes", total->most_passes);
+		kt_json_object_end(json);
+	}
+	kt_json_array_end(json);
+	return KT_OK;
+}
