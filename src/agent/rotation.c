@@ -24,7 +24,7 @@ static size_t batch_limit(const struct kt_rotation *rotation)
 	if (passes == 1 || most == 1)
 		return most;
 	size_t cycle = rotation->batches / passes,
-	       grown = cycle < 8 ? (size_t)FIRST_BATCH << 2 * cycle : most;
+	       grown = cycle < 8 ? (size_t)FIRST_BATCH << 3 * cycle : most;
 	return grown < most ? grown : most - rotation->batches * 37 % (most / 8 + 1);
 }
 

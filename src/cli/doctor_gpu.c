@@ -65,7 +65,13 @@ void kt_doctor_check_opencl(void)
 	setenv("OPENCL_LAYERS", agent, 1);
 	unsetenv(KT_SOCKET_VARIABLE);
 
-	KT_AUTOFREE char *folder = kt_launch_better_loader();
+	struct kt_error err;
+	KT_AUTO(kt_opencl_loader_free) struct kt_opencl_loader chosen = { 0 };
+	if (kt_opencl_loader_choose(&chosen, &err) != KT_OK)
+		kt_doctor_say(KT_VERDICT_BROKEN, "OpenCL", err.hint, "%s", err.what);
+	else if (chosen.vendors)
+		setenv("OCL_ICD_VENDORS", chosen.vendors, 1);
+	const char *folder = chosen.folder;
 	char path[PATH_MAX + 32];
 	snprintf(path, sizeof path, "%s%slibOpenCL.so.1", folder ? folder : "", folder ? "/" : "");
 	void *loader = dlopen(path, RTLD_NOW), *platforms[MOST_PLATFORMS];

@@ -1,14 +1,11 @@
 #include "collect/launch.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
-#include <link.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "base/file.h"
 #include "collect/probe.h"
 #include "collect/rocm.h"
 
@@ -86,26 +83,6 @@ enum kt_status kt_session_variable(struct kt_session *session, const char *name,
 	return KT_OK;
 }
 
-static bool loader_lacks_layers(void)
-{
-	void *loader = dlopen("libOpenCL.so.1", RTLD_LAZY);
-	struct link_map *loaded;
-	KT_AUTO(kt_buffer_free) struct kt_buffer file = { 0 };
-	bool lacks = loader && dlinfo(loader, RTLD_DI_LINKMAP, &loaded) == 0 &&
-		     kt_file_read(loaded->l_name, &file, NULL) == KT_OK &&
-		     !memmem(file.data, file.size, "OPENCL_LAYERS", strlen("OPENCL_LAYERS"));
-	if (loader)
-		dlclose(loader);
-	return lacks;
-}
-
-char *kt_launch_better_loader(void)
-{
-	char *folder = NULL;
-	return loader_lacks_layers() && kt_launch_library("opencl", &folder, NULL) == KT_OK ? folder
-											    : NULL;
-}
-
 enum kt_status kt_launch_prepare(struct kt_session *session, const char *socket_name,
 				 struct kt_error *err)
 {
@@ -126,9 +103,12 @@ enum kt_status kt_launch_prepare(struct kt_session *session, const char *socket_
 	KT_TRY(kt_session_variable(session, "CUDA_INJECTION64_PATH", agent, NULL, err));
 	KT_TRY(kt_session_variable(session, "NVTX_INJECTION64_PATH", agent, NULL, err));
 	KT_TRY(kt_rocm_prepare(session, agent, err));
-	KT_AUTOFREE char *loader_folder = kt_launch_better_loader();
-	if (loader_folder)
-		KT_TRY(kt_session_variable(session, "LD_LIBRARY_PATH", loader_folder, ":", err));
+	struct kt_opencl_loader *loader = &session->opencl_loader;
+	KT_TRY(kt_opencl_loader_choose(loader, err));
+	if (loader->folder)
+		KT_TRY(kt_session_variable(session, "LD_LIBRARY_PATH", loader->folder, ":", err));
+	if (loader->vendors)
+		KT_TRY(kt_session_variable(session, "OCL_ICD_VENDORS", loader->vendors, NULL, err));
 	const char *layers = getenv("OPENCL_LAYERS");
 	return layers && strstr(layers, agent)
 		       ? KT_OK

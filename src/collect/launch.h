@@ -12,10 +12,6 @@ KT_MUST_CHECK enum kt_status kt_launch_preload(struct kt_session *session, const
 /* The file that the command would run, found as a shell finds it. The caller frees it. */
 KT_MUST_CHECK enum kt_status kt_launch_find(const char *command, char **path, struct kt_error *err);
 
-/* The CUDA toolkit's OpenCL loader takes no layers. If the one that programs get here is such a
- * one, this is a folder that holds nothing but one that does; else NULL. The caller frees it. */
-char *kt_launch_better_loader(void);
-
 /* Sets the variables through which each runtime loads the agent. */
 KT_MUST_CHECK enum kt_status kt_launch_prepare(struct kt_session *session, const char *socket_name,
 					       struct kt_error *err);

@@ -73,6 +73,7 @@ void kt_session_free(struct kt_session *session)
 	kt_vec_free(&session->variables);
 	kt_vec_free(&session->devices);
 	kt_map_free(&session->demangled);
+	kt_opencl_loader_free(&session->opencl_loader);
 	kt_buffer_free(&session->agent_options);
 	kt_writer_destroy(session->writer);
 }

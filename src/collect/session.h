@@ -14,6 +14,7 @@
 #include "base/map.h"
 #include "base/pool.h"
 #include "capture/writer.h"
+#include "collect/opencl_loader.h"
 #include "collect/regions.h"
 #include "wire/link.h"
 #include "wire/records.h"
@@ -92,6 +93,7 @@ struct kt_session {
 	const struct kt_probe *probe_of_kind[KT_WIRE_KINDS];
 	struct kt_buffer agent_options;
 	KT_VEC(char *) variables; /* "NAME=value" */
+	struct kt_opencl_loader opencl_loader;
 	size_t process_count;
 	struct kt_map demangled; /* text cell -> text cell */
 	struct kt_known_cells {

@@ -17,6 +17,7 @@ def test_counts_are_exact_from_many_threads(runtime):
     options = ("--count", 60000, "--threads", 8, "--queues", 3, "--kernels", 6)
     kerntap("record", "--", program(f"examples/dispatch/dispatch-{runtime}"), *options)
     assert [count for _, count in rows(CAPTURE, BY_NAME)] == [10000] * 6
+    assert scalar(CAPTURE, "select distinct kind from devices join kernels using (device)") == "gpu"
     assert rows(CAPTURE, LOST) == []
     assert rows(
         CAPTURE,

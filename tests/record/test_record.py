@@ -179,8 +179,17 @@ def test_the_previous_capture_is_kept():
 def test_a_loader_without_layers_is_replaced():
     Path("lib").mkdir()
     run("cc", "-shared", "-xc", "/dev/null", "-o", "lib/libOpenCL.so.1")
-    record("run 3", env={"LD_LIBRARY_PATH": str(Path("lib").resolve())})
+    environment = {"LD_LIBRARY_PATH": str(Path("lib").resolve())}
+    record("run 3", env=environment)
     assert kernel_count() == 3
+
+    # That loader also takes drivers from a variable, and the program must not lose them.
+    Path("empty").mkdir()
+    driver = Path("/etc/OpenCL/vendors/pocl.icd").read_text().strip()
+    folders = dict.fromkeys(["OCL_ICD_VENDORS", "TMPDIR"], str(Path("empty").resolve()))
+    record("run 4", env={**environment, **folders, "OCL_ICD_FILENAMES": driver})
+    assert kernel_count() == 4
+    assert os.listdir("empty") == []
 
 
 @pytest.mark.parametrize(
