@@ -216,6 +216,16 @@ def test_out_of_order_and_skewed_work_lies_between_launch_and_completion():
     assert losses() == {"clock_repair": 300 - skews.count(20000)}
 
 
+def test_calls_stay_on_the_markers_clock_through_a_long_run():
+    """After a moment their times come from the processor's counter."""
+    step = ["roctx 0 0 before", "call RCCL_API ncclAllReduce", "roctx 0 0 after", "sleep 10"]
+    record([*ONE_GPU, *step * 60])
+    marks = [ns for (ns,) in rows(RUN, "select start_ns from regions order by 1")]
+    calls = rows(RUN, "select start_ns, end_ns from calls order by 1")
+    for before, after, (start, end) in zip(marks[::2], marks[1::2], calls, strict=True):
+        assert before - 2000 < start <= end < after + 2000
+
+
 def test_clock_that_jumps_after_a_suspend_is_followed():
     record([*ONE_GPU, "run", f"clock {9000 * 10**9}", "control 0", "control 1", "run"])
     assert rows(RUN, "select end_ns - start_ns, repaired from kernels") == [(1000, None)] * 2

@@ -195,11 +195,17 @@ static enum kt_status drain_all(struct kt_session *session, int64_t *next_ns, st
 		KT_TRY(kt_peer_drain(session, session->processes.items[i], &most_bytes, err));
 		rings += session->processes.items[i]->sources.count;
 	}
-	int64_t wait_ns = most_bytes > 4 * BUSY_RING_BYTES ? 0
-			  : most_bytes > BUSY_RING_BYTES   ? KT_MS
-			  : most_bytes			   ? 4 * KT_MS
-							   : IDLE_WAIT_NS;
-	*next_ns = rings ? kt_now_ns() + wait_ns : INT64_MAX;
+	/* A look that finds little just after a burst says nothing, and a long wait would then fill
+	 * the ring and stall the program. So the wait grows with the time since it was last busy.
+	 */
+	int64_t now_ns = kt_now_ns();
+	if (most_bytes > BUSY_RING_BYTES)
+		session->busy_ns = now_ns;
+	int64_t wait_ns = most_bytes > 4 * BUSY_RING_BYTES
+				  ? 0
+				  : KT_CLAMP((now_ns - session->busy_ns) / 8, KT_MS,
+					     most_bytes ? 4 * KT_MS : IDLE_WAIT_NS);
+	*next_ns = rings ? now_ns + wait_ns : INT64_MAX;
 	return KT_OK;
 }
 

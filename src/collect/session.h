@@ -95,6 +95,7 @@ struct kt_session {
 	KT_VEC(char *) variables; /* "NAME=value" */
 	struct kt_opencl_loader opencl_loader;
 	size_t process_count;
+	int64_t busy_ns;	 /* when a ring last held much */
 	struct kt_map demangled; /* text cell -> text cell */
 	struct kt_known_cells {
 		int64_t copy_kinds[KT_COPY_KINDS], allocate, free, marker, range, mark;

@@ -36,3 +36,7 @@ foreach(version new old)
     COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:kerntap> ${root}/bin/kerntap)
   add_custom_target(command-${version} ALL DEPENDS ${root}/bin/kerntap)
 endforeach()
+
+add_library(bare-tool SHARED bare_tool.c)
+target_link_libraries(bare-tool PRIVATE double-headers-new double-new)
+set_target_properties(bare-tool PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/new/lib)

@@ -1,10 +1,14 @@
 /* The synthetic dispatch program on the test double, where a kernel completes at once. */
 #include <stdatomic.h>
+#include <unistd.h>
 
 #include "../../examples/dispatch/dispatch.h"
+#include "base/clock.h"
 #include "runtime.h"
 
 static _Atomic long totals[DISPATCH_MOST_QUEUES];
+static unsigned wait_us; /* how long a wait takes: $DOUBLE_WAIT_US */
+static int64_t began_cpu_ns;
 
 /* SQ_WAVES is one per block; the others vary a little from dispatch to dispatch. */
 static double value(const struct sdk_dispatch *dispatch, const char *counter, unsigned instance)
@@ -24,6 +28,8 @@ static void dispatch_prepare(const struct dispatch_options *options)
 		snprintf(name, sizeof name, "_Z4tickILi%ldEEvPj.kd", i);
 		sdk_load_kernel((uint64_t)i + 1, name, 8);
 	}
+	wait_us = strtoul(getenv("DOUBLE_WAIT_US") ?: "0", NULL, 10);
+	began_cpu_ns = kt_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
 }
 
 static void dispatch_launch(long kernel, long queue)
@@ -45,6 +51,7 @@ static void dispatch_wait(long queue)
 {
 	(void)queue;
 	sdk_call("HIP_RUNTIME_API", "hipDeviceSynchronize");
+	usleep(wait_us);
 }
 
 static long dispatch_total(void)
@@ -52,6 +59,8 @@ static long dispatch_total(void)
 	long total = 0;
 	for (long queue = 0; queue < dispatch_options.queues; queue++)
 		total += totals[queue];
+	fprintf(stderr, "%.1f ns of processor time per launch\n",
+		(double)(kt_clock_ns(CLOCK_PROCESS_CPUTIME_ID) - began_cpu_ns) / (double)total);
 	return total;
 }
 

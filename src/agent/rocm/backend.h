@@ -8,7 +8,7 @@
 #pragma once
 
 #include "agent/counting.h"
-#include "agent/rocm/sdk.h"
+#include "agent/rocm/clock.h"
 #include "vendor/rocm.h"
 
 /* Callbacks run inside the program's calls: `KT_AUTO(kt_rocm_restore) int saved = errno;` */
@@ -22,22 +22,28 @@ extern struct kt_rocm_tool {
 	rocprofiler_context_id_t always;    /* runs during a pause too */
 	rocprofiler_context_id_t recording; /* is stopped for a pause */
 	int64_t correlation_base, dispatch_base;
-	_Atomic int64_t clock_offset_ns; /* the SDK's clock less ours */
 } kt_rocm_tool;
+
+/* What a thread is in the midst of. It is one variable, since finding each costs a call. */
+extern __thread struct kt_rocm_caller {
+	int64_t call_start_ns; /* of the innermost recorded call; 0 if none */
+	uint64_t stream_plus_1;
+	bool is_repeating; /* the SDK is running the program's work again */
+} kt_rocm_caller;
 
 /* Makes sure that pauses are followed, which a fork undoes. */
 void kt_rocm_keep_following(void);
 
-static inline int64_t kt_rocm_time(rocprofiler_timestamp_t timestamp)
-{
-	return timestamp ? (int64_t)timestamp - atomic_load_explicit(&kt_rocm_tool.clock_offset_ns,
-								     memory_order_relaxed)
-			 : KT_WIRE_NULL;
-}
-
 static inline int64_t kt_rocm_correlation(uint64_t id)
 {
 	return id ? kt_rocm_tool.correlation_base + (int64_t)id : KT_WIRE_NULL;
+}
+
+static inline void kt_rocm_copy_size(int64_t to[3], rocprofiler_dim3_t from)
+{
+	to[0] = from.x;
+	to[1] = from.y;
+	to[2] = from.z;
 }
 
 /* devices.c */
@@ -75,7 +81,6 @@ void kt_rocm_work_release(int64_t before_ns);
 
 /* calls.c */
 KT_MUST_CHECK enum kt_status kt_rocm_calls_subscribe(struct kt_error *err);
-extern __thread int64_t kt_rocm_call_start_ns; /* of the innermost recorded call; 0 if none */
 
 /* memory.c */
 KT_MUST_CHECK enum kt_status kt_rocm_memory_subscribe(struct kt_error *err);
@@ -96,8 +101,6 @@ bool kt_rocm_was_counted(uint64_t dispatch_id);
 
 /* replay.c */
 KT_MUST_CHECK enum kt_status kt_rocm_replay_subscribe(struct kt_error *err);
-/* Whether this thread's launch is the SDK running the program's work again. */
-extern __thread bool kt_rocm_is_repeating;
 /* As kt_rocm_select, under replay. *pass is SIZE_MAX if the launch will not be repeated. */
 bool kt_rocm_replay_select(const rocprofiler_kernel_dispatch_info_t *info,
 			   struct kt_dispatch *dispatch, size_t *pass);

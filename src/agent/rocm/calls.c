@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "agent/rocm/backend.h"
-#include "base/clock.h"
 #include "base/scope.h"
 
 enum { MOST_OPERATIONS = 2048 };
@@ -28,30 +27,34 @@ static struct api {
 	{ "HIPFILE_API" },
 };
 
-__thread int64_t kt_rocm_call_start_ns;
-
 static void on_call(rocprofiler_callback_tracing_record_t record, rocprofiler_user_data_t *start,
 		    void *self)
 {
 	if (record.phase == ROCPROFILER_CALLBACK_PHASE_ENTER) {
-		start->value = (uint64_t)(kt_rocm_call_start_ns = kt_now_ns());
+		start->value = (uint64_t)(kt_rocm_caller.call_start_ns = kt_rocm_now_ns());
 		return;
 	}
-	int64_t end_ns = kt_now_ns();
-	kt_rocm_call_start_ns = 0;
+	int64_t end_ns = kt_rocm_now_ns();
+	kt_rocm_caller.call_start_ns = 0;
 	const struct api *api = self;
 	KT_AUTO(kt_thread_leave) struct kt_thread *thread = kt_thread_enter();
 	if (!thread)
 		return;
-	struct kt_wire_call call = { .domain = kt_thread_name(thread, &api->domain),
-				     .start_ns = (int64_t)start->value,
-				     .end_ns = end_ns,
-				     .tid = (int64_t)record.thread_id,
-				     .correlation_id =
-					     kt_rocm_correlation(record.correlation_id.internal) };
-	if ((size_t)record.operation < api->count)
-		call.head.value = kt_thread_name(thread, &api->names[record.operation]);
-	kt_thread_write(thread, KT_WIRE_CALL, &call, sizeof call);
+	uint32_t domain = kt_thread_name(thread, &api->domain);
+	uint32_t name = (size_t)record.operation < api->count
+				? kt_thread_name(thread, &api->names[record.operation])
+				: 0;
+	struct kt_wire_call *call = kt_thread_reserve(thread, KT_WIRE_CALL, sizeof *call);
+	if (!call)
+		return;
+	call->head.value = name;
+	call->domain = domain;
+	call->role = KT_CALL_PLAIN;
+	call->start_ns = (int64_t)start->value;
+	call->end_ns = KT_MAX(end_ns, (int64_t)start->value);
+	call->tid = (int64_t)record.thread_id;
+	call->correlation_id = kt_rocm_correlation(record.correlation_id.internal);
+	kt_thread_commit(thread, call);
 }
 
 /* Launches, copies, waits and allocations. */

@@ -140,9 +140,9 @@ bool kt_rocm_select(const rocprofiler_kernel_dispatch_info_t *info, struct kt_di
 		.name = symbol ? symbol->name.text : NULL,
 		.dispatch_id = kt_rocm_tool.dispatch_base + (int64_t)info->dispatch_id,
 		.device = kt_rocm_device_number(info->agent_id),
-		.global = { info->grid_size.x, info->grid_size.y, info->grid_size.z },
-		.block = { info->workgroup_size.x, info->workgroup_size.y, info->workgroup_size.z },
 	};
+	kt_rocm_copy_size(dispatch->global, info->grid_size);
+	kt_rocm_copy_size(dispatch->block, info->workgroup_size);
 	if (gpu && !symbol)
 		kt_agent_loss("counters", 1, "not counted: its code object had not been reported");
 	return gpu && symbol && kt_counting_select(dispatch);

@@ -18,8 +18,6 @@
 
 enum { MOST_IN_RANGE = 1 << 16 }; /* well past what the SDK replays */
 
-__thread bool kt_rocm_is_repeating;
-
 static bool has_service, ranges_only;
 
 static __thread struct {
@@ -56,7 +54,7 @@ static void report(enum kt_replay_kind kind, const char *name, enum kt_replay_st
 static bool select_in_range(const rocprofiler_kernel_dispatch_info_t *info,
 			    struct kt_dispatch *dispatch)
 {
-	if (kt_rocm_is_repeating) {
+	if (kt_rocm_caller.is_repeating) {
 		if (mine.place >= mine.range.count)
 			return false;
 		*dispatch = mine.range.items[mine.place++];
@@ -107,7 +105,7 @@ static void on_kernel(rocprofiler_callback_tracing_record_t record, rocprofiler_
 		return;
 	if (record.operation == ROCPROFILER_KERNEL_REPLAY_PASS) {
 		mine.passes_begun = data->current_pass + 1;
-		kt_rocm_is_repeating = enters && data->current_pass;
+		kt_rocm_caller.is_repeating = enters && data->current_pass;
 	} else if (record.operation == ROCPROFILER_KERNEL_REPLAY_CONFIG && enters) {
 		mine.offered_id = data->dispatch_info.dispatch_id;
 		if (kt_rocm_select(&data->dispatch_info, &mine.offered))
@@ -192,7 +190,7 @@ static void on_range(rocprofiler_callback_tracing_record_t record, rocprofiler_u
 	} else if (record.operation == ROCPROFILER_RANGE_REPLAY_PASS) {
 		mine.passes_begun = data->current_pass + 1;
 		mine.place = 0;
-		kt_rocm_is_repeating = enters;
+		kt_rocm_caller.is_repeating = enters;
 	} else if (record.operation == ROCPROFILER_RANGE_REPLAY_CLOSE && enters) {
 		report_outcome(data);
 	}

@@ -1,4 +1,4 @@
-/* Registers with the SDK, follows pauses, and keeps the two clocks together. */
+/* Registers with the SDK, and follows pauses. */
 #include <pthread.h>
 
 #include "agent/rocm/backend.h"
@@ -6,33 +6,13 @@
 #include "base/scope.h"
 
 #define TICK_NS (100 * KT_MS)
-/* Smaller changes are the measurement's own noise, and would make neighbouring kernels overlap. */
-#define CLOCK_TOLERANCE_NS (5 * KT_US)
 
 struct kt_rocm_tool kt_rocm_tool;
+__thread struct kt_rocm_caller kt_rocm_caller;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic bool following;
 static bool attached, started;
-
-/* The SDK's clock counts time spent suspended, and ours does not. */
-static void match_clocks(bool first)
-{
-	int64_t narrowest_ns = INT64_MAX, offset_ns = 0;
-	for (int i = 0; i < 8; i++) {
-		rocprofiler_timestamp_t theirs = 0;
-		int64_t before_ns = kt_now_ns();
-		kt_rocm.rocprofiler_get_timestamp(&theirs);
-		int64_t width_ns = kt_now_ns() - before_ns;
-		if (width_ns < narrowest_ns) {
-			narrowest_ns = width_ns;
-			offset_ns = (int64_t)theirs - (before_ns + width_ns / 2);
-		}
-	}
-	if (first ||
-	    llabs(offset_ns - kt_rocm_tool.clock_offset_ns) > CLOCK_TOLERANCE_NS + narrowest_ns)
-		kt_rocm_tool.clock_offset_ns = offset_ns;
-}
 
 static enum kt_status follow(enum kt_state state, struct kt_error *err)
 {
@@ -65,7 +45,7 @@ static bool tick(enum kt_state state)
 	if (attached) {
 		if (follow(state, &err) != KT_OK)
 			report(&err);
-		match_clocks(false);
+		kt_rocm_clock_match();
 		kt_rocm_memory_flush();
 		kt_rocm_work_release(state == KT_STATE_RECORDING ? kt_now_ns() - KT_SECOND
 								 : INT64_MAX);
@@ -112,7 +92,7 @@ static void after_fork(void)
 
 static enum kt_status attach(struct kt_error *err)
 {
-	match_clocks(true);
+	kt_rocm_clock_match();
 	kt_rocm_tool.correlation_base = kt_agent_reserve_correlations(INT64_C(1) << 40);
 	kt_rocm_tool.dispatch_base = kt_agent_reserve_dispatches(INT64_C(1) << 40);
 	KT_TRY(kt_rocm_check(kt_rocm.rocprofiler_create_context(&kt_rocm_tool.always),

@@ -6,7 +6,6 @@
 
 #include "agent/launch_stack.h"
 #include "agent/rocm/backend.h"
-#include "base/clock.h"
 #include "base/scope.h"
 
 /*
@@ -17,8 +16,7 @@ enum { STREAM_BITS = 20, MOST_UNNAMED = 4096 };
 
 #define REPEATED UINT64_MAX /* in place of those: a replay, which stays out of the trace */
 
-static __thread uint64_t stream_plus_1;
-static bool only_counted;
+static bool only_counted, wants_stacks;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct kt_wire_kernel unnamed[MOST_UNNAMED];
@@ -32,10 +30,11 @@ static void on_stream(rocprofiler_callback_tracing_record_t record, rocprofiler_
 		uint64_t size, stream_id;
 	} *stream = record.payload;
 	if (record.phase == ROCPROFILER_CALLBACK_PHASE_ENTER) {
-		outer->value = stream_plus_1;
-		stream_plus_1 = KT_ROCM_HAS(stream, stream_id) ? stream->stream_id + 1 : 0;
+		outer->value = kt_rocm_caller.stream_plus_1;
+		kt_rocm_caller.stream_plus_1 =
+			KT_ROCM_HAS(stream, stream_id) ? stream->stream_id + 1 : 0;
 	} else if (record.phase == ROCPROFILER_CALLBACK_PHASE_EXIT) {
-		stream_plus_1 = outer->value;
+		kt_rocm_caller.stream_plus_1 = outer->value;
 	}
 }
 
@@ -45,57 +44,104 @@ static int on_launch(rocprofiler_thread_id_t thread, rocprofiler_context_id_t co
 		     rocprofiler_user_data_t *external, void *unused)
 {
 	(void)thread, (void)context, (void)operation, (void)unused;
+	struct kt_rocm_caller caller = kt_rocm_caller;
 	external->value = REPEATED;
-	if (kt_rocm_is_repeating)
+	if (caller.is_repeating)
 		return 0;
-	if (kind == ROCPROFILER_EXTERNAL_CORRELATION_REQUEST_KERNEL_DISPATCH)
-		kt_launch_stack_record(kt_rocm_correlation(correlation_id));
-	external->value = (uint64_t)(kt_rocm_call_start_ns ?: kt_now_ns()) << STREAM_BITS |
-			  (stream_plus_1 >> STREAM_BITS ? 0 : stream_plus_1);
-	if (kind == ROCPROFILER_EXTERNAL_CORRELATION_REQUEST_KERNEL_DISPATCH)
+	if (kind == ROCPROFILER_EXTERNAL_CORRELATION_REQUEST_KERNEL_DISPATCH) {
 		atomic_fetch_add_explicit(&kt_agent_page->in_flight, 1, memory_order_relaxed);
+		if (wants_stacks)
+			kt_launch_stack_record(kt_rocm_correlation(correlation_id));
+	}
+	external->value = (uint64_t)(caller.call_start_ns ?: kt_rocm_now_ns()) << STREAM_BITS |
+			  (caller.stream_plus_1 >> STREAM_BITS ? 0 : caller.stream_plus_1);
 	return 0;
 }
 
-static struct kt_wire_work work_of(const rocprofiler_callback_tracing_record_t *record,
-				   rocprofiler_timestamp_t start, rocprofiler_timestamp_t end)
+/* All but its device. */
+static inline void fill_work(struct kt_wire_work *work,
+			     const rocprofiler_callback_tracing_record_t *record,
+			     rocprofiler_timestamp_t start, rocprofiler_timestamp_t end)
 {
 	uint64_t external = record->correlation_id.external.value;
 	uint64_t stream = external & ((UINT64_C(1) << STREAM_BITS) - 1);
-	int64_t seen_ns = kt_now_ns();
-	int64_t waited_ns = (int64_t)((((uint64_t)seen_ns << STREAM_BITS) - (external - stream)) >>
-				      STREAM_BITS);
-	bool timed = start && end;
-	if (!timed)
-		kt_agent_loss("times", 1, "rocprofiler-sdk gave no times for the work");
-	return (struct kt_wire_work){
-		.start_ns = timed ? kt_rocm_time(start) : KT_WIRE_NULL,
-		.end_ns = timed ? kt_rocm_time(end) : KT_WIRE_NULL,
-		.launch_ns = external ? seen_ns - waited_ns : KT_WIRE_NULL,
-		.tid = (int64_t)record->thread_id,
-		.seen_ns = seen_ns,
-		.correlation_id = kt_rocm_correlation(record->correlation_id.internal),
-		.queue = KT_WIRE_NULL,
-		.stream = stream ? (int64_t)stream - 1 : KT_WIRE_NULL,
-		.graph_id = KT_WIRE_NULL,
-		.graph_node_id = KT_WIRE_NULL,
-	};
+	int64_t seen_ns = kt_rocm_now_ns();
+	uint64_t waited_ns =
+		(((uint64_t)seen_ns << STREAM_BITS) - (external - stream)) >> STREAM_BITS;
+	work->start_ns = end ? kt_rocm_time(start) : KT_WIRE_NULL;
+	work->end_ns = start ? kt_rocm_time(end) : KT_WIRE_NULL;
+	work->launch_ns = external ? seen_ns - (int64_t)waited_ns : KT_WIRE_NULL;
+	work->tid = (int64_t)record->thread_id;
+	work->seen_ns = seen_ns;
+	work->correlation_id = kt_rocm_correlation(record->correlation_id.internal);
+	work->stream = stream ? (int64_t)stream - 1 : KT_WIRE_NULL;
+	work->queue = work->graph_id = work->graph_node_id = KT_WIRE_NULL;
 }
 
-static void write_kernel(struct kt_wire_kernel *kernel, const struct kt_rocm_symbol *symbol)
+static void check_times(rocprofiler_timestamp_t start, rocprofiler_timestamp_t end)
 {
+	if (!start || !end)
+		kt_agent_loss("times", 1, "rocprofiler-sdk gave no times for the work");
+}
+
+static inline void fill_kernel(struct kt_wire_kernel *kernel,
+			       const rocprofiler_callback_tracing_record_t *record, bool counted)
+{
+	const rocprofiler_callback_tracing_kernel_dispatch_data_t *from = record->payload;
+	const rocprofiler_kernel_dispatch_info_t *info = &from->dispatch_info;
+	fill_work(&kernel->work, record, from->start_timestamp, from->end_timestamp);
+	kernel->work.device = kt_rocm_device_number(info->agent_id);
+	kernel->work.queue = (int64_t)info->queue_id.handle;
+	kernel->dispatch_id = kt_rocm_tool.dispatch_base + (int64_t)info->dispatch_id;
+	kt_rocm_copy_size(kernel->global, info->grid_size);
+	kt_rocm_copy_size(kernel->block, info->workgroup_size);
+	kernel->shared_bytes = info->group_segment_size;
+	kernel->scratch_bytes = info->private_segment_size;
+	kernel->kernel_id = (int64_t)info->kernel_id;
+	kernel->counted = counted ? 1 : KT_WIRE_NULL;
+}
+
+static void copy_registers(struct kt_wire_kernel *kernel, const struct kt_rocm_symbol *symbol)
+{
+	kernel->registers = symbol->registers;
+	kernel->accum_registers = symbol->accum_registers;
+	kernel->scalar_registers = symbol->scalar_registers;
+}
+
+static void write_kernel(const rocprofiler_callback_tracing_record_t *record,
+			 const struct kt_rocm_symbol *symbol, bool counted)
+{
+	KT_AUTO(kt_thread_leave) struct kt_thread *thread = kt_thread_enter();
+	if (!thread)
+		return;
+	uint32_t name = kt_thread_name(thread, &symbol->name);
+	struct kt_wire_kernel *kernel = kt_thread_reserve(thread, KT_WIRE_KERNEL, sizeof *kernel);
+	if (!kernel)
+		return;
+	/* The collector has read the lines ahead, so they must be won back. */
+	for (size_t ahead = 512; ahead < 832; ahead += 64)
+		__builtin_prefetch((char *)kernel + ahead, 1);
+	kernel->head.value = name;
+	fill_kernel(kernel, record, counted);
+	copy_registers(kernel, symbol);
+	kt_thread_commit(thread, kernel);
+}
+
+static void write_late(struct kt_wire_kernel *kernel, const struct kt_rocm_symbol *symbol)
+{
+	static const struct kt_rocm_symbol unknown = { .registers = KT_WIRE_NULL,
+						       KT_WIRE_NULL,
+						       KT_WIRE_NULL };
 	if (!symbol)
 		kt_agent_loss("names", 1,
 			      "rocprofiler-sdk never reported the kernel's code object");
+	copy_registers(kernel, symbol ?: &unknown);
 	KT_AUTO(kt_thread_leave) struct kt_thread *thread = kt_thread_enter();
 	if (thread) {
 		kernel->head.value = symbol ? kt_thread_name(thread, &symbol->name) : 0;
-		kernel->registers = symbol ? symbol->registers : KT_WIRE_NULL;
-		kernel->accum_registers = symbol ? symbol->accum_registers : KT_WIRE_NULL;
-		kernel->scalar_registers = symbol ? symbol->scalar_registers : KT_WIRE_NULL;
 		kt_thread_write(thread, KT_WIRE_KERNEL, kernel, sizeof *kernel);
 	}
-	atomic_fetch_sub_explicit(&kt_agent_page->in_flight, 1, memory_order_relaxed);
+	kt_agent_page->in_flight--;
 }
 
 void kt_rocm_work_release(int64_t before_ns)
@@ -108,7 +154,7 @@ void kt_rocm_work_release(int64_t before_ns)
 		const struct kt_rocm_symbol *symbol =
 			kt_rocm_symbol((uint64_t)unnamed[i].kernel_id);
 		if (symbol || unnamed[i].work.seen_ns < before_ns)
-			write_kernel(&unnamed[i], symbol);
+			write_late(&unnamed[i], symbol);
 		else
 			unnamed[kept++] = unnamed[i];
 	}
@@ -143,26 +189,21 @@ static void on_dispatch(rocprofiler_callback_tracing_record_t record, rocprofile
 		readable && kt_rocm_plan && kt_rocm_was_counted(from->dispatch_info.dispatch_id);
 	if (!readable)
 		report_short_record();
-	if (!readable || (only_counted && !counted)) {
-		kt_agent_page->in_flight--;
+	bool kept = readable && (counted || !only_counted);
+	const struct kt_rocm_symbol *symbol =
+		kept ? kt_rocm_symbol(from->dispatch_info.kernel_id) : NULL;
+	if (kept)
+		check_times(from->start_timestamp, from->end_timestamp);
+	if (kept && !symbol) {
+		struct kt_wire_kernel kernel = { 0 };
+		fill_kernel(&kernel, &record, counted);
+		if (!wait_for_name(&kernel))
+			write_late(&kernel, NULL);
 		return;
 	}
-	const rocprofiler_kernel_dispatch_info_t *info = &from->dispatch_info;
-	struct kt_wire_kernel kernel = {
-		.work = work_of(&record, from->start_timestamp, from->end_timestamp),
-		.dispatch_id = kt_rocm_tool.dispatch_base + (int64_t)info->dispatch_id,
-		.global = { info->grid_size.x, info->grid_size.y, info->grid_size.z },
-		.block = { info->workgroup_size.x, info->workgroup_size.y, info->workgroup_size.z },
-		.shared_bytes = info->group_segment_size,
-		.scratch_bytes = info->private_segment_size,
-		.kernel_id = (int64_t)info->kernel_id,
-		.counted = counted ? 1 : KT_WIRE_NULL,
-	};
-	kernel.work.device = kt_rocm_device_number(info->agent_id);
-	kernel.work.queue = (int64_t)info->queue_id.handle;
-	const struct kt_rocm_symbol *symbol = kt_rocm_symbol(info->kernel_id);
-	if (symbol || !wait_for_name(&kernel))
-		write_kernel(&kernel, symbol);
+	if (kept)
+		write_kernel(&record, symbol, counted);
+	atomic_fetch_sub_explicit(&kt_agent_page->in_flight, 1, memory_order_relaxed);
 }
 
 static enum kt_wire_copy_kind copy_kind(rocprofiler_tracing_operation_t operation, bool same_agent)
@@ -196,12 +237,13 @@ static void on_copy(rocprofiler_callback_tracing_record_t record, rocprofiler_us
 	struct kt_wire_copy copy = {
 		.head.value = copy_kind(record.operation,
 					from->src_agent_id.handle == from->dst_agent_id.handle),
-		.work = work_of(&record, from->start_timestamp, from->end_timestamp),
 		.bytes = KT_ROCM_HAS(from, bytes) ? (int64_t)from->bytes : KT_WIRE_NULL,
 		.pageable = KT_WIRE_NULL,
 		.source_device = kt_rocm_device_number(from->src_agent_id),
 		.target_device = kt_rocm_device_number(from->dst_agent_id),
 	};
+	check_times(from->start_timestamp, from->end_timestamp);
+	fill_work(&copy.work, &record, from->start_timestamp, from->end_timestamp);
 	copy.work.device =
 		copy.head.value == KT_COPY_HOST_TO_DEVICE ? copy.target_device : copy.source_device;
 	KT_AUTO(kt_thread_leave) struct kt_thread *thread = kt_thread_enter();
@@ -212,6 +254,7 @@ static void on_copy(rocprofiler_callback_tracing_record_t record, rocprofiler_us
 enum kt_status kt_rocm_work_subscribe(bool counted_only, struct kt_error *err)
 {
 	only_counted = counted_only;
+	wants_stacks = kt_launch_stacks_wanted();
 	rocprofiler_context_id_t context = kt_rocm_tool.recording;
 	rocprofiler_tracing_operation_t complete = ROCPROFILER_KERNEL_DISPATCH_COMPLETE;
 	KT_TRY(kt_rocm_check(kt_rocm.rocprofiler_configure_callback_tracing_service(

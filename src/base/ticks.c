@@ -1,4 +1,4 @@
-#include "collect/host/ticks.h"
+#include "base/ticks.h"
 
 #include <string.h>
 
