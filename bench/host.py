@@ -23,7 +23,7 @@ def encode(rows): return json.dumps(rows)
 def total(rows): return sum(row["n"] * row["n"] for row in rows)
 rows = [{"n": n, "name": str(n)} for n in range(2000)]
 started = time.perf_counter()
-for _ in range(700): total(json.loads(encode(rows)))
+for _ in range(100): total(json.loads(encode(rows)))
 print(int((time.perf_counter() - started) * 1e9), "ns", file=sys.stderr)
 """
 
@@ -91,7 +91,7 @@ def sampling(table: Table, folder: Path) -> None:
     capture, data = folder / "samples.ktap", folder / "perf.data"
     perf = ["perf", "record", "-q", "-N", "-e", "cpu-clock", "-F", "1000", "--call-graph", "dwarf"]
     workloads: dict[str, tuple[Command, str]] = {
-        "C": ([MINIMAL / "minimal-calls", 700_000_000], "ns wall"),
+        "C": ([MINIMAL / "minimal-calls", 200_000_000], "ns wall"),
         "Python": ([sys.executable, "-c", WORKLOAD], "ns"),
     }
     for name, (command, unit) in workloads.items():
@@ -101,7 +101,7 @@ def sampling(table: Table, folder: Path) -> None:
             "perf": partial(run, [*perf, "-o", data, "--", *command]),
         }
         times = interleaved(
-            {way: partial(lambda go, u: figure(go(), u), go, unit) for way, go in ways.items()}, 7
+            {way: partial(lambda go, u: figure(go(), u), go, unit) for way, go in ways.items()}, 15
         )
         ours, theirs = (100 * (times[way] / times["plain"] - 1) for way in ("kerntap", "perf"))
         table.add(
