@@ -134,7 +134,8 @@ static void release(struct kt_replay_batch *batch)
 {
 	if (batch->open) {
 		BORROW_DEVICE(batch);
-		for (size_t i = 0; i < batch->commands.count; i++)
+		/* Newest first, which is where a driver's lists begin. */
+		for (size_t i = batch->commands.count; i--;)
 			batch->ops->discard(batch->commands.items[i].kept);
 		kt_snapshot_free(&batch->snapshot);
 		if (batch->ops->close)
