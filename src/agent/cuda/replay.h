@@ -10,6 +10,8 @@ KT_MUST_CHECK enum kt_status kt_cuda_check(CUresult result, const char *function
 /* In a function that has `err`. */
 #define KT_CUDA_CALL(function, ...) kt_cuda_check(kt_cuda.function(__VA_ARGS__), #function, err)
 
+#define KT_CUDA_REASON_GRAPH_MEMORY "memory that a graph allocates cannot be followed"
+#define KT_CUDA_REASON_MANAGED_VARIABLE "a __managed__ variable cannot be saved"
 #define KT_CUDA_REASON_CAPTURE "a stream was being captured into a graph"
 
 /* replay_calls.c */

@@ -39,12 +39,12 @@ enum action {
 };
 
 enum direction { HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE, EITHER_WAY };
-enum lasting { SHARED, PEERS, GRAPH_MEMORY, GREEN };
+enum lasting { SHARED, PEERS, MANAGED_VARIABLE, GREEN };
 
 static const char *const lasting_reasons[] = {
 	[SHARED] = "memory is shared with another process or API",
 	[PEERS] = "a second GPU can reach this one's memory",
-	[GRAPH_MEMORY] = "memory that a graph allocates cannot be followed",
+	[MANAGED_VARIABLE] = KT_CUDA_REASON_MANAGED_VARIABLE,
 	[GREEN] = "the program uses green contexts",
 };
 
@@ -216,7 +216,7 @@ static void follow_success(struct meaning meaning, const CUpti_CallbackData *dat
 	const struct words *words = data->functionParams;
 	const uint64_t *result = (const uint64_t *)words->first;
 	if (meaning.action == ALLOCATE && meaning.detail == KT_CUDA_POOLED && captures)
-		kt_cuda_memory_give_up(lasting_reasons[GRAPH_MEMORY]);
+		kt_cuda_memory_give_up(KT_CUDA_REASON_GRAPH_MEMORY);
 	else if (meaning.action == ALLOCATE && words->second)
 		kt_cuda_memory_add(meaning.detail, data->context, *result, words->second);
 	else if (meaning.action == ALLOCATE_ROWS)

@@ -186,6 +186,13 @@ static enum kt_status open_device(void *self, struct kt_error *err)
 	struct owned *own = &((struct device *)self)->own;
 	own->spare_used_bytes = 0;
 	KT_TRY(kt_cuda_memory_open(err));
+	CUdevice ordinal;
+	cuuint64_t graph_bytes = 0;
+	KT_TRY(KT_CUDA_CALL(cuCtxGetDevice, &ordinal));
+	kt_cuda.cuDeviceGetGraphMemAttribute(ordinal, CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT,
+					     &graph_bytes);
+	if (graph_bytes)
+		return kt_fail(err, KT_UNAVAILABLE, KT_CUDA_REASON_GRAPH_MEMORY);
 	if (!own->idle)
 		KT_TRY(KT_CUDA_CALL(cuEventCreate, &own->idle, CU_EVENT_DISABLE_TIMING));
 	return open_lane(self, 0, err);

@@ -94,7 +94,7 @@ static const char *list_variables(const struct cubin *cubin, struct kt_buffer *n
 		    !begins(section_name(cubin, symbol->st_shndx), ".nv.global"))
 			continue;
 		if (symbol->st_other & SYMBOL_MANAGED)
-			obstacle = "a __managed__ variable cannot be saved";
+			obstacle = KT_CUDA_REASON_MANAGED_VARIABLE;
 		kt_buffer_add(names, name, strlen(name) + 1);
 	}
 	kt_buffer_byte(names, 0);

@@ -121,7 +121,7 @@ static enum kt_status sweep(struct kt_snapshot *snapshot, bool *differs, struct 
 		     : KT_OK;
 }
 
-enum kt_status kt_snapshot_cover(struct kt_snapshot *snapshot, const kt_replay_regions *regions,
+static enum kt_status add_blocks(struct kt_snapshot *snapshot, const kt_replay_regions *regions,
 				 struct kt_error *err)
 {
 	uint64_t needed_bytes = 0;
@@ -148,6 +148,20 @@ enum kt_status kt_snapshot_cover(struct kt_snapshot *snapshot, const kt_replay_r
 		snapshot->saved_bytes += region->bytes;
 	}
 	return sweep(snapshot, NULL, err);
+}
+
+enum kt_status kt_snapshot_cover(struct kt_snapshot *snapshot, const kt_replay_regions *regions,
+				 struct kt_error *err)
+{
+	size_t blocks = snapshot->blocks.count;
+	uint64_t saved_bytes = snapshot->saved_bytes;
+	enum kt_status status = add_blocks(snapshot, regions, err);
+	if (status != KT_OK) {
+		snapshot->blocks.count = blocks;
+		snapshot->saved_bytes = saved_bytes;
+		snapshot->pairs.count = 0;
+	}
+	return status;
 }
 
 enum kt_status kt_snapshot_verify(struct kt_snapshot *snapshot, uint64_t *stray_bytes,

@@ -21,7 +21,7 @@ struct kt_snapshot { /* set the first two, and zero the rest */
 
 void kt_snapshot_free(struct kt_snapshot *snapshot);
 
-/* Saves more memory, before the run touches it. */
+/* Saves more memory, before the run touches it. After a failure it covers what it did before. */
 KT_MUST_CHECK enum kt_status kt_snapshot_cover(struct kt_snapshot *snapshot,
 					       const kt_replay_regions *regions,
 					       struct kt_error *err);
