@@ -16,6 +16,8 @@ from rocm_double import (
     HIDDEN,
     NO_COUNTERS,
     ONE_GPU,
+    POP,
+    PUSH,
     READS_ZERO,
     command,
     level_file,
@@ -231,7 +233,7 @@ def test_kernel_replay():
     assert ("could not save" in replays[1][5], "graphs" in replays[2][5]) == (True, True)
     # The program sees each kernel once, and a later pass would have taken longer.
     assert rows(RUN, "select end_ns - start_ns from kernels") == [(1000,)] * 4
-    assert scalar(RUN, "select count(*) from losses") == 0
+    assert rows(RUN, "select kind, count from losses") == [("counters", 2)]
 
 
 @pytest.mark.parametrize(("version", "machine"), [("old", []), ("new", ["set no_replay"])])
@@ -241,6 +243,46 @@ def test_without_the_replay_service_passes_take_turns(version, machine):
     assert "has no kernel replay" in result.stderr
     assert measured() == of_width(1, 10, "A") + of_width(2, 20, "B")
     assert [row[2] for row in rows(RUN, REPLAYS)] == ["declined"] * 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "begin", "end"),
+    [
+        (["--range-replay"], "range-begin step", "range-end"),
+        (["--replay-marker", "^st"], f"roctx {PUSH} 0 step", f"roctx {POP}"),
+    ],
+)
+def test_range_replay(flags, begin, end):
+    record([*MACHINE, *runs(10), begin, *runs(20, 30), end, *runs(40)], "--pmc", "A,B,C", *flags)
+    assert measured() == of_width(2, 20) + of_width(3, 30)
+    assert rows(RUN, REPLAYS) == [("range", "step", "replayed", 2, 2, None)]
+    assert rows(RUN, "select counted from kernels") == [(None,), (1,), (1,), (None,)]
+
+
+@pytest.mark.parametrize(
+    ("inside", "status", "reason"),
+    [
+        ([], "declined", "no dispatch"),
+        (["run", "run 1 1 2"], "declined", "second queue"),
+        ([GRAPH], "declined", "graph"),
+        (["run", "decline 12"], "declined", "allocated or freed"),
+        (["run", "decline 99"], "declined", "newer than"),
+        (["run", "decline 0 3"], "diverged", "differs"),
+        (["run", "exit 0"], "declined", "exited"),
+    ],
+)
+def test_range_outcomes(inside, status, reason):
+    record([*MACHINE, "range-begin step", *inside, "range-end"], "--pmc", "A,B", "--range-replay")
+    (row,) = rows(RUN, REPLAYS)
+    assert (row[1], row[2]) == ("step", status)
+    assert reason in row[5]
+
+
+def test_range_without_the_service_is_counted_in_turns():
+    lines = [*MACHINE, *runs(10), "range-begin step", *runs(20, 30), "range-end"]
+    record(lines, "--pmc", "A,B", "--range-replay", version="old")
+    assert measured() == of_width(2, 20, "A") + of_width(3, 30, "B")
+    assert "has no range replay" in rows(RUN, REPLAYS)[0][5]
 
 
 def written(folder):

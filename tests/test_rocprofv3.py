@@ -29,7 +29,9 @@ def column(path, name):
 
 
 def files(folder="out"):
-    return sorted(str(path.relative_to(folder)) for path in Path(folder).rglob("*") if path.is_file())
+    return sorted(
+        str(path.relative_to(folder)) for path in Path(folder).rglob("*") if path.is_file()
+    )
 
 
 def on_pocl(*flags, count=12, **options):
@@ -241,7 +243,15 @@ def test_libraries_are_preloaded_in_order():
     double = rocm_double.built("kerntap").parent.parent / "lib/librocprofiler-sdk.so"
     for name in ["librocprofiler-sdk.so.1", "librocprofiler-sdk-roctx.so"]:
         (root / name).symlink_to(double)
-    flags = ["--rocm-root", "rocm", "--sdk-soversion", 1, "--marker-trace", "--preload", "libm.so.6"]
+    flags = [
+        "--rocm-root",
+        "rocm",
+        "--sdk-soversion",
+        1,
+        "--marker-trace",
+        "--preload",
+        "libm.so.6",
+    ]
     shown = kerntap("rocprofv3", *flags, "--", "sh", "-c", "echo $LD_PRELOAD").stdout
     assert shown == f"libm.so.6:{root.resolve()}/librocprofiler-sdk-roctx.so\n"
 

@@ -23,7 +23,9 @@ def test_traces_and_statistics():
     total_ns = sum(int(row["End_Timestamp"]) - int(row["Start_Timestamp"]) for row in kernels)
     (stats,) = table("kernel_stats")
     assert (stats["Calls"], int(stats["TotalDurationNs"])) == ("200", total_ns)
-    launches = {row["Correlation_Id"] for row in table("hip_api_trace") if "Launch" in row["Function"]}
+    launches = {
+        row["Correlation_Id"] for row in table("hip_api_trace") if "Launch" in row["Function"]
+    }
     assert launches >= {row["Correlation_Id"] for row in kernels}
     assert "MEMORY_COPY_DEVICE_TO_HOST" in [row["Direction"] for row in table("memory_copy_trace")]
     database = sqlite3.connect("out/run_results.db")

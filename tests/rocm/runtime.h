@@ -34,7 +34,7 @@ extern struct sdk_settings {
  */
 enum { SDK_HIDDEN = 1, SDK_NO_COUNTERS = 2, SDK_READS_ZERO = 4 };
 
-int hsa_init(void);
+unsigned hsa_init(void);
 void sdk_start(void);
 
 void sdk_load_kernel(uint64_t id, const char *name, unsigned registers);

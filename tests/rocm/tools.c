@@ -446,7 +446,7 @@ rocprofiler_status_t rocprofiler_force_configure(rocprofiler_configure_func_t co
 	return ROCPROFILER_STATUS_SUCCESS;
 }
 
-int hsa_init(void)
+unsigned hsa_init(void)
 {
 	hsa_loaded = true;
 	return 0;

@@ -252,6 +252,13 @@ static void report_misuse(const char *name, const char *reason)
 	kt_batch_finish(&batch);
 }
 
+static _Atomic(const struct kt_range_service *) range_service;
+
+void kt_replay_delegate(const struct kt_range_service *service)
+{
+	range_service = service;
+}
+
 static int begin_range(const char *name, int marker_depth)
 {
 	LOCKED_SECTION;
@@ -272,6 +279,8 @@ static int begin_range(const char *name, int marker_depth)
 	shared.ranges = mine.range = range;
 	pthread_setspecific(range_key, range);
 	set_gate();
+	if (range_service)
+		range_service->begin();
 	return 0;
 }
 
@@ -283,7 +292,9 @@ static void report_range(struct range *range, const char *unfinished)
 	range->reported = true;
 	if (unfinished)
 		kt_batch_decline(&range->batch, "%s", unfinished);
-	if (range->batch.ops || kt_agent_recording())
+	if (range_service)
+		range_service->end(range->name, unfinished);
+	if (range->batch.ops || (!range_service && kt_agent_recording()))
 		kt_batch_finish(&range->batch);
 }
 

@@ -115,6 +115,15 @@ void kt_replay_start(void);
 /* A back end joins, once, if the mode is KT_PASSES_REPLAY. The table must last for ever. */
 void kt_replay_attach(const struct kt_replay_ops *ops);
 
+/* A runtime that replays ranges itself is told of each, on its thread, and reports the outcome. */
+struct kt_range_service {
+	void (*begin)(void);
+	/* `unfinished` is NULL if the program ended it. If not, the call may be on any thread. */
+	void (*end)(const char *name, const char *unfinished);
+};
+
+void kt_replay_delegate(const struct kt_range_service *service);
+
 /* The thread whose calls may pass unreported, if there is one. */
 extern _Atomic(void *) kt_replay_lone_thread;
 

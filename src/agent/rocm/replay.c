@@ -5,6 +5,7 @@
  */
 #include <string.h>
 
+#include "agent/replay/replay.h"
 #include "agent/rocm/backend.h"
 #include "base/scope.h"
 #include "wire/replay.h"
@@ -28,6 +29,7 @@ static __thread struct {
 	struct kt_dispatch offered;
 
 	bool in_range;
+	bool unmatched; /* memory ran out, so later passes are not counted */
 	const char *range_name;
 	KT_VEC(struct kt_dispatch) range; /* as the program launched them */
 	size_t place;
@@ -55,14 +57,14 @@ static bool select_in_range(const rocprofiler_kernel_dispatch_info_t *info,
 			    struct kt_dispatch *dispatch)
 {
 	if (kt_rocm_caller.is_repeating) {
-		if (mine.place >= mine.range.count)
+		if (mine.unmatched || mine.place >= mine.range.count)
 			return false;
 		*dispatch = mine.range.items[mine.place++];
 		return dispatch->wanted;
 	}
 	bool wanted = kt_rocm_select(info, dispatch);
 	if (mine.range.count < MOST_IN_RANGE && kt_vec_push(&mine.range, *dispatch, NULL) != KT_OK)
-		mine.range.count = 0, mine.in_range = false; /* later passes could not be matched */
+		mine.unmatched = true;
 	return wanted;
 }
 
@@ -201,6 +203,31 @@ static const rocprofiler_callback_tracing_cb_t on_range = NULL;
 
 static int (*sdk_begin)(uint64_t id), (*sdk_end)(void);
 
+static void begin_range(void)
+{
+	static _Atomic uint64_t last_id;
+	if (has_service)
+		sdk_begin(++last_id); /* if it opens, its callback says so */
+	else
+		mine.in_range = true;
+}
+
+static void end_range(const char *name, const char *unfinished)
+{
+	const char *reason =
+		has_service ? "it began before the GPU's runtime had started, or during a pause"
+			    : "this rocprofiler-sdk, or kerntap's build, has no range replay";
+	mine.range_name = name;
+	if (has_service && mine.in_range && !unfinished)
+		sdk_end();
+	else if (mine.range.count || kt_agent_recording())
+		report(KT_REPLAY_RANGE, name, KT_REPLAY_DECLINED, unfinished ?: reason,
+		       mine.in_range && !unfinished ? (int64_t)mine.range.count : KT_WIRE_NULL,
+		       KT_WIRE_NULL);
+	kt_vec_free(&mine.range);
+	memset(&mine, 0, sizeof mine);
+}
+
 enum kt_status kt_rocm_replay_subscribe(struct kt_error *err)
 {
 	ranges_only = kt_agent_option_int(KT_OPTION_REPLAY_RANGES, 0) ||
@@ -217,6 +244,9 @@ enum kt_status kt_rocm_replay_subscribe(struct kt_error *err)
 	sdk_begin = dlsym(kt_rocm.library, "rocprofiler_range_replay_begin");
 	sdk_end = dlsym(kt_rocm.library, "rocprofiler_range_replay_end");
 	has_service = callback && kind && (!ranges_only || (sdk_begin && sdk_end));
+	static const struct kt_range_service service = { begin_range, end_range };
+	if (ranges_only)
+		kt_replay_delegate(&service);
 	if (!has_service) {
 		kt_agent_loss(
 			"counters", KT_WIRE_NULL,
