@@ -59,10 +59,14 @@ def measure_monitor(table: Table, scratch: Path) -> None:
     for what, cpu_s in (
         ("what `--monitor` adds to `record`", monitored_s - plain_s),
         ("all of `record --monitor`, once started", monitored_s - start_up_s),
-        (f"the same with its start-up, over {MONITOR_SECONDS} s", monitored_s),
     ):
         percent = 100 * cpu_s / MONITOR_SECONDS
         table.add(what, f"{percent:.3f}% of a core", "under 0.2%", percent < 0.2)
+    # Start-up is paid once, so its share says more of the run's length than of the monitor.
+    table.add(
+        f"the same with its start-up, over {MONITOR_SECONDS} s",
+        f"{100 * monitored_s / MONITOR_SECONDS:.3f}% of a core",
+    )
     table.add("its start-up and exit", f"{1000 * start_up_s:.0f} ms of CPU")
 
 
