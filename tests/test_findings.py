@@ -108,6 +108,32 @@ def test_made_up_twins(build):
     assert whole["start_ns"] <= place["start_ns"] < place["end_ns"] <= whole["end_ns"]
 
 
+def test_a_brief_kernel_that_was_held_up_has_no_small_grid():
+    made = Program()
+    for number in range(300):
+        made.launch("tick", 8 * MS if number % 100 == 50 else 5 * US, blocks=1)
+    assert made.summary()["findings"] == []
+
+
+@pytest.mark.parametrize(("busy_percent", "found"), [(10, ["memory_bound"]), (90, [])])
+def test_memory_bound_from_amds_counters(busy_percent, found):
+    made = Program()
+    values = {"FETCH_SIZE": 250_000, "WRITE_SIZE": 250_000, "VALUBusy": busy_percent}
+    for number in range(10):
+        made.launch("work", MS, dispatch_id=number, counted=1)
+        made.add("counted", pid=7, dispatch_id=number, kernel="work", device=0, **values)
+    assert list(findings(made.summary())) == found
+
+
+def test_counted_dispatches_without_times_weigh_as_much():
+    made = Program()
+    memory_bound(made, fixed=False)
+    whole = findings(made.summary())["memory_bound"]["saving_ns"]
+    for cells in [cells for table, cells in made.rows if table == "kernels"][::2]:
+        cells.update(start_ns=None, end_ns=None)
+    assert findings(made.summary())["memory_bound"]["saving_ns"] == whole
+
+
 def test_findings_are_ranked_by_saving():
     made = Program()
     for build in (launch_bound, small_grid, pageable_copies):

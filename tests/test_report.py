@@ -62,6 +62,7 @@ def test_mistral_has_a_step_per_token_and_waits_for_launches():
     assert list(findings(report)) == ["launch_bound"]
     screen = kerntap("report", *map(shared, MISTRAL)).stdout.splitlines()
     assert len(screen) <= 40
+    assert any("record --sample would name" in line for line in screen)
     assert max(map(len, screen)) <= 105
 
 
@@ -153,6 +154,33 @@ def test_a_gap_has_its_cause(between, expected):
     between(made)
     made.launch("second", MS)
     assert idle(made.summary()) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "in_call", "expected"),
+    [
+        ("new", True, {"first_launch": 50 * MS + Program.LATENCY, "synchronisation": 2 * US}),
+        ("new", False, {"first_launch": 50 * MS + REFILL, "synchronisation": 2 * US}),
+        ("old", True, {"host": 50 * MS, "synchronisation": 2 * US + Program.LATENCY}),
+        ("old", False, {"queued": 50 * MS + Program.LATENCY, "synchronisation": 6 * US}),
+    ],
+)
+def test_a_slow_launch_is_the_drivers_doing(name, in_call, expected):
+    made = Program()
+    made.launch("old", MS)
+    made.sync()
+    made.call("cudaLaunchKernel", 50 * MS if in_call else Program.CALL)
+    made.host(0 if in_call else 50 * MS)
+    made.enqueue("kernels", MS, name=name)
+    assert idle(made.summary()) == expected
+
+
+def test_a_recorded_compilation_gets_no_advice():
+    dispatch = program("examples/dispatch/dispatch-opencl")
+    fresh = {"POCL_CACHE_DIR": str(Path("cache").resolve())}
+    screen = kerntap("record", "--", dispatch, "--count", 400, env=fresh).stderr
+    assert ": waiting for kernels to load" in screen
+    assert summary()["findings"] == []
 
 
 def test_a_gap_without_calls_has_no_cause():
@@ -256,6 +284,22 @@ def test_counted_dispatches_stay_apart():
     text = kerntap("report", "made.ktap").stdout
     assert "900 us*" in text
     assert "Counter collection changed these times" in " ".join(text.split())
+
+
+def test_the_cost_of_counting_is_not_blamed_on_the_program():
+    made = Program()
+    for _ in range(20):
+        made.call("cudaLaunchKernel", MS)
+        made.enqueue("kernels", 10 * US, name="scale", counted=1)
+    report = made.summary()
+    assert (list(idle(report)), report["host_work"]) == (["counting"], [])
+    assert "cudaLaunchKernel" not in kerntap("report", "made.ktap").stdout
+
+
+@pytest.mark.parametrize("name", ["kineto_h100_owlv2", "kineto_cupti_counters"])
+def test_a_rich_trace_fits_one_screen(name):
+    screen = kerntap("report", shared(f"data/other/{name}.json.gz")).stdout
+    assert 25 < len(screen.splitlines()) <= 40
 
 
 def test_dispatches_without_times_are_counted_but_not_timed():

@@ -285,6 +285,17 @@ def test_a_slight_capture_gives_a_sensible_page(page, capture, says, draws):
             ]
 
 
+def test_counted_kernels_show_their_time_and_why_there_is_no_advice(page):
+    made = Program()
+    for _ in range(3):
+        made.launch("scale", MS, counted=1)
+        made.sync(extra=MS)
+    with serve(made.save()) as server:
+        show(page, server.url)
+        for wanted in ("While counted", "3.00 ms", "counter collection", "without --pmc"):
+            assert wanted in text(page, ".overview")
+
+
 def test_the_page_follows_a_recording(page):
     command = [program("bench/view/make_timeline"), "live.ktap", "1000", "live"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as writer:

@@ -1,7 +1,7 @@
 /*
  * What the examples of findings share. Each example is a function with one fault, which its
  * argument fixes. It sets up, calls example_start, and does its work; main prints how long that
- *took.
+ * took.
  *
  *	kerntap record -- findings-opencl needless_sync
  *	kerntap record -- findings-opencl needless_sync fixed

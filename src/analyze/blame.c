@@ -120,6 +120,24 @@ static bool is_merely_late(const struct kt_blame *blame, const struct kt_recent_
 	return !before || before->end_ns <= gap->place.start_ns;
 }
 
+/* Of a gap that ends in a launch made during it. */
+static void blame_launch(struct kt_blame *blame, const struct kt_gap *gap, enum kt_cause queued,
+			 struct kt_verdict *verdict)
+{
+	const struct kt_recent_call *launch = gap->launch;
+	struct kt_gap rest = *gap;
+	int64_t to_ns = gap->place.end_ns, returned_ns = KT_MIN(launch->end_ns, to_ns);
+	int64_t called_ns = KT_CLAMP(launch->start_ns, gap->place.start_ns, returned_ns);
+	if (gap->first_launch && to_ns - called_ns >= HOST_WORK_NS) {
+		charge(verdict, KT_CAUSE_FIRST_LAUNCH, to_ns - called_ns);
+		rest.place.end_ns = returned_ns = called_ns;
+	} else if (to_ns - returned_ns >= HOST_WORK_NS) { /* too long to be the launch's latency */
+		charge(verdict, queued, to_ns - returned_ns);
+		rest.place.end_ns = returned_ns;
+	}
+	walk(blame, &rest, launch, returned_ns, verdict);
+}
+
 void kt_blame_gap(struct kt_blame *blame, struct kt_gap *gap, struct kt_verdict *verdict)
 {
 	int64_t from_ns = gap->place.start_ns, to_ns = gap->place.end_ns;
@@ -128,9 +146,16 @@ void kt_blame_gap(struct kt_blame *blame, struct kt_gap *gap, struct kt_verdict 
 					 : gap->usual_thread < 0
 						 ? NULL
 						 : &blame->threads.items[gap->usual_thread];
-	enum kt_cause queued = gap->beside_collective ? KT_CAUSE_COMMUNICATION : KT_CAUSE_QUEUED;
+	bool loading = gap->first_launch && to_ns - from_ns >= HOST_WORK_NS;
+	enum kt_cause queued = gap->beside_collective ? KT_CAUSE_COMMUNICATION
+			       : loading	      ? KT_CAUSE_FIRST_LAUNCH
+						      : KT_CAUSE_QUEUED;
 	verdict->causes = 0;
 	verdict->freed = false;
+	if (gap->beside_counted) {
+		charge(verdict, KT_CAUSE_COUNTING, to_ns - from_ns);
+		return;
+	}
 	if (!thread || thread->pid != gap->place.pid || gap->correlation_id == KT_NULL) {
 		charge(verdict, KT_CAUSE_UNKNOWN, to_ns - from_ns);
 		return;
@@ -144,7 +169,7 @@ void kt_blame_gap(struct kt_blame *blame, struct kt_gap *gap, struct kt_verdict 
 	} else if (is_merely_late(blame, launch, gap)) {
 		charge(verdict, KT_CAUSE_LAUNCH, to_ns - from_ns);
 	} else if (launch->end_ns > from_ns) {
-		walk(blame, gap, launch, KT_MIN(launch->end_ns, to_ns), verdict);
+		blame_launch(blame, gap, queued, verdict);
 	} else {
 		bool prompt = launch->role != KT_CALL_GRAPH_LAUNCH &&
 			      to_ns - launch->end_ns < LAUNCH_LATENCY_NS;

@@ -89,7 +89,8 @@ struct kt_gap {
 	int64_t correlation_id;		     /* of the work that ends it */
 	const struct kt_recent_call *launch; /* of that work, if known */
 	int64_t usual_thread;		     /* the last that launched on the device, or -1 */
-	bool beside_collective;
+	bool beside_collective, beside_counted;
+	bool first_launch; /* of that kernel on the device */
 };
 
 struct kt_verdict {

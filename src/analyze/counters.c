@@ -57,30 +57,23 @@ static double input_value(void *context, const char *name)
 	return NAN;
 }
 
-const struct kt_derived_value *kt_counted_kernel_derived(const struct kt_counted_kernel *kernel,
-							 const char *name)
+double kt_counted_kernel_value(const struct kt_counted_kernel *kernel, const char *name)
 {
 	for (size_t i = 0; i < kernel->derived.count; i++)
 		if (strcmp(kernel->derived.items[i].formula->name, name) == 0)
-			return &kernel->derived.items[i];
-	return NULL;
-}
-
-static double value_of(const struct kt_counted_kernel *kernel, const char *name)
-{
-	const struct kt_derived_value *derived = kt_counted_kernel_derived(kernel, name);
-	return derived ? derived->value : NAN;
+			return kernel->derived.items[i].value;
+	return NAN;
 }
 
 static const char *find_bound(const struct kt_counted_kernel *kernel)
 {
-	double memory = value_of(kernel, "bandwidth_share"),
-	       compute = value_of(kernel, "compute_share");
+	double memory = kt_counted_kernel_value(kernel, "bandwidth_share"),
+	       compute = kt_counted_kernel_value(kernel, "compute_share");
 	if (fmax(memory, compute) >= BOUND_PERCENT)
 		return fmax(memory, compute) == memory ? "memory" : "compute";
 	if (isnan(memory) || isnan(compute))
 		return NULL;
-	return value_of(kernel, "kernel_ns") < BRIEF_KERNEL_NS ? "size" : "latency";
+	return kt_counted_kernel_value(kernel, "kernel_ns") < BRIEF_KERNEL_NS ? "size" : "latency";
 }
 
 static enum kt_status derive(struct kt_counted_kernel *kernel, const struct kt_formulas *formulas,
@@ -113,6 +106,7 @@ static enum kt_status derive(struct kt_counted_kernel *kernel, const struct kt_f
 		    (derived.launches || formula->users))
 			KT_TRY(kt_vec_push(&kernel->derived, derived, err));
 	}
+	kernel->launch_ns = kt_formulas_evaluate(formulas, "kernel_ns", input_value, &inputs);
 	kernel->bound = find_bound(kernel);
 	return KT_OK;
 }
@@ -161,7 +155,7 @@ static int compare_by_time(const void *left, const void *right, void *context)
 	for (int i = 0; i < 2; i++) {
 		const struct kt_tally *tally =
 			kt_tallies_named(&summary->kernels, both[i]->name_cell);
-		ns[i] = value_of(both[i], "kernel_ns") * (double)both[i]->launches;
+		ns[i] = kt_counted_kernel_value(both[i], "kernel_ns") * (double)both[i]->launches;
 		if (!(ns[i] >= 0))
 			ns[i] = tally ? (double)kt_tally_weight_ns(tally) : 0;
 	}

@@ -24,11 +24,12 @@ struct kt_derived_value {
 struct kt_counted_kernel {
 	const char *name, *label;
 	int64_t name_cell, device, launches;
+	double launch_ns;  /* the mean, by the counters if they tell; or NaN */
 	const char *bound; /* `memory`, `compute`, `latency` or `size`; NULL if these counters
 			      cannot tell */
 	KT_VEC(struct kt_counter_mean) counters;
 	KT_VEC(struct kt_derived_value)
-		derived; /* those that could be computed, the user's first */
+	derived; /* those that could be computed, the user's first */
 };
 
 struct kt_counted_kernels {		       /* zeroed is empty; it borrows from the summary */
@@ -41,6 +42,5 @@ KT_MUST_CHECK enum kt_status kt_counted_kernels_read(struct kt_counted_kernels *
 						     struct kt_error *err);
 void kt_counted_kernels_free(struct kt_counted_kernels *kernels);
 
-/* NULL if it could not be computed. */
-const struct kt_derived_value *kt_counted_kernel_derived(const struct kt_counted_kernel *kernel,
-							 const char *name);
+/* A derived metric; NaN if it could not be computed. */
+double kt_counted_kernel_value(const struct kt_counted_kernel *kernel, const char *name);

@@ -24,6 +24,7 @@ struct shape {
 	double blocks, block_size;
 	double occupancy; /* NaN if the device's limits are not known */
 	const char *limit;
+	uint64_t grid; /* stands for the kernel and its size */
 };
 
 struct suspect { /* a kernel on one device */
@@ -31,6 +32,7 @@ struct suspect { /* a kernel on one device */
 	size_t device_index;
 	struct {
 		double saving_ns;
+		uint64_t count;
 		struct shape shape; /* of its longest dispatch, */
 		struct kt_place place;
 	} faults[FAULT_COUNT];
@@ -41,12 +43,14 @@ struct search {
 	struct kt_map device_indexes;
 	struct kt_pool keys;
 	KT_VEC(struct suspect) suspects;
-	KT_VEC(double) examined_ns; /* by name cell */
+	struct kt_map brief_by_grid; /* how many dispatches were too short to judge */
+	KT_VEC(double) examined_ns;  /* by name cell */
 };
 
 static void search_free(struct search *search)
 {
 	kt_map_free(&search->device_indexes);
+	kt_map_free(&search->brief_by_grid);
 	kt_pool_free(&search->keys);
 	kt_vec_free(&search->suspects);
 	kt_vec_free(&search->examined_ns);
@@ -115,6 +119,7 @@ static enum kt_status accuse(struct search *search, int64_t name, size_t device_
 				   err));
 	__auto_type charge = &search->suspects.items[number].faults[fault];
 	int64_t ns = place.end_ns - place.start_ns;
+	charge->count++;
 	charge->saving_ns += gain * (double)ns;
 	if (ns > charge->place.end_ns - charge->place.start_ns) {
 		charge->shape = *shape;
@@ -138,12 +143,16 @@ static enum kt_status examine(struct search *search, const struct kt_kernel_colu
 	    name == KT_NULL)
 		return KT_OK;
 	search->examined_ns.items[name] += (double)(place.end_ns - place.start_ns);
-	if (place.end_ns - place.start_ns < LEAST_KERNEL_NS)
-		return KT_OK;
+	uint64_t grid = (uint64_t)name << 40 ^ (uint64_t)kernels->global_x[row];
+	if (place.end_ns - place.start_ns < LEAST_KERNEL_NS) {
+		const uint64_t *brief = kt_map_find(&search->brief_by_grid, grid);
+		return kt_map_put(&search->brief_by_grid, grid, brief ? *brief + 1 : 1, err);
+	}
 	struct shape shape;
 	const uint64_t *index = kt_map_find(&search->device_indexes, (uint64_t)place.device);
 	if (!index || !read_shape(kernels, row, &shape))
 		return KT_OK;
+	shape.grid = grid;
 	const struct kt_device *device = &search->summary->devices.items[*index].properties;
 	if (2 * shape.blocks <= (double)device->compute_units)
 		return accuse(search, name, *index, SMALL_GRID,
@@ -208,12 +217,16 @@ static enum kt_status judge(struct search *search, const struct suspect *suspect
 {
 	const struct kt_device_time *device =
 		&search->summary->devices.items[suspect->device_index];
-	/* From the examined chunks to the run; and kernels that overlap fill the device together.
-	 */
+	/* From the examined chunks to the run. Kernels that overlap fill the device together. */
 	double scale = (double)tally->total_ns / search->examined_ns.items[suspect->name] *
 		       (double)device->compute_ns / (double)evidence->kernel_ns;
 	for (int fault = 0; fault < FAULT_COUNT; fault++) {
 		double saving_ns = suspect->faults[fault].saving_ns * scale;
+		/* If most such launches are brief, the long ones were held up by something else. */
+		const uint64_t *brief =
+			kt_map_find(&search->brief_by_grid, suspect->faults[fault].shape.grid);
+		if (brief && *brief > suspect->faults[fault].count)
+			continue;
 		if (!kt_finding_matters(saving_ns, kt_finding_whole_ns(device)) || tally->kind ||
 		    (fault == LOW_OCCUPANCY_FAULT && kt_role_is_tiled(tally->name)))
 			continue;

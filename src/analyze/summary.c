@@ -14,6 +14,8 @@ const struct kt_cause_name kt_cause_names[KT_CAUSE_COUNT] = {
 	[KT_CAUSE_COMMUNICATION] = { "communication", "communication" },
 	[KT_CAUSE_ALLOCATION] = { "allocation", "allocation" },
 	[KT_CAUSE_HOST] = { "host", "host work" },
+	[KT_CAUSE_FIRST_LAUNCH] = { "first_launch", "kernels to load" },
+	[KT_CAUSE_COUNTING] = { "counting", "counter collection" },
 	[KT_CAUSE_QUEUED] = { "queued", "queued work to start" },
 	[KT_CAUSE_UNKNOWN] = { "unknown", "something not recorded" },
 };

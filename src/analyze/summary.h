@@ -58,6 +58,8 @@ enum kt_cause {
 	KT_CAUSE_COMMUNICATION,
 	KT_CAUSE_ALLOCATION,
 	KT_CAUSE_HOST,
+	KT_CAUSE_FIRST_LAUNCH, /* the driver loads or compiles a kernel */
+	KT_CAUSE_COUNTING,
 	KT_CAUSE_QUEUED,  /* the work was launched already, and had yet to start */
 	KT_CAUSE_UNKNOWN, /* the capture lacks the launch calls */
 	KT_CAUSE_COUNT
@@ -119,7 +121,7 @@ struct kt_finding {
 	const char *subject;  /* the kernel, call or lock that it concerns, if one */
 	const char *evidence; /* whole sentences */
 	const char *remedy;
-	int64_t saving_ns; /* an upper estimate */
+	int64_t saving_ns; /* an estimate */
 	struct kt_place place;
 };
 

@@ -14,7 +14,7 @@ struct lane { /* what the sweep remembers of a device */
 	int64_t longest_ns[KT_CAUSE_COUNT];
 	int64_t usual_thread;
 	int last_symptom; /* of its latest work, if that was a copy; else -1 */
-	bool last_to_host, last_collective;
+	bool last_to_host, last_collective, last_counted;
 };
 
 struct sweep {
@@ -24,6 +24,7 @@ struct sweep {
 	struct kt_map lane_by_device;
 	size_t lane; /* the current one */
 	struct kt_blame blame;
+	KT_VEC(uint64_t) launched; /* by name cell: a bit for each lane, modulo 64, that ran it */
 
 	struct kt_stepper stepper;
 	size_t next_bound;
@@ -37,6 +38,7 @@ static void sweep_close(struct sweep *sweep)
 	kt_vec_free(&sweep->lanes);
 	kt_map_free(&sweep->lane_by_device);
 	kt_blame_close(&sweep->blame);
+	kt_vec_free(&sweep->launched);
 	kt_stepper_free(&sweep->stepper);
 }
 
@@ -192,6 +194,17 @@ static enum kt_status pass_markers(struct sweep *sweep, const struct kt_device_t
 	return KT_OK;
 }
 
+static bool is_first_launch(struct sweep *sweep, const struct kt_event *work)
+{
+	if (work->activity == KT_COPY || work->name == KT_NULL)
+		return false;
+	uint64_t *lanes = &sweep->launched.items[work->name], bit = UINT64_C(1) << sweep->lane % 64;
+	if (*lanes & bit)
+		return false;
+	*lanes |= bit;
+	return true;
+}
+
 /* Explains the gap before the work, if there is one, and then makes the device busy with it. */
 static enum kt_status occupy(struct sweep *sweep, const struct kt_event *work, int symptom,
 			     struct kt_error *err)
@@ -206,6 +219,8 @@ static enum kt_status occupy(struct sweep *sweep, const struct kt_event *work, i
 		.launch = kt_blame_launch(&sweep->blame, work->pid, work->correlation_id),
 		.usual_thread = lane->usual_thread,
 		.beside_collective = work->activity == KT_COLLECTIVE || lane->last_collective,
+		.beside_counted = work->counted || lane->last_counted,
+		.first_launch = is_first_launch(sweep, work),
 	};
 	struct kt_verdict verdict;
 	verdict.causes = 0;
@@ -225,12 +240,12 @@ static enum kt_status occupy(struct sweep *sweep, const struct kt_event *work, i
 	lane->usual_thread = gap.launch ? gap.launch->thread : lane->usual_thread;
 	lane->last_symptom = symptom;
 	lane->last_to_host = work->to_host;
+	lane->last_counted = work->counted;
 	lane->last_collective = work->activity == KT_COLLECTIVE;
 	return KT_OK;
 }
 
-/* A time that cannot belong to the same run as the device's first is as unsound as a negative span.
- */
+/* A time too far from the device's first to be of the same run is as bad as a negative span. */
 static bool is_placeable(const struct kt_device_time *device, const struct kt_event *work)
 {
 	return kt_span_is_sound(work->start_ns, work->end_ns) &&
@@ -340,6 +355,7 @@ enum kt_status kt_sweep(struct kt_summary *summary, kt_evidence_list *evidence,
 	while (sweep.lanes.count < summary->devices.count)
 		KT_TRY(add_lane(&sweep, err));
 	KT_TRY(kt_step_plan_make(&sweep.stepper.plan, summary, err));
+	KT_TRY(kt_vec_resize(&sweep.launched, kt_capture_text_count(summary->capture), err));
 	KT_TRY(kt_blame_open(&sweep.blame, err));
 	KT_TRY(add_events(&sweep, err));
 	for (size_t i = 0; i < sweep.lanes.count; i++) {

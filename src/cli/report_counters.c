@@ -89,7 +89,7 @@ enum kt_status kt_report_counters(const struct kt_report *report, struct kt_erro
 		return KT_OK;
 	fprintf(report->stream, "\nCounters, as means for one launch%s\n",
 		report->all ? "" : " (every value: kerntap report --all)");
-	for (size_t i = 0; i < kernels.list.count && (report->all || i < MOST_KERNELS); i++)
+	for (size_t i = 0; i < kt_report_rows(report, kernels.list.count, MOST_KERNELS); i++)
 		KT_TRY(print_kernel(report, &kernels.list.items[i], err));
 	return KT_OK;
 }

@@ -16,11 +16,6 @@ enum {
 	MOST_INDENT = 40,
 };
 
-static struct kt_label duration(int64_t ns)
-{
-	return ns == KT_NULL ? (struct kt_label){ "-" } : kt_text_duration((double)ns);
-}
-
 static struct kt_label share(const struct kt_call_tree *tree, int64_t weight)
 {
 	return kt_report_share((double)weight, (double)tree->nodes.items->weight.total);
@@ -44,18 +39,6 @@ static void end_line(const struct kt_report *report, struct kt_buffer *line)
 	line->size = 0;
 }
 
-static size_t shown(const struct kt_report *report, size_t count, size_t most)
-{
-	return report->all || count == most + 1 ? count : KT_MIN(count, most);
-}
-
-static void print_rest(const struct kt_report *report, size_t left)
-{
-	if (left)
-		fprintf(report->stream, "%38s... %s more: kerntap report --all\n", "",
-			kt_text_count((int64_t)left).text);
-}
-
 static enum kt_status print_callees(const struct kt_report *report,
 				    const struct kt_host_profile *profile, struct kt_error *err)
 {
@@ -68,21 +51,21 @@ static enum kt_status print_callees(const struct kt_report *report,
 	size_t count = profile->ranking.count;
 	while (!report->all && count && !profile->ranking.items[count - 1].self)
 		count--;
-	size_t printed = shown(report, count, MOST_FUNCTIONS);
+	size_t printed = kt_report_rows(report, count, MOST_FUNCTIONS);
 	for (size_t i = 0; i < printed; i++) {
 		const struct kt_callee *callee =
 			&tree->callees.items[profile->ranking.items[i].number];
 		fprintf(report->stream, "%8s  %5s %10s %8s   ",
-			duration(kt_host_ns(tree, callee->weight.self)).text,
+			kt_report_duration(kt_host_ns(tree, callee->weight.self)).text,
 			share(tree, callee->weight.self).text,
 			kt_text_count(callee->weight.count).text,
-			duration(kt_host_ns(tree, callee->weight.total)).text);
+			kt_report_duration(kt_host_ns(tree, callee->weight.total)).text);
 		KT_TRY(add_name(report, &line, "", callee->name, err));
 		if (report->all && callee->object)
 			KT_TRY(add_name(report, &line, "  in ", callee->object, err));
 		end_line(report, &line);
 	}
-	print_rest(report, count - printed);
+	kt_report_rest(report, count - printed);
 	return KT_OK;
 }
 
@@ -148,10 +131,10 @@ static enum kt_status print_tree(const struct kt_report *report, const struct kt
 		levels[nodes[node].depth] = (uint16_t)(level + 1);
 
 		fprintf(report->stream, "%8s  %5s %10s %8s   ",
-			duration(kt_host_ns(tree, weight.total)).text,
+			kt_report_duration(kt_host_ns(tree, weight.total)).text,
 			share(tree, weight.total).text,
 			sampled ? "" : kt_text_count(weight.count).text,
-			duration(kt_host_ns(tree, weight.self)).text);
+			kt_report_duration(kt_host_ns(tree, weight.self)).text);
 		kt_buffer_printf(&line, "%*s", 2 * KT_MIN(level, MOST_INDENT), "");
 		if (level > MOST_INDENT)
 			kt_buffer_printf(&line, "[%d] ", level);
@@ -173,7 +156,7 @@ static enum kt_status print_profile(const struct kt_report *report, enum kt_tabl
 	if (!profile.ranking.count)
 		return KT_OK;
 	KT_TRY(print_callees(report, &profile, err));
-	return print_tree(report, &profile.tree, err);
+	return report->tight ? KT_OK : print_tree(report, &profile.tree, err);
 }
 
 enum kt_status kt_report_functions(const struct kt_report *report, struct kt_error *err)
@@ -188,11 +171,11 @@ enum kt_status kt_report_samples(const struct kt_report *report, struct kt_error
 
 static void print_waits(const struct kt_report *report, const struct kt_wait_total *waits)
 {
-	fprintf(report->stream, "%8s  %5s %10s %8s   ", duration(waits->total_ns).text,
+	fprintf(report->stream, "%8s  %5s %10s %8s   ", kt_report_duration(waits->total_ns).text,
 		kt_report_share((double)waits->total_ns,
 				(double)report->summary->program.duration_ns)
 			.text,
-		kt_text_count(waits->count).text, duration(waits->longest_ns).text);
+		kt_text_count(waits->count).text, kt_report_duration(waits->longest_ns).text);
 }
 
 static enum kt_status print_waiter(const struct kt_report *report,
@@ -217,13 +200,13 @@ enum kt_status kt_report_locks(const struct kt_report *report, struct kt_error *
 		return KT_OK;
 	fprintf(report->stream, "\n%8s  %5s %10s %8s   %s\n", "waited", "share", "waits", "longest",
 		"lock, and who waited (share of the run)");
-	size_t printed = shown(report, waits.locks.count, MOST_LOCKS);
+	size_t printed = kt_report_rows(report, waits.locks.count, MOST_LOCKS);
 	for (const struct kt_lock *lock = waits.locks.items; lock < waits.locks.items + printed;
 	     lock++) {
 		print_waits(report, &lock->waits);
 		kt_text_print(report->stream, lock->name, report->all ? 0 : NAME_COLUMNS);
 		fputc('\n', report->stream);
-		size_t named = shown(report, lock->waiter_count, MOST_WAITERS);
+		size_t named = kt_report_rows(report, lock->waiter_count, MOST_WAITERS);
 		for (size_t i = 0; i < named; i++)
 			KT_TRY(print_waiter(report, &waits.waiters.items[lock->first_waiter + i],
 					    err));
@@ -231,7 +214,7 @@ enum kt_status kt_report_locks(const struct kt_report *report, struct kt_error *
 			fprintf(report->stream, "%39s and %s more\n", "",
 				kt_text_count((int64_t)(lock->waiter_count - named)).text);
 	}
-	print_rest(report, waits.locks.count - printed);
+	kt_report_rest(report, waits.locks.count - printed);
 	return KT_OK;
 }
 
@@ -275,17 +258,18 @@ enum kt_status kt_report_launch_stacks(const struct kt_report *report, struct kt
 		"kernel, and where it was launched");
 	const struct kt_call_tree *tree = &profile.tree;
 	KT_AUTO(kt_buffer_free) struct kt_buffer line = { 0 };
-	size_t printed = shown(report, profile.ranking.count, MOST_LAUNCHES);
+	size_t printed = kt_report_rows(report, profile.ranking.count, MOST_LAUNCHES);
 	for (size_t i = 0; i < printed; i++) {
 		uint32_t number = profile.ranking.items[i].number;
 		const struct kt_call_node *leaf = &tree->nodes.items[number];
-		fprintf(report->stream, "%8s  %5s %10s %8s   ", duration(leaf->weight.self).text,
+		fprintf(report->stream, "%8s  %5s %10s %8s   ",
+			kt_report_duration(leaf->weight.self).text,
 			share(tree, leaf->weight.self).text, kt_text_count(leaf->weight.count).text,
-			duration(leaf->weight.self / leaf->weight.count).text);
+			kt_report_duration(leaf->weight.self / leaf->weight.count).text);
 		KT_TRY(add_name(report, &line, "", kt_call_node_name(tree, number), err));
 		end_line(report, &line);
 		KT_TRY(print_launchers(report, tree, leaf->parent, err));
 	}
-	print_rest(report, profile.ranking.count - printed);
+	kt_report_rest(report, profile.ranking.count - printed);
 	return KT_OK;
 }

@@ -5,6 +5,7 @@
 #include "cli/report.h"
 
 enum {
+	SCREEN_LINES = 40,
 	LINE_COLUMNS = 100,
 	TITLE_COLUMNS = 56,
 	MOST_DEVICES = 8,
@@ -14,7 +15,7 @@ enum {
 
 #define UNUSED __attribute__((unused))
 
-static struct kt_label duration(int64_t ns)
+struct kt_label kt_report_duration(int64_t ns)
 {
 	return ns == KT_NULL ? (struct kt_label){ "-" } : kt_text_duration((double)ns);
 }
@@ -56,9 +57,19 @@ enum kt_status kt_report_paragraph(FILE *stream, const char *lead, struct kt_err
 	return KT_OK;
 }
 
-static size_t shown(const struct kt_report *report, size_t count, size_t most)
+size_t kt_report_rows(const struct kt_report *report, size_t count, size_t most)
 {
-	return report->all ? count : KT_MIN(count, most);
+	if (report->tight)
+		most = (most + 1) / 2;
+	/* One more row takes no more room than saying that there is one. */
+	return report->all || count == most + 1 ? count : KT_MIN(count, most);
+}
+
+void kt_report_rest(const struct kt_report *report, size_t left)
+{
+	if (left)
+		fprintf(report->stream, "%38s... %s more: kerntap report --all\n", "",
+			kt_text_count((int64_t)left).text);
 }
 
 static bool has_work(const struct kt_device_time *device)
@@ -76,7 +87,7 @@ enum kt_status kt_report_program(const struct kt_report *report, UNUSED struct k
 		file = basename(file);
 	kt_text_print(stream, program->command ?: file, report->all ? 0 : TITLE_COLUMNS);
 	if (program->duration_ns != KT_NULL)
-		fprintf(stream, "   %s", duration(program->duration_ns).text);
+		fprintf(stream, "   %s", kt_report_duration(program->duration_ns).text);
 	if (program->ending) {
 		fputs("   ", stream);
 		kt_text_print(stream, program->ending, 0);
@@ -132,7 +143,7 @@ static void add_overlap(const struct kt_report *report, const struct kt_device_t
 {
 	if (ns > (report->all ? 0 : device->busy_ns / 20))
 		kt_buffer_printf(line, " %s take %s, %s of it beside compute.", what,
-				 duration(ns).text,
+				 kt_report_duration(ns).text,
 				 kt_report_share((double)overlap_ns, (double)ns).text);
 }
 
@@ -163,19 +174,30 @@ static enum kt_status print_device(const struct kt_report *report,
 	return kt_report_paragraph(report->stream, lead, err, "%s", (const char *)line.data);
 }
 
+/* Host work that has no name is mentioned only if it is most of that work, and a fifth of the run.
+ */
 static enum kt_status print_host_work(const struct kt_report *report, struct kt_error *err)
 {
 	const struct kt_summary *summary = report->summary;
 	KT_AUTO(kt_buffer_free) struct kt_buffer line = { 0 };
-	for (size_t i = 0; i < shown(report, summary->host_work.count, MOST_OTHERS); i++) {
+	double all_ns = 0, named_ns = 0;
+	for (size_t i = 0; i < summary->devices.count; i++)
+		all_ns += (double)summary->devices.items[i].idle[KT_CAUSE_HOST].total_ns;
+	for (size_t i = 0; i < summary->host_work.count; i++) {
 		const struct kt_host_work *work = &summary->host_work.items[i];
-		if (report->all || work->total_ns > summary->program.duration_ns / 200)
-			kt_buffer_printf(&line, "%s%s %s", i ? ", " : "", work->name,
-					 duration(work->total_ns).text);
+		named_ns += (double)work->total_ns;
+		if (report->all ||
+		    (i < MOST_OTHERS && work->total_ns > summary->program.duration_ns / 200))
+			kt_buffer_printf(&line, "%s%s %s", i ? ", " : "kept it waiting in ",
+					 work->name, kt_report_duration(work->total_ns).text);
 	}
+	if (named_ns < all_ns / 2 && all_ns - named_ns > (double)summary->program.duration_ns / 5)
+		kt_buffer_printf(&line, "%s %s in work that markers or record --sample would name",
+				 line.size ? ", and" : "kept it waiting",
+				 kt_text_duration(all_ns - named_ns).text);
 	KT_TRY(kt_buffer_status(&line, err));
-	return line.size ? kt_report_paragraph(report->stream, "Host   ", err,
-					       "kept it waiting in %s.", (const char *)line.data)
+	return line.size ? kt_report_paragraph(report->stream, "Host   ", err, "%s.",
+					       (const char *)line.data)
 			 : KT_OK;
 }
 
@@ -192,7 +214,7 @@ enum kt_status kt_report_devices(const struct kt_report *report, struct kt_error
 			      : "No GPU work was recorded.\n",
 		      report->stream);
 	size_t printed = 0;
-	for (size_t i = 0; printed < shown(report, count, MOST_DEVICES); i++) {
+	for (size_t i = 0; printed < kt_report_rows(report, count, MOST_DEVICES); i++) {
 		if (summary->devices.items[i].start_ns == KT_NULL)
 			continue;
 		KT_TRY(print_device(report, &summary->devices.items[i], count > 1, err));
@@ -213,7 +235,7 @@ enum kt_status kt_report_steps(const struct kt_report *report, struct kt_error *
 	if (steps->warm_up_count)
 		snprintf(warm_up, sizeof warm_up, "; warm-up: the first %s, %s",
 			 kt_text_count(steps->warm_up_count).text,
-			 duration(steps->warm_up_ns).text);
+			 kt_report_duration(steps->warm_up_ns).text);
 	const struct kt_step *typical = &steps->typical;
 	bool marked = strcmp(steps->source, "markers") == 0;
 	fputc('\n', report->stream);
@@ -221,15 +243,16 @@ enum kt_status kt_report_steps(const struct kt_report *report, struct kt_error *
 		report->stream, "Steps  ", err,
 		"%s, from %s%s: typically %s (most %s to %s) with %s dispatch%s%s; %s slow.",
 		kt_text_count(steps->count).text, marked ? "the marker " : "the kernel sequence",
-		marked ? steps->name : "", duration(typical->duration_ns).text,
-		duration(steps->low_ns).text, duration(steps->high_ns).text,
+		marked ? steps->name : "", kt_report_duration(typical->duration_ns).text,
+		kt_report_duration(steps->low_ns).text, kt_report_duration(steps->high_ns).text,
 		kt_text_count(typical->dispatches).text, typical->dispatches == 1 ? "" : "es",
 		warm_up, steps->slow_count ? kt_text_count(steps->slow_count).text : "none"));
-	for (size_t i = 0; i < shown(report, steps->slowest.count, 1); i++) {
+	for (size_t i = 0; i < steps->slowest.count && (report->all || !i); i++) {
 		const struct kt_step *step = &steps->slowest.items[i];
 		KT_TRY(kt_report_paragraph(report->stream, "       ", err, "Step %s took %s: %s.",
 					   kt_text_count(step->number).text,
-					   duration(step->duration_ns).text, step->difference));
+					   kt_report_duration(step->duration_ns).text,
+					   step->difference));
 	}
 	return KT_OK;
 }
@@ -243,10 +266,10 @@ static void print_row(const struct kt_report *report, const struct kt_tally *tal
 {
 	FILE *stream = report->stream;
 	bool timed = row.total_ns != KT_NULL;
-	fprintf(stream, "%8s%s %5s %10s %8s   ", duration(row.total_ns).text, row.mark,
+	fprintf(stream, "%8s%s %5s %10s %8s   ", kt_report_duration(row.total_ns).text, row.mark,
 		kt_report_share((double)row.total_ns, timed ? (double)row.whole_ns : 0).text,
 		kt_text_count(row.count).text,
-		duration(timed ? row.total_ns / row.timed : KT_NULL).text);
+		kt_report_duration(timed ? row.total_ns / row.timed : KT_NULL).text);
 	kt_text_print(stream, report->all ? tally->short_name : tally->label, 0);
 	if (tally->bytes != KT_NULL)
 		fprintf(stream, ", %s", kt_text_bytes((double)tally->bytes).text);
@@ -283,13 +306,11 @@ static enum kt_status print_tallies(const struct kt_report *report,
 		return KT_OK;
 	fprintf(report->stream, "\n%8s  %5s %10s %8s   %s\n", "time", "share", "calls", "mean",
 		title);
-	size_t printed = count == most + 1 ? count : shown(report, count, most);
+	size_t printed = kt_report_rows(report, count, most);
 	bool marked = false;
 	for (size_t i = 0; i < printed; i++)
 		marked |= print_tally(report, tallies, &tallies->list.items[i], whole_ns);
-	if (printed < count)
-		fprintf(report->stream, "%38s... %s more: kerntap report --all\n", "",
-			kt_text_count((int64_t)(count - printed)).text);
+	kt_report_rest(report, count - printed);
 	if (marked)
 		fputs("        * while counters were collected, which changes a kernel's time\n",
 		      report->stream);
@@ -309,13 +330,20 @@ enum kt_status kt_report_kernels(const struct kt_report *report, UNUSED struct k
 
 enum kt_status kt_report_copies(const struct kt_report *report, UNUSED struct kt_error *err)
 {
+	if (report->tight &&
+	    report->summary->copies.total_ns < device_work_ns(report->summary) / 10)
+		return KT_OK;
 	return print_tallies(report, &report->summary->copies, "copy (share of GPU work)",
 			     MOST_OTHERS, device_work_ns(report->summary));
 }
 
 enum kt_status kt_report_calls(const struct kt_report *report, UNUSED struct kt_error *err)
 {
-	const struct kt_tallies *calls = &report->summary->calls;
+	const struct kt_tallies *calls = &report->summary->calls,
+				*kernels = &report->summary->kernels;
+	/* Where most dispatches were counted, the calls' time is mostly the cost of that. */
+	if (report->tight || (!report->all && kernels->counted > kernels->count / 2))
+		return KT_OK;
 	return print_tallies(report, calls, "call", MOST_OTHERS, calls->total_ns);
 }
 
@@ -324,15 +352,14 @@ static void tallies_free(struct kt_tallies *tallies)
 	kt_vec_free(&tallies->list);
 }
 
-/* The screen has the program's own markers only: functions nest too deeply for their totals to say
- * much. */
+/* The screen has only markers: functions nest too deeply for their totals to say much. */
 enum kt_status kt_report_regions(const struct kt_report *report, struct kt_error *err)
 {
 	const struct kt_summary *summary = report->summary;
 	KT_AUTO(tallies_free) struct kt_tallies chosen = { 0 };
 	for (size_t i = 0; i < summary->regions.list.count; i++) {
 		const struct kt_tally *tally = &summary->regions.list.items[i];
-		if (report->all || kt_tally_is_marker(tally))
+		if (report->all || (kt_tally_is_marker(tally) && !report->tight))
 			KT_TRY(kt_vec_push(&chosen.list, *tally, err));
 	}
 	return print_tallies(report, &chosen,
@@ -343,7 +370,8 @@ enum kt_status kt_report_regions(const struct kt_report *report, struct kt_error
 
 enum kt_status kt_report_findings(const struct kt_report *report, struct kt_error *err)
 {
-	size_t count = report->summary->findings.count, printed = shown(report, count, MOST_OTHERS);
+	size_t count = report->summary->findings.count,
+	       printed = kt_report_rows(report, count, MOST_OTHERS);
 	if (count)
 		fputc('\n', report->stream);
 	for (size_t i = 0; i < printed; i++) {
@@ -351,8 +379,9 @@ enum kt_status kt_report_findings(const struct kt_report *report, struct kt_erro
 		char lead[32];
 		snprintf(lead, sizeof lead, "%zu. ", i + 1);
 		KT_TRY(kt_report_paragraph(report->stream, lead, err,
-					   "%s %s That could save up to %s.", finding->evidence,
-					   finding->remedy, duration(finding->saving_ns).text));
+					   "%s %s That could save about %s.", finding->evidence,
+					   finding->remedy,
+					   kt_report_duration(finding->saving_ns).text));
 	}
 	if (printed < count)
 		fprintf(report->stream, "   ... %zu more: kerntap report --all\n", count - printed);
@@ -370,6 +399,14 @@ static const char *trouble(const struct kt_capture_health *health)
 		return "The capture was cut short; this report covers what it holds up to the cut.";
 	return health->unknown_chunks ? "The capture has tables that only a later kerntap can read."
 				      : NULL;
+}
+
+bool kt_report_is_incomplete(const struct kt_summary *summary)
+{
+	bool lost = trouble(&summary->health);
+	for (size_t i = 0; i < summary->losses.count; i++)
+		lost |= !summary->losses.items[i].repair;
+	return lost;
 }
 
 enum kt_status kt_report_losses(const struct kt_report *report, struct kt_error *err)
@@ -397,9 +434,6 @@ enum kt_status kt_report_footer(const struct kt_report *report, UNUSED struct kt
 {
 	const struct kt_summary *summary = report->summary;
 	FILE *stream = report->stream;
-	bool lost = trouble(&summary->health);
-	for (size_t i = 0; i < summary->losses.count; i++)
-		lost |= !summary->losses.items[i].repair;
 	fputc('\n', stream);
 	if (report->path) {
 		kt_text_print(stream, report->path, 0);
@@ -407,16 +441,73 @@ enum kt_status kt_report_footer(const struct kt_report *report, UNUSED struct kt
 	}
 	fprintf(stream, "%s dispatch%s   %s   next: kerntap view%s\n",
 		kt_text_count(summary->kernels.count).text, summary->kernels.count == 1 ? "" : "es",
-		lost ? "something is missing, see above" : "nothing lost",
+		kt_report_is_incomplete(summary) ? "something is missing, see above"
+						 : "nothing lost",
 		report->path && strcmp(report->path, KT_DEFAULT_CAPTURE) == 0 ? "" : " FILE");
 	return KT_OK;
 }
 
-enum kt_status kt_report_text(const struct kt_report *report, struct kt_error *err)
-{
-#define SECTION(name) KT_TRY(kt_report_##name(report, err));
+static kt_report_section *const sections[] = {
+#define SECTION(name) kt_report_##name,
 #include "cli/report_sections.def"
 #undef SECTION
+};
+
+/* The order in which sections give way, until the rest fits a screen. */
+static kt_report_section *const yielding[] = {
+	kt_report_regions, kt_report_calls,   kt_report_copies,	  kt_report_functions,
+	kt_report_samples, kt_report_kernels, kt_report_counters, kt_report_launch_stacks,
+	kt_report_locks,   kt_report_devices,
+};
+
+struct screen {
+	struct part {
+		char *text;
+		size_t size, lines;
+	} parts[KT_COUNT(sections)];
+	size_t lines;
+};
+
+static void screen_free(struct screen *screen)
+{
+	for (size_t i = 0; i < KT_COUNT(sections); i++)
+		free(screen->parts[i].text);
+}
+
+/* Prints a section into its part of the screen, in place of what that held. */
+static enum kt_status compose(struct screen *screen, size_t section, struct kt_report report,
+			      struct kt_error *err)
+{
+	struct part *part = &screen->parts[section];
+	screen->lines -= part->lines;
+	free(part->text);
+	*part = (struct part){ 0 };
+	if (!(report.stream = open_memstream(&part->text, &part->size)))
+		return kt_fail_memory(err);
+	enum kt_status status = sections[section](&report, err);
+	bool failed = ferror(report.stream);
+	if (fclose(report.stream) != 0 || failed || !part->text)
+		return kt_fail_memory(err);
+	for (size_t i = 0; i < part->size; i++)
+		part->lines += part->text[i] == '\n';
+	screen->lines += part->lines;
+	return status;
+}
+
+enum kt_status kt_report_text(const struct kt_report *report, struct kt_error *err)
+{
+	KT_AUTO(screen_free) struct screen screen = { 0 };
+	for (size_t i = 0; i < KT_COUNT(sections); i++)
+		KT_TRY(compose(&screen, i, *report, err));
+	struct kt_report tight = *report;
+	tight.tight = true;
+	for (size_t next = 0;
+	     !report->all && screen.lines > SCREEN_LINES && next < KT_COUNT(yielding); next++)
+		for (size_t i = 0; i < KT_COUNT(sections); i++)
+			if (sections[i] == yielding[next])
+				KT_TRY(compose(&screen, i, tight, err));
+	for (size_t i = 0; i < KT_COUNT(sections); i++)
+		fwrite(screen.parts[i].text, 1, screen.parts[i].size, report->stream);
 	return KT_OK;
 }
 
@@ -424,18 +515,6 @@ enum kt_status kt_report_print(FILE *stream, const struct kt_capture *capture, s
 {
 	KT_AUTO(kt_summary_free) struct kt_summary summary = { 0 };
 	KT_TRY(kt_summary_read(&summary, capture, err));
-	/* Standard error has no buffer, and others may be writing to it: send the screen at once.
-	 */
-	KT_AUTOFREE char *screen = NULL;
-	size_t size;
-	struct kt_report report = { open_memstream(&screen, &size), &summary,
-				    kt_capture_path(capture) };
-	if (!report.stream)
-		return kt_fail_memory(err);
-	enum kt_status status = kt_report_text(&report, err);
-	bool failed = ferror(report.stream);
-	if (fclose(report.stream) != 0 || failed || !screen)
-		return kt_fail_memory(err);
-	fwrite(screen, 1, size, stream);
-	return status;
+	return kt_report_text(&(struct kt_report){ stream, &summary, kt_capture_path(capture) },
+			      err);
 }

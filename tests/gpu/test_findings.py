@@ -26,8 +26,10 @@ def record(kind, *twin):
     report = json.loads(kerntap("report", "--format", "json").stdout)
     took_ms = float(result.stdout.split()[0])
     if kind == "memory_bound":  # the program's own clock includes the cost of counting
+        kernels = [(kernel["short_name"], kernel["count"]) for kernel in report["kernels"]]
+        assert [count for _, count in kernels] == [10], kernels
         mean_ns = scalar("kerntap.ktap", f"select avg(value) from counters where name='{DURATION}'")
-        took_ms = (mean_ns or 0) * report["capture"]["dispatches"] / 1e6
+        took_ms = (mean_ns or 0) * 10 / 1e6
     return {f["kind"]: f["saving_ns"] / 1e6 for f in report["findings"]}, took_ms, result.stderr
 
 
@@ -43,7 +45,7 @@ def test_finding(kind, capsys):
         )
     assert kind in faulty, faulty_report
     assert kind not in fixed, fixed_report
-    assert fixed_ms < faulty_ms, faulty_report + fixed_report
+    assert 0.5 < faulty[kind] / (faulty_ms - fixed_ms) < 2, faulty_report + fixed_report
 
 
 def test_diff_tells_a_slower_kernel_from_noise():

@@ -21,12 +21,23 @@ function findingItem({ kind, evidence, remedy, saving_ns: saving, place }, index
       "",
       make("span", "rank", String(index + 1)),
       make("b", "", words(kind)),
-      saving !== null && make("span", "saving", `saves up to ${duration(saving)}`),
+      saving !== null && make("span", "saving", `saves about ${duration(saving)}`),
       place && button("go", () => reveal(place, words(kind)), "Show on timeline")
     ),
     make("p", "", evidence),
     make("p", "remedy", remedy)
   );
+}
+
+/** @param {Summary} summary */
+function noFindings({ kernels, devices }) {
+  if (!kernels.length) return "No kernel ran, and nothing else stands out.";
+  if (kernels.some((kernel) => kernel.counted))
+    return "Collecting counters changes the timeline. For advice about it, record without --pmc.";
+  const idle = devices.find((device) => (device.idle_ns || 0) > (device.busy_ns || 0) / 2);
+  if (!idle) return "Nothing stands out as worth changing.";
+  const [most] = [...idle.idle].sort((a, b) => b.total_ns - a.total_ns);
+  return `No known fault, but the device waits ${duration(most.total_ns)} for ${most.waiting_for}.`;
 }
 
 /**
@@ -35,10 +46,7 @@ function findingItem({ kind, evidence, remedy, saving_ns: saving, place }, index
  */
 function findings(summary, reveal) {
   const items = summary.findings.map((finding, index) => findingItem(finding, index, reveal));
-  const none = summary.kernels.length
-    ? "Nothing stands out as worth changing."
-    : "No kernel ran, and nothing else stands out.";
-  return card("Findings", items.length ? make("ol", "", ...items) : note(none));
+  return card("Findings", items.length ? make("ol", "", ...items) : note(noFindings(summary)));
 }
 
 /** @param {Summary} summary */

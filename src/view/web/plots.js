@@ -15,6 +15,8 @@ export const CAUSE_COLOURS = {
   communication: "#b893f5",
   allocation: "#e8cf62",
   host: "#8c9cf7",
+  first_launch: "#5fc4d6",
+  counting: "#c99a7a",
   queued: "#a8b3c5",
   unknown: "#6f7a8e",
 };

@@ -22,7 +22,7 @@ export function stepsPanel(steps, reveal) {
   const labelOf = (/** @type {Step} */ step) => stepLabel(steps, step);
   const show = (/** @type {Step} */ step) => step.place && reveal(step.place, labelOf(step));
   const datasets = Object.entries(CAUSE_COLOURS).map(([cause, colour]) => ({
-    label: cause === "busy" ? words(cause) : `Idle: ${cause}`,
+    label: cause === "busy" ? words(cause) : `Idle: ${words(cause).toLowerCase()}`,
     data: shown.map((step) => (cause === "busy" ? step.busy_ns : step.idle_ns[cause])),
     backgroundColor: colour,
     maxBarThickness: 26,

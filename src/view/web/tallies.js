@@ -22,7 +22,8 @@ function mainColumns({ summary, left_out: left }, kind) {
     (sum, tally) => sum + (tally.total_ns || 0),
     left[kind].total_ns
   );
-  return [
+  /** @type {Column[]} */
+  const columns = [
     { title: "Name", value: labelOf, show: (tally) => nameCell(labelOf(tally), tally.name) },
     {
       title: "Share",
@@ -30,6 +31,11 @@ function mainColumns({ summary, left_out: left }, kind) {
       figure: shareCell,
     },
     { title: "Time", value: (tally) => tally.total_ns, figure: duration },
+  ];
+  if (!summary[kind].some((tally) => tally.counted_ns)) return columns;
+  return [
+    ...(whole ? columns : columns.slice(0, 1)),
+    { title: "While counted", value: (tally) => tally.counted_ns || null, figure: duration },
   ];
 }
 

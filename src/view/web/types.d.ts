@@ -121,6 +121,8 @@ interface Place {
 }
 
 interface Tally {
+  counted?: number;
+  counted_ns?: Maybe<number>;
   name: Maybe<string>;
   short_name: Maybe<string>;
   kind: Maybe<string>;
