@@ -2,9 +2,10 @@ import csv
 import io
 import json
 import random
+from pathlib import Path
 
 import pytest
-from harness import kerntap, shared
+from harness import kerntap, program, run, shared
 from made_up import MS, US, Program
 
 USUAL = {"embed": 300 * US, "attend": 200 * US, "mix": 100 * US, "tiny": 2 * US}
@@ -45,6 +46,62 @@ def test_a_kernel_made_slower_is_named_first(seed, steps):
     assert first["change_percent"] == pytest.approx(30, abs=4)
     assert diff(old, new, "--fail-over", "40")["regressions"] == 0
     assert diff(new, old, "--fail-over", "10")["changes"][0]["verdict"] == "faster"
+
+
+def test_recorded_runs():
+    for path, more_percent in (("first", 0), ("second", 0), ("slow", 30)):
+        kerntap("record", "-q", "-o", path, "--", program("tests/report/stages"), more_percent)
+    for old, new in (("first", "second"), ("second", "first")):
+        result = kerntap("diff", old, new, "--fail-over", "10", status=None)
+        assert result.returncode == 0, result.stdout
+    first = diff("first", "slow", "--fail-over", "10", status=3)["changes"][0]
+    assert (first["name"], first["regression"]) == ("blend", True)
+
+
+def test_halves_of_a_real_gpu_run():
+    text = run("zstd", "-dc", shared("data/mistral/mistral_kernel_trace.csv.zst")).stdout
+    header, *kernels = csv.reader(io.StringIO(text))
+    name, start, end = map(header.index, ("Kernel_Name", "Start_Timestamp", "End_Timestamp"))
+    slowed = [list(row) for row in kernels[-30_000:]]
+    for row in slowed:
+        if "splitKreduce" in row[name]:  # 1.6 us a call, and 4% of the GPU's time
+            row[end] = int(row[start]) + (int(row[end]) - int(row[start])) * 13 // 10
+    for path, part in (("a", kernels[-60_000:-30_000]), ("b", kernels[-30_000:]), ("c", slowed)):
+        with Path(path).open("w") as file:
+            csv.writer(file).writerows([header, *part])
+    diff("a", "b", "--fail-over", "10")
+    diff("b", "a", "--fail-over", "10")
+    first = diff("a", "c", "--fail-over", "10", status=3)["changes"][0]
+    assert "splitKreduce" in first["name"]
+    assert first["change_percent"] == pytest.approx(30, abs=3)
+
+
+def test_a_hold_up_in_every_step_is_not_the_kernels_doing():
+    for path in "ab":
+        made = Program()
+        for step in range(60):
+            made.launch("embed", MS)
+            for layer in range(10):
+                made.launch("mix", 9 * MS if path == "b" and layer == step % 10 else MS)
+        made.save(path)
+    verdicts = {change["name"]: change["verdict"] for change in diff("a", "b")["changes"]}
+    assert verdicts["mix"] == "same"
+
+
+def test_only_a_cpu_is_allowed_microseconds_of_noise():
+    for kind, status in (("cpu", 0), ("gpu", 3)):
+        for path, ns in (("a", 220), ("b", 440)):
+            made = Program()
+            made.rows[0] = ("devices", {"device": 0, "kind": kind})
+            for _ in range(100):
+                made.launch("tick", ns)
+            made.save(path)
+        diff("a", "b", "--fail-over", "10", status=status)
+
+
+def test_a_cut_run_is_said_to_be_so():
+    Path("b").write_bytes(Path(noisy_run("a", 1)).read_bytes()[:-20])
+    assert "b is not complete" in kerntap("diff", "a", "b").stderr
 
 
 def test_text_and_csv_name_it_first_too():

@@ -5,20 +5,21 @@
 #include "analyze/series.h"
 
 #define RELATED_PERCENT 25
+/* A dispatch on a CPU may take this much more all through a run, by where its threads landed. */
+#define CPU_DISPATCH_NOISE_NS 2000.0
+/* The share of its time that a kernel may owe to caches and cores that other jobs use too. */
+#define CPU_CROWDING 0.125
+
+enum { ENOUGH_POINTS = 12 };
 
 const char *const kt_subject_names[] = { "kernel", "copy", "region", "call", "counter", "step" };
 
 static const struct kt_estimate absent = { NAN, NAN };
 
-static int ascending(const void *left, const void *right)
-{
-	return KT_ORDER(*(const double *)left, *(const double *)right);
-}
-
 /* Sorts them. */
 static double median(double *values, size_t count)
 {
-	qsort(values, count, sizeof *values, ascending);
+	kt_series_sort(values, count);
 	return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
@@ -35,7 +36,7 @@ static struct kt_estimate estimate(const double *points, size_t count)
 		return absent;
 	double sorted[KT_SERIES_POINTS], least = INFINITY, most = 0;
 	memcpy(sorted, points, count * sizeof *points);
-	for (size_t quarter = 0; quarter < 4 && count >= 12; quarter++) {
+	for (size_t quarter = 0; quarter < 4 && count >= ENOUGH_POINTS; quarter++) {
 		size_t from = quarter * count / 4, to = (quarter + 1) * count / 4;
 		double middle = median(sorted + from, to - from);
 		least = fmin(least, middle);
@@ -43,7 +44,7 @@ static struct kt_estimate estimate(const double *points, size_t count)
 	}
 	double value = median(sorted, count);
 	size_t rank = (size_t)fmax(0, (double)count / 2 - sqrt((double)count));
-	double noise = value * (count < 3 ? 0.1 : count < 12 ? 0.03 : 0.01);
+	double noise = value * (count < 3 ? 0.1 : count < ENOUGH_POINTS ? 0.03 : 0.01);
 	noise = fmax(noise, (sorted[count - 1 - rank] - sorted[rank]) / 2);
 	noise = fmax(noise, (most - least) / 2);
 	return (struct kt_estimate){ value, noise, value - sorted[count / 10] };
@@ -93,13 +94,14 @@ static void side_free(struct side *side)
 	kt_series_free(&side->by_row);
 }
 
+/* `group` is 0 if the runs are not compared by step. */
 static enum kt_status side_read(struct side *side, const struct kt_tally_source *source,
-				bool stepped, struct kt_error *err)
+				size_t group, struct kt_error *err)
 {
 	const struct kt_steps *steps = &side->summary->steps;
-	if (stepped)
+	if (group)
 		KT_TRY(kt_series_by_step(&side->by_step, side->summary, side->tallies, source,
-					 steps->sample.items, steps->sample.count, err));
+					 steps->sample.items, steps->sample.count, group, err));
 	return kt_series_by_row(&side->by_row, side->summary, side->tallies, source, err);
 }
 
@@ -125,6 +127,32 @@ static struct kt_estimate per_call(const struct side *side, const struct kt_tall
 		return estimate(&(double){ (double)tally->total_ns / (double)tally->timed }, 1);
 	return estimate(kt_series_of(&side->by_row, index),
 			(size_t)KT_MIN(tally->timed, KT_SERIES_POINTS));
+}
+
+static bool runs_on_cpu(const struct kt_summary *summary)
+{
+	for (size_t i = 0; i < summary->devices.count; i++) {
+		const struct kt_device_time *device = &summary->devices.items[i];
+		const char *kind = kt_capture_text(summary->capture, device->properties.kind);
+		if (device->dispatches && kind && strcmp(kind, "cpu") == 0)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Kernels on a CPU share it with other jobs, and how much they were held up shows how busy it was.
+ * That may have slowed the estimate, by at most the share `most`.
+ */
+static struct kt_estimate allow_for_cpu(const struct side *kernels, struct kt_estimate estimate,
+					double dispatches, double most)
+{
+	if (!runs_on_cpu(kernels->summary))
+		return estimate;
+	double busy = kernels->by_step.held_up_ns / fmax(kernels->by_step.all_ns, 1);
+	estimate.noise = fmax(estimate.noise, dispatches * CPU_DISPATCH_NOISE_NS);
+	estimate.disturbance = fmax(estimate.disturbance, estimate.value * fmin(busy, most));
+	return estimate;
 }
 
 static double share_percent(const struct side *side, const struct kt_tally *tally)
@@ -158,15 +186,19 @@ static enum kt_status add_change(struct kt_diff *diff, enum kt_subject subject,
 		before = per_call(&sides[0], old);
 		after = per_call(&sides[1], new);
 	}
-	kt_change_judge(&change, before, after);
 	double times = (double)(change.per_step ? sides[1].summary->steps.count : either->timed);
+	if (subject == KT_SUBJECT_KERNEL) {
+		double dispatches = (double)either->timed / times;
+		before = allow_for_cpu(&sides[0], before, dispatches, CPU_CROWDING);
+		after = allow_for_cpu(&sides[1], after, dispatches, CPU_CROWDING);
+	}
+	kt_change_judge(&change, before, after);
 	change.weight =
 		old && new ? fabs(change.new - change.old) * times : (double)either->total_ns;
 	return kt_vec_push(&diff->changes, change, err);
 }
 
-/* Numbers a tally by its name and kind. A call keeps its identity whichever API layer reported it.
- */
+/* Numbers a tally by its name and kind. A call is the same whichever API layer reported it. */
 static enum kt_status identify(struct kt_pool *names, const struct kt_tally *tally, bool by_kind,
 			       uint32_t *number, struct kt_error *err)
 {
@@ -225,15 +257,30 @@ static bool steps_correspond(const struct kt_steps *old, const struct kt_steps *
 	return llabs(old->typical.dispatches - new->typical.dispatches) < most / 2 + (most > 0);
 }
 
-static struct kt_estimate typical_step(const struct kt_steps *steps)
+static struct kt_estimate typical_step(const struct side *kernels)
 {
+	const struct kt_steps *steps = &kernels->summary->steps;
 	double points[KT_SERIES_POINTS];
 	for (size_t i = 0; i < steps->sample.count; i++)
 		points[i] =
 			(double)(steps->sample.items[i].end_ns - steps->sample.items[i].start_ns);
 	struct kt_estimate step = estimate(points, steps->sample.count);
 	step.value = (double)steps->typical.duration_ns;
-	return step;
+	return allow_for_cpu(kernels, step, (double)steps->typical.dispatches, 1);
+}
+
+static void compare_steps(struct kt_change *step, const struct side *old, const struct side *new)
+{
+	*step = (struct kt_change){
+		.subject = KT_SUBJECT_STEP,
+		.name = "typical step",
+		.label = "typical step",
+		.per_step = true,
+		.old_count = old->summary->steps.count,
+		.new_count = new->summary->steps.count,
+		.gpu_percent = NAN,
+	};
+	kt_change_judge(step, typical_step(old), typical_step(new));
 }
 
 static int by_rank(const void *left, const void *right)
@@ -259,33 +306,25 @@ enum kt_status kt_diff_make(struct kt_diff *diff, const struct kt_summary *old,
 		{ KT_SUBJECT_COPY, &kt_tally_copies, &old->copies, &new->copies },
 	};
 	bool stepped = steps_correspond(&old->steps, &new->steps);
+	size_t sampled = KT_MIN(old->steps.sample.count, new->steps.sample.count);
+	size_t group = stepped ? KT_CLAMP(sampled / 8, 1, KT_SERIES_MOST_GROUP) : 0;
 	diff->shared_percent = NAN;
 	for (size_t i = 0; i < KT_COUNT(tables); i++) {
 		KT_AUTO(side_free) struct side before = { old, tables[i].old };
 		KT_AUTO(side_free) struct side after = { new, tables[i].new };
-		KT_TRY(side_read(&before, tables[i].source, stepped, err));
-		KT_TRY(side_read(&after, tables[i].source, stepped, err));
+		KT_TRY(side_read(&before, tables[i].source, group, err));
+		KT_TRY(side_read(&after, tables[i].source, group, err));
 		double shared_percent;
 		KT_TRY(compare_table(diff, tables[i].subject, (struct side[]){ before, after },
 				     &shared_percent, err));
 		if (isnan(diff->shared_percent))
 			diff->shared_percent = shared_percent;
+		if (stepped && tables[i].subject == KT_SUBJECT_KERNEL)
+			compare_steps(&diff->step, &before, &after);
 	}
 	KT_TRY(kt_diff_add_counters(diff, old, new, err));
 	diff->related = !(diff->shared_percent < RELATED_PERCENT);
 	diff->has_step = stepped && diff->related;
-	if (diff->has_step) {
-		diff->step = (struct kt_change){
-			.subject = KT_SUBJECT_STEP,
-			.name = "typical step",
-			.label = "typical step",
-			.per_step = true,
-			.old_count = old->steps.count,
-			.new_count = new->steps.count,
-			.gpu_percent = NAN,
-		};
-		kt_change_judge(&diff->step, typical_step(&old->steps), typical_step(&new->steps));
-	}
 	kt_vec_sort(&diff->changes, by_rank);
 	return KT_OK;
 }

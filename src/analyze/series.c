@@ -1,28 +1,39 @@
 #include "analyze/series.h"
 
 #include "base/map.h"
-#include "capture/scan.h"
+#include "capture/ordered.h"
+
+enum { MOST_POSITIONS = 1 << 19 }; /* of all names; a name's further rows join its last */
 
 void kt_series_free(struct kt_series *series)
 {
 	kt_vec_free(&series->ns);
 }
 
+struct position { /* a name's nth row in each step of a group */
+	double ns[KT_SERIES_MOST_GROUP];
+};
+
+struct track {		   /* of one name */
+	size_t step, rows; /* its rows so far: in that step, or by row in the run */
+	KT_VEC(struct position) positions;
+};
+
 struct reading {
 	struct kt_series *series;
 	const struct kt_tallies *tallies;
 	const struct kt_tally_source *source;
-	const struct kt_place *steps; /* NULL to go by row */
+	size_t group, positions;
 	struct kt_map index_by_key;
-	KT_VEC(int64_t) seen; /* rows of each name */
-	struct kt_scan *scan;
+	KT_VEC(struct track) tracks;
 };
 
 static void reading_free(struct reading *reading)
 {
 	kt_map_free(&reading->index_by_key);
-	kt_vec_free(&reading->seen);
-	kt_scan_close(reading->scan);
+	for (size_t i = 0; i < reading->tracks.count; i++)
+		kt_vec_free(&reading->tracks.items[i].positions);
+	kt_vec_free(&reading->tracks);
 }
 
 static uint64_t key_of(int64_t name, int64_t kind)
@@ -30,31 +41,125 @@ static uint64_t key_of(int64_t name, int64_t kind)
 	return (uint64_t)(uint32_t)KT_MAX(name, -1) << 32 | (uint32_t)KT_MAX(kind, -1);
 }
 
-/* The first step that ends after `ns`, or the count. */
-static size_t step_after(const struct reading *reading, int64_t ns)
+static enum kt_status reading_open(struct reading *reading, size_t points, struct kt_error *err)
 {
-	size_t low = 0;
-	for (size_t high = reading->series->points; low < high;) {
-		size_t middle = (low + high) / 2;
-		if (reading->steps[middle].end_ns <= ns)
-			low = middle + 1;
-		else
-			high = middle;
+	struct kt_series *series = reading->series;
+	series->names = KT_MIN(reading->tallies->list.count, KT_SERIES_NAMES);
+	series->points = points;
+	KT_TRY(kt_vec_resize(&series->ns, series->names * points, err));
+	KT_TRY(kt_vec_resize(&reading->tracks, series->names, err));
+	for (size_t i = 0; i < series->names; i++) {
+		const struct kt_tally *tally = &reading->tallies->list.items[i];
+		KT_TRY(kt_map_put(&reading->index_by_key,
+				  key_of(tally->name_cell, tally->kind_cell), i, err));
 	}
-	return low;
+	return KT_OK;
 }
 
-/* Whether some step shares time with [from_ns, to_ns]. */
-static bool in_steps(const struct reading *reading, int64_t from_ns, int64_t to_ns, size_t *step)
+/* The index of the row's series, and its time; NULL if it is in none. */
+static const uint64_t *read_row(const struct reading *reading, const struct kt_batch *batch,
+				size_t row, double *ns)
 {
-	*step = step_after(reading, from_ns);
-	return *step < reading->series->points && reading->steps[*step].start_ns <= to_ns;
+	const struct kt_tally_source *source = reading->source;
+	int64_t start_ns = kt_tally_cell(batch, source->start_ns, row);
+	int64_t end_ns = kt_tally_cell(batch, source->end_ns, row);
+	if (!kt_span_is_sound(start_ns, end_ns) || kt_tally_cell(batch, source->counted, row) == 1)
+		return NULL;
+	*ns = (double)(end_ns - start_ns);
+	return kt_map_find(&reading->index_by_key, key_of(kt_tally_cell(batch, source->name, row),
+							  kt_tally_cell(batch, source->kind, row)));
+}
+
+static int ascending(const void *left, const void *right)
+{
+	return KT_ORDER(*(const double *)left, *(const double *)right);
+}
+
+void kt_series_sort(double *values, size_t count)
+{
+	qsort(values, count, sizeof *values, ascending);
+}
+
+/* Makes a point of the group that the name was last seen in. */
+static void close_group(struct reading *reading, size_t index)
+{
+	struct track *track = &reading->tracks.items[index];
+	for (size_t i = 0; i < track->positions.count; i++) {
+		double *ns = track->positions.items[i].ns;
+		kt_series_sort(ns, reading->group);
+		double low_ns = ns[(reading->group - 1) / 3];
+		kt_series_of(reading->series, index)[track->step / reading->group] += low_ns;
+		for (size_t step = 0; step < reading->group; step++) {
+			reading->series->all_ns += ns[step];
+			reading->series->held_up_ns += fmax(ns[step] - low_ns, 0);
+		}
+	}
+	reading->positions -= track->positions.count;
+	kt_vec_free(&track->positions);
+}
+
+static enum kt_status add_by_step(struct reading *reading, size_t index, size_t step, double ns,
+				  struct kt_error *err)
+{
+	struct track *track = &reading->tracks.items[index];
+	if (step / reading->group != track->step / reading->group)
+		close_group(reading, index);
+	track->rows = step == track->step ? track->rows + 1 : 1;
+	track->step = step;
+	if (track->rows > track->positions.count &&
+	    (reading->positions < MOST_POSITIONS || !track->positions.count)) {
+		KT_TRY(kt_vec_push(&track->positions, ((struct position){ 0 }), err));
+		reading->positions++;
+	}
+	size_t position = KT_MIN(track->rows, track->positions.count) - 1;
+	track->positions.items[position].ns[step % reading->group] += ns;
+	return KT_OK;
+}
+
+static enum kt_status read_steps(struct reading *reading, const struct kt_capture *capture,
+				 const struct kt_place *steps, size_t last, struct kt_error *err)
+{
+	KT_AUTO(kt_ordered_drop) struct kt_ordered *ordered = NULL;
+	KT_TRY(kt_ordered_open(capture, reading->source->table, kt_tally_columns(reading->source),
+			       &ordered, err));
+	for (size_t step = 0;;) {
+		struct kt_batch batch;
+		kt_ordered_narrow(ordered, steps[step].start_ns, steps[last].end_ns);
+		KT_TRY(kt_ordered_next(ordered, &batch, err));
+		if (!batch.rows)
+			return KT_OK;
+		for (size_t row = 0; row < batch.rows; row++) {
+			int64_t start_ns = kt_tally_cell(&batch, reading->source->start_ns, row);
+			while (start_ns >= steps[step].end_ns)
+				if (++step > last)
+					return KT_OK;
+			double ns;
+			const uint64_t *index = start_ns < steps[step].start_ns
+							? NULL
+							: read_row(reading, &batch, row, &ns);
+			if (index)
+				KT_TRY(add_by_step(reading, *index, step, ns, err));
+		}
+	}
+}
+
+enum kt_status kt_series_by_step(struct kt_series *series, const struct kt_summary *summary,
+				 const struct kt_tallies *tallies,
+				 const struct kt_tally_source *source, const struct kt_place *steps,
+				 size_t step_count, size_t group, struct kt_error *err)
+{
+	KT_AUTO(reading_free) struct reading reading = { series, tallies, source, group };
+	KT_TRY(reading_open(&reading, step_count / group, err));
+	KT_TRY(read_steps(&reading, summary->capture, steps, series->points * group - 1, err));
+	for (size_t i = 0; i < series->names; i++)
+		close_group(&reading, i);
+	return KT_OK;
 }
 
 static void add_by_row(struct reading *reading, size_t index, double ns)
 {
 	int64_t rows = reading->tallies->list.items[index].timed,
-		row = reading->seen.items[index]++;
+		row = (int64_t)reading->tracks.items[index].rows++;
 	int64_t points = KT_MIN(rows, KT_SERIES_POINTS);
 	if (row >= rows)
 		return;
@@ -64,67 +169,23 @@ static void add_by_row(struct reading *reading, size_t index, double ns)
 	kt_series_of(reading->series, index)[point] += ns / (double)size;
 }
 
-static void add_batch(struct reading *reading, const struct kt_batch *batch)
-{
-	const struct kt_tally_source *source = reading->source;
-	for (size_t row = 0; row < batch->rows; row++) {
-		int64_t start_ns = kt_tally_cell(batch, source->start_ns, row);
-		int64_t end_ns = kt_tally_cell(batch, source->end_ns, row);
-		size_t step = 0;
-		if (!kt_span_is_sound(start_ns, end_ns) ||
-		    kt_tally_cell(batch, source->counted, row) == 1 ||
-		    (reading->steps && !in_steps(reading, start_ns, start_ns, &step)))
-			continue;
-		const uint64_t *index = kt_map_find(
-			&reading->index_by_key, key_of(kt_tally_cell(batch, source->name, row),
-						       kt_tally_cell(batch, source->kind, row)));
-		if (index && reading->steps)
-			kt_series_of(reading->series, *index)[step] += (double)(end_ns - start_ns);
-		else if (index)
-			add_by_row(reading, *index, (double)(end_ns - start_ns));
-	}
-}
-
-static enum kt_status read_series(struct reading *reading, const struct kt_capture *capture,
-				  size_t points, struct kt_error *err)
-{
-	struct kt_series *series = reading->series;
-	series->names = KT_MIN(reading->tallies->list.count, KT_SERIES_NAMES);
-	series->points = points;
-	KT_TRY(kt_vec_resize(&series->ns, series->names * points, err));
-	KT_TRY(kt_vec_resize(&reading->seen, series->names, err));
-	for (size_t i = 0; i < series->names; i++) {
-		const struct kt_tally *tally = &reading->tallies->list.items[i];
-		KT_TRY(kt_map_put(&reading->index_by_key,
-				  key_of(tally->name_cell, tally->kind_cell), i, err));
-	}
-	size_t count, step;
-	const struct kt_chunk *chunks = kt_capture_chunks(capture, reading->source->table, &count);
-	KT_TRY(kt_scan_open(capture, reading->source->table, kt_tally_columns(reading->source),
-			    &reading->scan, err));
-	for (size_t i = 0; i < count; i++) {
-		if (reading->steps && !in_steps(reading, chunks[i].min_ns, chunks[i].max_ns, &step))
-			continue;
-		struct kt_batch batch;
-		KT_TRY(kt_scan_chunk(reading->scan, i, &batch, err));
-		add_batch(reading, &batch);
-	}
-	return KT_OK;
-}
-
-enum kt_status kt_series_by_step(struct kt_series *series, const struct kt_summary *summary,
-				 const struct kt_tallies *tallies,
-				 const struct kt_tally_source *source, const struct kt_place *steps,
-				 size_t step_count, struct kt_error *err)
-{
-	KT_AUTO(reading_free) struct reading reading = { series, tallies, source, steps };
-	return read_series(&reading, summary->capture, step_count, err);
-}
-
 enum kt_status kt_series_by_row(struct kt_series *series, const struct kt_summary *summary,
 				const struct kt_tallies *tallies,
 				const struct kt_tally_source *source, struct kt_error *err)
 {
 	KT_AUTO(reading_free) struct reading reading = { series, tallies, source };
-	return read_series(&reading, summary->capture, KT_SERIES_POINTS, err);
+	KT_TRY(reading_open(&reading, KT_SERIES_POINTS, err));
+	KT_AUTO(kt_scan_drop) struct kt_scan *scan = NULL;
+	KT_TRY(kt_scan_open(summary->capture, source->table, kt_tally_columns(source), &scan, err));
+	for (struct kt_batch batch;;) {
+		KT_TRY(kt_scan_next(scan, &batch, err));
+		if (!batch.rows)
+			return KT_OK;
+		for (size_t row = 0; row < batch.rows; row++) {
+			double ns;
+			const uint64_t *index = read_row(&reading, &batch, row, &ns);
+			if (index)
+				add_by_row(&reading, *index, ns);
+		}
+	}
 }

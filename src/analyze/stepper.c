@@ -220,7 +220,7 @@ static enum kt_status describe_slowest(struct kt_summary *summary, struct kt_err
 	qsort(places, steps->slowest.count + 1, sizeof *places, earliest_first);
 	KT_AUTO(kt_series_free) struct kt_series series = { 0 };
 	KT_TRY(kt_series_by_step(&series, summary, &summary->kernels, &kt_tally_kernels, places,
-				 steps->slowest.count + 1, err));
+				 steps->slowest.count + 1, 1, err));
 	for (size_t i = 0; i < steps->slowest.count; i++) {
 		struct kt_step *step = &steps->slowest.items[i];
 		KT_TRY(describe(summary, step, &series, point_of(places, step),

@@ -16,7 +16,7 @@ KT_MUST_CHECK enum kt_status kt_ordered_open(const struct kt_capture *capture, e
 void kt_ordered_close(struct kt_ordered *ordered);
 KT_DEFINE_DROP(kt_ordered_drop, struct kt_ordered, kt_ordered_close)
 
-/* As kt_scan_narrow; call it before the first batch. */
+/* As kt_scan_narrow; between batches, it only spares the chunks not yet read. */
 void kt_ordered_narrow(struct kt_ordered *ordered, int64_t from_ns, int64_t to_ns);
 /* The next rows; none at the end. */
 KT_MUST_CHECK enum kt_status kt_ordered_next(struct kt_ordered *ordered, struct kt_batch *out,

@@ -34,12 +34,9 @@ static enum kt_status read_run(struct run *run, const char *path, struct kt_erro
 	run->path = path;
 	KT_TRY(kt_open_any(&path, 1, &kt_console, &run->capture, err));
 	KT_TRY(kt_summary_read(&run->summary, run->capture, err));
-	for (size_t i = 0; i < run->summary.losses.count; i++)
-		if (!run->summary.losses.items[i].repair) {
-			kt_warn(&kt_console,
-				"%s is not complete; kerntap report says what was left out", path);
-			break;
-		}
+	if (kt_report_is_incomplete(&run->summary))
+		kt_warn(&kt_console, "%s is not complete; kerntap report says what was left out",
+			path);
 	return KT_OK;
 }
 
@@ -146,9 +143,11 @@ static void print_changes(const struct comparison *comparison)
 		puts("\nNeither run has times or counters to compare.");
 	else if (!printed && !hidden)
 		puts("\nNo kernel, copy, call, region or counter changed beyond noise.");
-	else if (same || hidden)
-		printf("\nNot shown: %zu smaller changes, and %zu within noise: kerntap diff --all\n",
-		       hidden, same);
+	else if (hidden)
+		printf("\nNot shown: %zu more change%s, and %zu within noise: kerntap diff --all\n",
+		       hidden, hidden == 1 ? "" : "s", same);
+	else if (same)
+		printf("\nNot shown: %zu within noise: kerntap diff --all\n", same);
 }
 
 static void print_text(const struct comparison *comparison)
