@@ -56,7 +56,12 @@ def ncu_samples(program: Command) -> Samples:
 def agreement(table: Table, _repeats: int) -> None:
     program: Command = (BUILD / "tests/gpu/counter_cases", "known", 10)
     first, second = ncu_samples(program), ncu_samples(program)
-    run((*COUNT, *program))
+    for options in ((), ("--no-trace",)):
+        run((*RECORD, *options, "--pmc", ONE_PASS, "--", *program))
+        compare(table, " ".join(("--pmc", *options)), first, second)
+
+
+def compare(table: Table, title: str, first: Samples, second: Samples) -> None:
     sql = "select short_name(kernel) kernel, name, value from counters order by dispatch_id"
     ours: Samples = defaultdict(list)
     for row in json.loads(run((KERNTAP, "query", CAPTURE, sql, "--format", "json")).stdout):
@@ -65,7 +70,7 @@ def agreement(table: Table, _repeats: int) -> None:
     fixed = [key for key in first if first[key] == second[key]]
     unequal = [key for key in fixed if ours[key] != first[key]]
     table.add(
-        "values that ncu repeats exactly",
+        f"{title}: values that ncu repeats exactly",
         f"{len(fixed) - len(unequal)} of {len(fixed)} kernel-counter pairs equal",
         "all",
         not unequal,
@@ -74,7 +79,7 @@ def agreement(table: Table, _repeats: int) -> None:
     spread = {key: (min(first[key] + second[key]), max(first[key] + second[key])) for key in first}
     outside = [k for k in varying if not spread[k][0] <= statistics.median(ours[k]) <= spread[k][1]]
     measured = f"{len(varying) - len(outside)} of {len(varying)} medians inside its range"
-    table.add("the other values", measured, "all", not outside)
+    table.add(f"{title}: the other values", measured, "all", not outside)
     for key in unequal + outside:
         low, high = spread[key]
         table.add(

@@ -143,7 +143,8 @@ def mistral(table: Table, repeats: int) -> None:
 def memory_of(table: Table, name: str) -> None:
     count = 10_000_000
     program = DISPATCH / f"dispatch-{name}"
-    plain_mb = run((program, "--count", 100_000)).peak_mb
+    # The smaller of two, since the first run may compile the kernels.
+    plain_mb = min(run((program, "--count", 100_000)).peak_mb for _ in range(2))
     usage = Path(SCRATCH.name, "usage")
     # The collector's peak is read as the program ends; closing the capture is in the second figure.
     script = '"$@" && grep VmHWM /proc/$PPID/status'

@@ -49,6 +49,13 @@ def test_tracing_adds_no_instructions():
     assert rows(CAPTURE, "select count(end_ns), count(counted) from kernels") == [(9, 6)]
 
 
+def test_counting_without_tracing():
+    record("--pmc", BLOCKS, "--no-trace", "--kernel-include", "tiny")
+    joined = "select global_x, start_ns, value from kernels join counters using (dispatch_id)"
+    assert rows(CAPTURE, joined) == [(32, None, 1), (64, None, 2), (96, None, 3)]
+    assert scalar(CAPTURE, "select count(*) from calls") == 0
+
+
 def test_rotation_fills_a_roofline():
     result = record("--pmc", "roofline", case=("known", 40))
     assert rows(CAPTURE, LOST) == []

@@ -36,6 +36,7 @@ static const struct {
 };
 
 static const struct kt_pmc_plan *plan;
+static bool traced;
 static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic(struct context *) contexts;
 static _Atomic int captures; /* a batch's start or end would spoil a capture into a graph */
@@ -141,7 +142,7 @@ static void before_launch(const CUpti_CallbackData *call, const struct kt_cuda_l
 			"dispatches ran uncounted while another stream was being captured into a graph");
 	else
 		current.metered = kt_rotation_before(&current.context->rotation, &current.dispatch);
-	if (kt_agent_recording())
+	if (traced && kt_agent_recording())
 		kt_cuda_launch_note(call->correlationId, current.dispatch.dispatch_id,
 				    current.metered);
 }
@@ -149,6 +150,8 @@ static void before_launch(const CUpti_CallbackData *call, const struct kt_cuda_l
 static void after_launch(bool launched)
 {
 	if (current.context && current.metered) {
+		if (!traced && launched && current.dispatch.wanted)
+			kt_cuda_launch_write_untimed(&current.dispatch);
 		kt_rotation_after(&current.context->rotation, &current.dispatch, launched);
 		current.context->last_launch_ns = kt_now_ns();
 	}
@@ -198,16 +201,16 @@ static void on_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const 
 	}
 }
 
-bool kt_cuda_counters_attach(void)
+void kt_cuda_counters_attach(void)
 {
 	static struct kt_cuda_listener listener = { on_callback };
 	if (kt_counting_mode() == KT_PASSES_REPLAY || !(plan = kt_counting_plan("cuda")))
-		return false;
+		return;
+	traced = kt_agent_option_int("trace", 1);
 	kt_cuda_listen(&listener);
 	kt_cuda_launch_callbacks(true);
 	for (size_t i = 0; i < KT_COUNT(events); i++)
 		kt_cuda_callback(CUPTI_CB_DOMAIN_DRIVER_API, events[i].id, true);
 	kt_cuda_callback(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
 			 true);
-	return true;
 }

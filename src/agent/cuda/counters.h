@@ -17,12 +17,14 @@ void kt_cuda_meter_expect(void *self, size_t dispatches, bool whole);
 struct kt_dispatch kt_cuda_dispatch_of(const CUpti_CallbackData *call,
 				       const struct kt_cuda_launch *launch);
 void kt_cuda_launch_note(uint32_t correlation, int64_t dispatch_id, bool counted);
+/* Without tracing, this gives a counted kernel its row. */
+void kt_cuda_launch_write_untimed(const struct kt_dispatch *dispatch);
 /* The range profiler follows each kernel with one of its own, which is not the program's. */
 bool kt_cuda_launch_is_profilers(const char *name);
 /* Fills in the kernel's dispatch_id and `counted`. */
 void kt_cuda_launch_claim(uint32_t correlation, struct kt_wire_kernel *kernel);
 
 /* counters.c */
-bool kt_cuda_counters_attach(void); /* whether there is anything to count */
+void kt_cuda_counters_attach(void);
 /* Ends the open batches. Any thread may call it, but not under the lock of inject.c. */
 void kt_cuda_counters_flush(bool only_if_idle);

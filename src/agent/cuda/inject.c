@@ -168,8 +168,8 @@ static enum kt_status attach(struct kt_error *err)
 	if (!kt_cuda_calls_choose(kt_agent_option_int("all_calls", 0)))
 		return kt_fail_memory(err);
 	kt_cuda_activity.correlation_base = kt_agent_reserve_correlations(INT64_C(1) << 40);
-	/* Counted kernels need their rows, and tracing costs nothing beside counting. */
-	traces = kt_cuda_counters_attach() || kt_agent_option_int("trace", 1);
+	traces = kt_agent_option_int("trace", 1);
+	kt_cuda_counters_attach();
 	kt_cuda_launch_stacks_attach();
 	kt_cuda_replay_attach();
 

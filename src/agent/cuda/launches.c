@@ -3,6 +3,7 @@
 
 #include "agent/cuda/counters.h"
 #include "base/map.h"
+#include "base/scope.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct kt_map noted; /* correlation id -> twice the dispatch id, plus 1 if it was counted */
@@ -33,6 +34,22 @@ void kt_cuda_launch_note(uint32_t correlation, int64_t dispatch_id, bool counted
 	if (status != KT_OK)
 		kt_agent_loss("counters", 1,
 			      "a dispatch could not be tied to its counters: out of memory");
+}
+
+void kt_cuda_launch_write_untimed(const struct kt_dispatch *dispatch)
+{
+	KT_AUTO(kt_thread_leave) struct kt_thread *thread = kt_thread_enter();
+	if (!thread)
+		return;
+	struct kt_wire_kernel kernel = { .head.value = kt_thread_text(thread, dispatch->name) };
+	kt_wire_clear(&kernel, sizeof kernel);
+	kernel.work.tid = thread->tid;
+	kernel.work.device = dispatch->device;
+	kernel.dispatch_id = dispatch->dispatch_id;
+	kernel.counted = 1;
+	memcpy(kernel.global, dispatch->global, sizeof kernel.global);
+	memcpy(kernel.block, dispatch->block, sizeof kernel.block);
+	kt_thread_write(thread, KT_WIRE_KERNEL, &kernel, sizeof kernel);
 }
 
 bool kt_cuda_launch_is_profilers(const char *name)
