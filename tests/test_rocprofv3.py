@@ -8,6 +8,7 @@ import socket
 import sqlite3
 import time
 from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -234,7 +235,7 @@ def test_collection_periods():
     on_double(lines, "--kernel-trace", "-P", "300:300:2", "--collection-period-unit", "msec")
     ids = list(map(int, column("out/run_kernel_trace.csv", "Dispatch_Id")))
     assert 1 < ids[0] < ids[-1] < 300
-    assert sum(later != earlier + 1 for earlier, later in zip(ids, ids[1:], strict=False)) == 1
+    assert sum(later != earlier + 1 for earlier, later in pairwise(ids)) == 1
 
 
 def test_libraries_are_preloaded_in_order():

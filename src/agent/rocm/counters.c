@@ -19,11 +19,11 @@ struct gpu {
 	const struct kt_rocm_device *device;
 	const char *skipped; /* why it is not counted */
 	bool gated;
+	_Atomic bool ready;
 	struct kt_rocm_gating gating;
 	struct kt_map places;			  /* a counter's handle -> its place in the plan */
 	rocprofiler_counter_id_t *ids;		  /* by place; 0 for one that it lacks */
 	rocprofiler_counter_config_id_t *configs; /* by pass; 0 for one that it cannot count */
-	_Atomic bool ready;
 };
 
 /* A dispatch on its way through the SDK. */
