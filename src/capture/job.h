@@ -1,13 +1,11 @@
 /*
  * Encodes one chunk. A large one gets a thread, so that the writer's caller can go on adding rows.
  *
- * Threads: between kt_job_start and kt_job_wait, the job and its block's memory are the thread's.
- *          The thread touches nothing else, and takes no signals.
+ * Threads: from kt_job_start until its task ends, the job and its block's memory are the thread's.
  */
 #pragma once
 
-#include <pthread.h>
-
+#include "base/task.h"
 #include "capture/codec.h"
 #include "capture/format.h"
 #include "capture/overview.h"
@@ -21,13 +19,9 @@ struct kt_job { /* zeroed is ready */
 	kt_overview_runs runs;
 
 	struct kt_codec *codec;
-	pthread_t thread;
-	bool has_thread;
-	enum kt_status status;
-	struct kt_error error;
+	struct kt_task task;
 };
 
 void kt_job_start(struct kt_job *job, bool in_background);
-KT_MUST_CHECK enum kt_status kt_job_wait(struct kt_job *job, struct kt_error *err);
 /* Waits first. */
 void kt_job_free(struct kt_job *job);

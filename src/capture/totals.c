@@ -1,8 +1,7 @@
 #include "capture/totals.h"
 
-#include <pthread.h>
-
 #include "base/pool.h"
+#include "base/task.h"
 #include "capture/scan.h"
 
 /* Two threads take every other chunk. The split is fixed, so rounding is the same on every run. */
@@ -11,8 +10,6 @@ enum { HALVES = 2 };
 struct summing {
 	const struct kt_capture *capture;
 	size_t first_chunk;
-	enum kt_status status;
-	struct kt_error error;
 	struct kt_scan *scan;
 	struct kt_pool total_keys;
 	kt_totals totals;
@@ -111,8 +108,9 @@ static enum kt_status add_counter(struct summing *summing, int64_t name, const d
 	return KT_OK;
 }
 
-static enum kt_status sum_chunks(struct summing *summing, struct kt_error *err)
+static enum kt_status sum_chunks(void *self, struct kt_error *err)
 {
+	struct summing *summing = self;
 	KT_TRY(kt_scan_open(summing->capture, KT_TABLE_counted,
 			    KT_BIT(counted, kernel) | KT_BIT(counted, device), &summing->scan,
 			    err));
@@ -131,30 +129,13 @@ static enum kt_status sum_chunks(struct summing *summing, struct kt_error *err)
 	}
 }
 
-static void *sum_half(void *self)
-{
-	struct summing *summing = self;
-	summing->status = sum_chunks(summing, &summing->error);
-	return NULL;
-}
-
 enum kt_status kt_totals_read(const struct kt_capture *capture, kt_totals *totals,
 			      struct kt_error *err)
 {
 	KT_AUTO(free_summing) struct summing even = { capture, 0 }, odd = { capture, 1 };
 	size_t chunks;
-	pthread_t thread;
 	kt_capture_chunks(capture, KT_TABLE_counted, &chunks);
-	bool has_thread = chunks > 1 && pthread_create(&thread, NULL, sum_half, &odd) == 0;
-	enum kt_status status = sum_chunks(&even, err);
-	if (has_thread)
-		pthread_join(thread, NULL);
-	else
-		sum_half(&odd);
-	KT_TRY(status);
-	if (odd.status != KT_OK && err)
-		*err = odd.error;
-	KT_TRY(odd.status);
+	KT_TRY(kt_task_pair(sum_chunks, &even, &odd, chunks > 1, err));
 
 	for (size_t i = 0; i < odd.totals.count; i++)
 		KT_TRY(add_part(&even, &odd.totals.items[i], err));

@@ -11,6 +11,7 @@
 enum {
 	WORKERS = 2, /* kernels and their calls fill their chunks at about the same moment */
 	LEAST_BACKGROUND_CELLS = 1 << 15,
+	LEAST_BUSY_CELLS = 1 << 16,
 	TEXT_CHUNK_BYTES = 1 << 16, /* all that one damaged byte can take with it */
 };
 
@@ -147,7 +148,7 @@ static enum kt_status settle_one(struct kt_writer *writer, struct kt_error *err)
 {
 	struct kt_job *job = &writer->workers[writer->oldest].job;
 	writer->oldest = --writer->busy ? (writer->oldest + 1) % WORKERS : 0;
-	KT_TRY(kt_job_wait(job, err));
+	KT_TRY(kt_task_wait(&job->task, err));
 	KT_TRY(kt_store_append(writer->store, &job->header, &job->payload, err));
 
 	KT_AUTO(kt_vec_free) kt_overview_runs runs = job->runs; /* adding them may reuse the job */
@@ -238,11 +239,24 @@ static enum kt_status define_series(struct series *series, enum kt_table table,
 	return KT_OK;
 }
 
+/* Page faults cost more than encoding, so a busy series takes a chunk's room in huge pages. */
+static enum kt_status make_room(struct series *series, struct kt_error *err)
+{
+	size_t width = series->columns.count, cells = (series->rows + 1) * width;
+	if (cells <= series->cells.capacity)
+		return KT_OK;
+	if (cells < LEAST_BUSY_CELLS)
+		return kt_vec_reserve(&series->cells, cells, err);
+	KT_TRY(kt_vec_reserve(&series->cells, series->most_rows * width, err));
+	kt_vec_will_fill(&series->cells);
+	return KT_OK;
+}
+
 static enum kt_status add_row(struct kt_writer *writer, struct series *series, const void *row,
 			      const double *values, struct kt_error *err)
 {
 	size_t width = series->columns.count, own = kt_schema[series->table].column_count;
-	KT_TRY(kt_vec_reserve(&series->cells, (series->rows + 1) * width, err));
+	KT_TRY(make_room(series, err));
 	union kt_cell *cells = series->cells.items + series->rows * width;
 	memcpy(cells, row, own * sizeof *cells);
 	if (values)
@@ -265,7 +279,7 @@ enum kt_status kt_writer_reserve(struct kt_writer *writer, enum kt_table table, 
 	struct series *series = &writer->series.items[table];
 	if (!series->most_rows)
 		KT_TRY(define_series(series, table, NULL, 0, err));
-	KT_TRY(kt_vec_reserve(&series->cells, (series->rows + 1) * series->columns.count, err));
+	KT_TRY(make_room(series, err));
 	*row = series->cells.items + series->rows * series->columns.count;
 	return KT_OK;
 }

@@ -1,8 +1,11 @@
 /*
  * Parquet: flat optional columns, a page per batch, zstd. Field ids and enumerations are those of
  * parquet.thrift. A row group's pages wait in memory, compressed, since its columns lie one after
- * another in the file.
+ * another in the file. Two threads share out the columns of a batch.
  */
+#include <stdatomic.h>
+
+#include "base/task.h"
 #include "export/compress.h"
 #include "export/dictionary.h"
 #include "export/export.h"
@@ -10,6 +13,8 @@
 #include "export/thrift.h"
 
 enum { GROUP_ROWS = 1 << 20, GROUP_BYTES = 32 << 20, ZSTD_LEVEL = 1, TRIAL_VALUES = 4096 };
+
+enum { LEAST_SHARED_CELLS = 1 << 16 }; /* fewer in a batch are not worth a second thread */
 
 enum { TYPE_INT64 = 2, TYPE_DOUBLE = 5, TYPE_BYTE_ARRAY = 6 };
 enum encoding { PLAIN = 0, RLE = 3, DELTA = 5, DICTIONARY = 8, SPLIT = 9 };
@@ -29,18 +34,26 @@ struct chunk { /* of one column, in the row group being built */
 	int64_t nulls, least, most;
 };
 
+/* What one thread needs to make pages. */
+struct pager {
+	_Alignas(64) struct parquet *parquet;
+	ZSTD_CCtx *zstd;
+	KT_VEC(uint64_t) values, levels;
+	struct kt_buffer page, packed, scratch;
+};
+
 struct parquet {
 	const struct kt_capture *capture;
 	const struct kt_table_schema *schema;
 	struct kt_output *output;
 	int64_t offset, rows, group_rows;
-	size_t group_bytes, group_count;
+	size_t group_count;
 	KT_VEC(struct chunk) chunks;
 	struct kt_buffer groups; /* the RowGroup structs so far */
 
-	ZSTD_CCtx *zstd;
-	KT_VEC(uint64_t) values, levels;
-	struct kt_buffer page, packed, scratch;
+	struct kt_feed_batch batch;
+	atomic_size_t next_column; /* a column's chunk belongs to the pager that took its number */
+	struct pager pagers[2];
 };
 
 static void chunk_free(struct chunk *chunk)
@@ -55,39 +68,41 @@ static void parquet_free(struct parquet *parquet)
 	for (size_t i = 0; i < parquet->chunks.count; i++)
 		chunk_free(&parquet->chunks.items[i]);
 	kt_vec_free(&parquet->chunks);
-	kt_vec_free(&parquet->values);
-	kt_vec_free(&parquet->levels);
 	kt_buffer_free(&parquet->groups);
-	kt_buffer_free(&parquet->page);
-	kt_buffer_free(&parquet->packed);
-	kt_buffer_free(&parquet->scratch);
-	ZSTD_freeCCtx(parquet->zstd);
+	for (size_t i = 0; i < KT_COUNT(parquet->pagers); i++) {
+		struct pager *pager = &parquet->pagers[i];
+		kt_vec_free(&pager->values);
+		kt_vec_free(&pager->levels);
+		kt_buffer_free(&pager->page);
+		kt_buffer_free(&pager->packed);
+		kt_buffer_free(&pager->scratch);
+		ZSTD_freeCCtx(pager->zstd);
+	}
 }
 
 /* Compresses `page` into `packed`, and empties it. */
-static void compress_page(struct parquet *parquet)
+static void compress_page(struct pager *pager)
 {
-	parquet->packed.size = 0;
-	parquet->packed.failed |= parquet->page.failed;
-	kt_compress(&parquet->zstd, ZSTD_LEVEL, parquet->page.data, parquet->page.size,
-		    &parquet->packed);
-	parquet->page.size = 0;
+	pager->packed.size = 0;
+	pager->packed.failed |= pager->page.failed;
+	kt_compress(&pager->zstd, ZSTD_LEVEL, pager->page.data, pager->page.size, &pager->packed);
+	pager->page.size = 0;
 }
 
 /* Appends `page` to `out` with its header. */
-static enum kt_status end_page(struct parquet *parquet, struct chunk *chunk, int type, size_t count,
+static enum kt_status end_page(struct pager *pager, struct chunk *chunk, int type, size_t count,
 			       struct kt_buffer *out, struct kt_error *err)
 {
-	size_t plain_bytes = parquet->page.size, before = out->size;
+	size_t plain_bytes = pager->page.size, before = out->size;
 	if (plain_bytes > INT32_MAX / 2)
 		return kt_fail(err, KT_INVALID,
 			       "%s: one column's texts exceed 1 GiB in a row group",
-			       parquet->output->path);
-	compress_page(parquet);
+			       pager->parquet->output->path);
+	compress_page(pager);
 	struct kt_thrift header = { out };
 	kt_thrift_i32(&header, 1, type);
 	kt_thrift_i32(&header, 2, (int32_t)plain_bytes);
-	kt_thrift_i32(&header, 3, (int32_t)parquet->packed.size);
+	kt_thrift_i32(&header, 3, (int32_t)pager->packed.size);
 	kt_thrift_struct(&header, type == DATA_PAGE ? 5 : 7);
 	kt_thrift_i32(&header, 1, (int32_t)count);
 	kt_thrift_i32(&header, 2, type == DATA_PAGE ? (int32_t)chunk->encoding : PLAIN);
@@ -98,9 +113,8 @@ static enum kt_status end_page(struct parquet *parquet, struct chunk *chunk, int
 	kt_thrift_end(&header);
 	kt_thrift_end(&header);
 	chunk->plain_bytes += (int64_t)(out->size - before + plain_bytes);
-	kt_buffer_add(out, parquet->packed.data, parquet->packed.size);
-	parquet->group_bytes += out->size - before;
-	KT_TRY(kt_buffer_status(&parquet->packed, err));
+	kt_buffer_add(out, pager->packed.data, pager->packed.size);
+	KT_TRY(kt_buffer_status(&pager->packed, err));
 	return kt_buffer_status(out, err);
 }
 
@@ -132,10 +146,10 @@ static struct census take_census(enum kt_type type, const union kt_cell *cells, 
 }
 
 /* Starts `page` with the definition levels, and gives the `count` values that are not null. */
-static void put_levels(struct parquet *parquet, enum kt_type type, const union kt_cell *cells,
+static void put_levels(struct pager *pager, enum kt_type type, const union kt_cell *cells,
 		       size_t rows, size_t count, const uint64_t **present)
 {
-	struct kt_buffer *levels = &parquet->scratch;
+	struct kt_buffer *levels = &pager->scratch;
 	levels->size = 0;
 	*present = (const uint64_t *)cells;
 	if (count == rows || !count) {
@@ -143,29 +157,29 @@ static void put_levels(struct parquet *parquet, enum kt_type type, const union k
 		kt_buffer_byte(levels, count != 0);
 	} else {
 		for (size_t row = 0, kept = 0; row < rows; row++) {
-			parquet->values.items[kept] = (uint64_t)cells[row].integer;
-			kept += parquet->levels.items[row] = !kt_cell_is_null(type, cells[row]);
+			pager->values.items[kept] = (uint64_t)cells[row].integer;
+			kept += pager->levels.items[row] = !kt_cell_is_null(type, cells[row]);
 		}
-		kt_parquet_hybrid(levels, parquet->levels.items, rows, 1);
-		*present = parquet->values.items;
+		kt_parquet_hybrid(levels, pager->levels.items, rows, 1);
+		*present = pager->values.items;
 	}
 	uint32_t size = (uint32_t)levels->size;
-	kt_buffer_add(&parquet->page, &size, sizeof size);
-	kt_buffer_add(&parquet->page, levels->data, levels->size);
-	parquet->page.failed |= levels->failed;
+	kt_buffer_add(&pager->page, &size, sizeof size);
+	kt_buffer_add(&pager->page, levels->data, levels->size);
+	pager->page.failed |= levels->failed;
 }
 
-static enum kt_status put_values(struct parquet *parquet, struct chunk *chunk,
-				 const uint64_t *values, size_t count, struct kt_error *err)
+static enum kt_status put_values(struct pager *pager, struct chunk *chunk, const uint64_t *values,
+				 size_t count, struct kt_error *err)
 {
 	if (chunk->encoding == DELTA) {
-		kt_parquet_delta(&parquet->page, values, count);
+		kt_parquet_delta(&pager->page, values, count);
 	} else if (chunk->encoding == SPLIT) {
-		kt_parquet_split(&parquet->page, values, count);
+		kt_parquet_split(&pager->page, values, count);
 	} else if (chunk->encoding == PLAIN) {
-		kt_buffer_add(&parquet->page, values, count * sizeof *values);
+		kt_buffer_add(&pager->page, values, count * sizeof *values);
 	} else {
-		uint64_t *numbers = parquet->levels.items;
+		uint64_t *numbers = pager->levels.items;
 		uint32_t number = 0;
 		for (size_t i = 0; i < count; i++) {
 			if (!i || values[i] != values[i - 1])
@@ -174,16 +188,16 @@ static enum kt_status put_values(struct parquet *parquet, struct chunk *chunk,
 			numbers[i] = number;
 		}
 		unsigned bits = kt_bits_for(KT_MAX(chunk->dictionary.cells.count, 2) - 1);
-		kt_buffer_byte(&parquet->page, (uint8_t)bits);
-		kt_parquet_hybrid(&parquet->page, numbers, count, bits);
+		kt_buffer_byte(&pager->page, (uint8_t)bits);
+		kt_parquet_hybrid(&pager->page, numbers, count, bits);
 	}
 	return KT_OK;
 }
 
 /* Encodes a sample of the first page in each way that suits the column, and takes the smallest. */
-static enum kt_status choose_encoding(struct parquet *parquet,
-				      const struct kt_column_schema *column, struct chunk *chunk,
-				      const union kt_cell *cells, size_t rows, struct kt_error *err)
+static enum kt_status choose_encoding(struct pager *pager, const struct kt_column_schema *column,
+				      struct chunk *chunk, const union kt_cell *cells, size_t rows,
+				      struct kt_error *err)
 {
 	bool recurs = column->type == KT_TYPE_TEXT ||
 		      (column->type == KT_TYPE_INT && column->role == KT_ROLE_KEY);
@@ -193,34 +207,46 @@ static enum kt_status choose_encoding(struct parquet *parquet,
 	size_t count = KT_MIN(rows, (size_t)TRIAL_VALUES), sizes[2];
 	for (size_t i = 0; i < KT_COUNT(sizes); i++) {
 		chunk->encoding = i ? SPLIT : PLAIN;
-		KT_TRY(put_values(parquet, chunk, (const uint64_t *)cells + (rows - count) / 2,
-				  count, err));
-		compress_page(parquet);
-		sizes[i] = parquet->packed.size;
+		KT_TRY(put_values(pager, chunk, (const uint64_t *)cells + (rows - count) / 2, count,
+				  err));
+		compress_page(pager);
+		sizes[i] = pager->packed.size;
 	}
 	chunk->encoding = sizes[1] < sizes[0] ? SPLIT : PLAIN;
 	return KT_OK;
 }
 
-static enum kt_status add_page(struct parquet *parquet, size_t index, const union kt_cell *cells,
+static enum kt_status add_page(struct pager *pager, size_t index, const union kt_cell *cells,
 			       size_t rows, struct kt_error *err)
 {
-	const struct kt_column_schema *column = &parquet->schema->columns[index];
-	struct chunk *chunk = &parquet->chunks.items[index];
-	if (!parquet->group_rows) {
+	const struct kt_column_schema *column = &pager->parquet->schema->columns[index];
+	struct chunk *chunk = &pager->parquet->chunks.items[index];
+	if (!pager->parquet->group_rows) {
 		*chunk = (struct chunk){ .least = INT64_MAX, .most = INT64_MIN };
-		KT_TRY(choose_encoding(parquet, column, chunk, cells, rows, err));
+		KT_TRY(choose_encoding(pager, column, chunk, cells, rows, err));
 	}
 	const uint64_t *values;
 	struct census census = take_census(column->type, cells, rows);
-	put_levels(parquet, column->type, cells, rows, census.count, &values);
+	put_levels(pager, column->type, cells, rows, census.count, &values);
 	chunk->nulls += (int64_t)(rows - census.count);
 	if (column->type == KT_TYPE_INT) {
 		chunk->least = KT_MIN(chunk->least, census.least);
 		chunk->most = KT_MAX(chunk->most, census.most);
 	}
-	KT_TRY(put_values(parquet, chunk, values, census.count, err));
-	return end_page(parquet, chunk, DATA_PAGE, rows, &chunk->pages, err);
+	KT_TRY(put_values(pager, chunk, values, census.count, err));
+	return end_page(pager, chunk, DATA_PAGE, rows, &chunk->pages, err);
+}
+
+static enum kt_status add_pages(void *self, struct kt_error *err)
+{
+	struct pager *pager = self;
+	struct parquet *parquet = pager->parquet;
+	size_t rows = parquet->batch.rows;
+	KT_TRY(kt_vec_reserve(&pager->values, rows, err));
+	KT_TRY(kt_vec_reserve(&pager->levels, rows, err));
+	for (size_t i; (i = parquet->next_column++) < parquet->chunks.count;)
+		KT_TRY(add_page(pager, i, parquet->batch.columns[i], rows, err));
+	return KT_OK;
 }
 
 static enum kt_status put(struct parquet *parquet, struct kt_buffer *bytes, struct kt_error *err)
@@ -232,21 +258,22 @@ static enum kt_status put(struct parquet *parquet, struct kt_buffer *bytes, stru
 static enum kt_status write_dictionary(struct parquet *parquet, enum kt_type type,
 				       struct chunk *chunk, struct kt_error *err)
 {
+	struct pager *pager = parquet->pagers;
 	for (size_t i = 0; i < chunk->dictionary.cells.count; i++) {
 		int64_t cell = chunk->dictionary.cells.items[i];
 		if (type != KT_TYPE_TEXT) {
-			kt_buffer_add(&parquet->page, &cell, sizeof cell);
+			kt_buffer_add(&pager->page, &cell, sizeof cell);
 			continue;
 		}
 		const char *text = kt_capture_text(parquet->capture, cell);
 		uint32_t size = (uint32_t)strlen(text);
-		kt_buffer_add(&parquet->page, &size, sizeof size);
-		kt_buffer_add(&parquet->page, text, size);
+		kt_buffer_add(&pager->page, &size, sizeof size);
+		kt_buffer_add(&pager->page, text, size);
 	}
-	parquet->scratch.size = 0;
-	KT_TRY(end_page(parquet, chunk, DICTIONARY_PAGE, chunk->dictionary.cells.count,
-			&parquet->scratch, err));
-	return put(parquet, &parquet->scratch, err);
+	pager->scratch.size = 0;
+	KT_TRY(end_page(pager, chunk, DICTIONARY_PAGE, chunk->dictionary.cells.count,
+			&pager->scratch, err));
+	return put(parquet, &pager->scratch, err);
 }
 
 /* Writes a column's pages, and describes them in a ColumnChunk. */
@@ -307,7 +334,6 @@ static enum kt_status write_group(struct parquet *parquet, struct kt_error *err)
 	kt_thrift_end(&thrift);
 	parquet->rows += parquet->group_rows;
 	parquet->group_rows = 0;
-	parquet->group_bytes = 0;
 	parquet->group_count++;
 	return kt_buffer_status(&parquet->groups, err);
 }
@@ -337,7 +363,7 @@ static void put_schema(struct kt_thrift *thrift, const struct kt_table_schema *s
 
 static enum kt_status write_footer(struct parquet *parquet, struct kt_error *err)
 {
-	struct kt_buffer *out = &parquet->page;
+	struct kt_buffer *out = &parquet->pagers->page;
 	struct kt_thrift thrift = { out };
 	kt_thrift_i32(&thrift, 1, 1); /* the version, which writers are asked to leave at 1 */
 	put_schema(&thrift, parquet->schema);
@@ -359,25 +385,34 @@ static enum kt_status write_footer(struct parquet *parquet, struct kt_error *err
 	return put(parquet, out, err);
 }
 
+static enum kt_status add_batch(struct parquet *parquet, struct kt_error *err)
+{
+	parquet->next_column = 0;
+	KT_TRY(kt_task_pair(add_pages, &parquet->pagers[0], &parquet->pagers[1],
+			    parquet->batch.rows * parquet->chunks.count >= LEAST_SHARED_CELLS,
+			    err));
+	parquet->group_rows += (int64_t)parquet->batch.rows;
+	size_t bytes = 0;
+	for (size_t i = 0; i < parquet->chunks.count; i++)
+		bytes += parquet->chunks.items[i].pages.size;
+	return parquet->group_rows >= GROUP_ROWS || bytes >= GROUP_BYTES ? write_group(parquet, err)
+									 : KT_OK;
+}
+
 static enum kt_status write_table(struct kt_feed *feed, struct kt_output *output,
 				  struct kt_error *err)
 {
 	KT_AUTO(parquet_free)
-	struct parquet parquet = { kt_feed_capture(feed), kt_feed_schema(feed), output };
+	struct parquet parquet = { kt_feed_capture(feed), kt_feed_schema(feed), output,
+				   .pagers = { { &parquet }, { &parquet } } };
 	KT_TRY(kt_vec_resize(&parquet.chunks, parquet.schema->column_count, err));
-	KT_TRY(kt_vec_reserve(&parquet.values, KT_FEED_ROWS, err));
-	KT_TRY(kt_vec_reserve(&parquet.levels, KT_FEED_ROWS, err));
-	kt_buffer_add(&parquet.page, magic, sizeof magic);
-	KT_TRY(put(&parquet, &parquet.page, err));
-	for (struct kt_feed_batch batch;;) {
-		KT_TRY(kt_feed_next(feed, &batch, err));
-		if (!batch.rows)
+	kt_buffer_add(&parquet.pagers->page, magic, sizeof magic);
+	KT_TRY(put(&parquet, &parquet.pagers->page, err));
+	for (;;) {
+		KT_TRY(kt_feed_next(feed, &parquet.batch, err));
+		if (!parquet.batch.rows)
 			break;
-		for (size_t i = 0; i < parquet.chunks.count; i++)
-			KT_TRY(add_page(&parquet, i, batch.columns[i], batch.rows, err));
-		parquet.group_rows += (int64_t)batch.rows;
-		if (parquet.group_rows >= GROUP_ROWS || parquet.group_bytes >= GROUP_BYTES)
-			KT_TRY(write_group(&parquet, err));
+		KT_TRY(add_batch(&parquet, err));
 	}
 	if (parquet.group_rows)
 		KT_TRY(write_group(&parquet, err));

@@ -3,7 +3,28 @@
 #include <ctype.h>
 #include <yajl/yajl_parse.h>
 
-enum { SHORT_BYTES = 32, MOST_PATH_BYTES = 160, MOST_RECORD_BYTES = 2 * KT_MOST_LINE_BYTES };
+#include "base/task.h"
+
+enum {
+	SHORT_BYTES = 32,
+	MOST_PATH_BYTES = 160,
+	MOST_RECORD_BYTES = 2 * KT_MOST_LINE_BYTES,
+	PIECE_BYTES = 2 << 20, /* parsing it outlasts a new thread's wait for a busy core */
+};
+
+struct record {
+	const struct kt_route *route;
+	size_t end_byte; /* in its piece */
+};
+
+/* The records that end in one piece of the file, and then the beginning of the next record. */
+struct batch {
+	KT_VEC(struct record) records;
+	KT_VEC(struct kt_node) nodes;
+	char *texts; /* a fixed home, so that nodes can point to them */
+	size_t text_size;
+	size_t whole_nodes, whole_text_size;
+};
 
 /* An array or object that is being walked on the way to records. */
 struct level {
@@ -11,14 +32,12 @@ struct level {
 	bool is_array;
 };
 
-struct reader {
-	struct kt_importer *importer;
+struct parser {
 	const struct kt_route *routes;
-	void *self;
 	uint64_t found;
 	struct kt_error *err;
 	enum kt_status status;
-	yajl_handle parser;
+	yajl_handle yajl;
 
 	char path[MOST_PATH_BYTES + 1];
 	size_t path_size, key_at;
@@ -27,127 +46,149 @@ struct reader {
 	struct level levels[KT_MOST_JSON_DEPTH];
 	size_t depth, skipped_depth;
 
-	/* The record so far. Its texts have a fixed home, so that nodes can point to them. */
-	KT_VEC(struct kt_node) nodes;
-	char *texts;
-	size_t text_size;
-	const char *piece; /* what yajl is reading */
-	size_t piece_safe_bytes;
+	struct batch batch;
+	struct kt_bytes piece; /* what yajl is reading; SHORT_BYTES more may be read past it */
 	const char *key;
 	uint32_t key_size;
 	uint32_t open[KT_MOST_JSON_DEPTH];
 	size_t open_count;
 
-	uint64_t records, tokens, lines, bytes;
+	uint64_t tokens;
+	size_t quiet_bytes; /* of the last pieces, in which no token ended */
+	bool ended;
 };
+
+/* A thread parses one piece while the caller's handles the records of the piece before it. */
+struct reader {
+	struct kt_importer *importer;
+	void *self;
+	struct batch batch;
+	struct kt_buffer pieces[2];
+	uint64_t records, lines, bytes;
+	struct kt_task task;
+	_Alignas(64) struct parser parser; /* the task's */
+};
+
+static void batch_free(struct batch *batch)
+{
+	kt_vec_free(&batch->records);
+	kt_vec_free(&batch->nodes);
+	free(batch->texts);
+}
 
 static void reader_free(struct reader *reader)
 {
-	if (reader->parser)
-		yajl_free(reader->parser);
-	kt_vec_free(&reader->nodes);
-	free(reader->texts);
+	kt_task_join(&reader->task);
+	if (reader->parser.yajl)
+		yajl_free(reader->parser.yajl);
+	batch_free(&reader->parser.batch);
+	batch_free(&reader->batch);
+	kt_buffer_free(&reader->pieces[0]);
+	kt_buffer_free(&reader->pieces[1]);
 }
 
 /* Callbacks return 0 to stop yajl. */
-static int stop(struct reader *reader, const char *limit, int most)
+static int stop(struct parser *parser, const char *limit, int most)
 {
-	reader->status = kt_fail(reader->err, KT_CORRUPT, "past the limit of %d %s", most, limit);
+	parser->status = kt_fail(parser->err, KT_CORRUPT, "past the limit of %d %s", most, limit);
 	return 0;
 }
 
-static void find_route(struct reader *reader, size_t parent_size)
+static void find_route(struct parser *parser, size_t parent_size)
 {
-	size_t size = reader->path_size;
-	reader->path[size] = '\0';
-	reader->route = NULL;
-	reader->leads_on = false;
-	for (const struct kt_route *route = reader->routes; route->path && !reader->route;
+	size_t size = parser->path_size;
+	parser->path[size] = '\0';
+	parser->route = NULL;
+	parser->leads_on = false;
+	for (const struct kt_route *route = parser->routes; route->path && !parser->route;
 	     route++) {
 		size_t stem = parent_size + (parent_size != 0);
-		if (strncmp(route->path, reader->path, stem) != 0)
+		if (strncmp(route->path, parser->path, stem) != 0)
 			continue;
-		if (strcmp(route->path, reader->path) == 0 ||
+		if (strcmp(route->path, parser->path) == 0 ||
 		    strcmp(route->path + stem, "*") == 0) {
-			reader->route = route;
-			reader->found |= UINT64_C(1) << (route - reader->routes);
-		} else if (strncmp(route->path, reader->path, size) == 0 &&
+			parser->route = route;
+			parser->found |= UINT64_C(1) << (route - parser->routes);
+		} else if (strncmp(route->path, parser->path, size) == 0 &&
 			   route->path[size] == '/') {
-			reader->leads_on = true;
+			parser->leads_on = true;
 		}
 	}
 }
 
-static void enter_path(struct reader *reader, size_t parent_size, const char *key, size_t size)
+static void enter_path(struct parser *parser, size_t parent_size, const char *key, size_t size)
 {
-	reader->path_size = parent_size;
+	parser->path_size = parent_size;
 	if (parent_size && parent_size < MOST_PATH_BYTES)
-		reader->path[reader->path_size++] = '/';
-	reader->key_at = reader->path_size;
-	size = KT_MIN(strnlen(key, size), MOST_PATH_BYTES - reader->path_size);
-	memcpy(reader->path + reader->path_size, key, size);
-	reader->path_size += size;
-	find_route(reader, parent_size);
+		parser->path[parser->path_size++] = '/';
+	parser->key_at = parser->path_size;
+	size = KT_MIN(strnlen(key, size), MOST_PATH_BYTES - parser->path_size);
+	memcpy(parser->path + parser->path_size, key, size);
+	parser->path_size += size;
+	find_route(parser, parent_size);
 }
 
-static inline const char *keep_text(struct reader *reader, const void *text, size_t size)
+static inline const char *keep_text(struct parser *parser, const void *text, size_t size)
 {
-	if (size >= MOST_RECORD_BYTES - reader->text_size)
+	if (size >= MOST_RECORD_BYTES - parser->batch.text_size)
 		return NULL;
-	char *kept = reader->texts + reader->text_size;
-	/* A copy of fixed size needs no call, and is safe well inside the piece. */
-	uintptr_t offset = (uintptr_t)text - (uintptr_t)reader->piece;
-	if (size <= SHORT_BYTES && offset < reader->piece_safe_bytes)
-		memcpy(kept, reader->piece + offset, SHORT_BYTES);
+	char *kept = parser->batch.texts + parser->batch.text_size;
+	/* A copy of fixed size needs no call. */
+	uintptr_t offset = (uintptr_t)text - (uintptr_t)parser->piece.data;
+	if (size <= SHORT_BYTES && offset < parser->piece.size)
+		memcpy(kept, parser->piece.data + offset, SHORT_BYTES);
 	else
 		memcpy(kept, text, size);
 	kept[size] = '\0';
-	reader->text_size += size + 1;
+	parser->batch.text_size += size + 1;
 	return kept;
 }
 
-static int deliver(struct reader *reader)
+static int end_record(struct parser *parser)
 {
-	struct kt_node *record = reader->nodes.items;
-	record->key = reader->path + reader->key_at;
-	record->key_size = (uint32_t)(reader->path + reader->path_size - record->key);
-	reader->status = reader->route->handle(reader->self, record, reader->err);
-	reader->nodes.count = reader->text_size = 0;
-	reader->records++;
-	return reader->status == KT_OK;
+	struct batch *batch = &parser->batch;
+	struct kt_node *node = &batch->nodes.items[batch->whole_nodes];
+	node->key_size = (uint32_t)(parser->path_size - parser->key_at);
+	if (!(node->key = keep_text(parser, parser->path + parser->key_at, node->key_size)))
+		return stop(parser, "MiB in one record", MOST_RECORD_BYTES >> 20);
+	batch->whole_nodes = batch->nodes.count;
+	batch->whole_text_size = batch->text_size;
+	struct record record = { parser->route, yajl_get_bytes_consumed(parser->yajl) };
+	parser->status = kt_vec_push(&batch->records, record, parser->err);
+	return parser->status == KT_OK;
 }
 
-static inline int add_node(struct reader *reader, enum kt_node_type type, const void *text,
+static inline int add_node(struct parser *parser, enum kt_node_type type, const void *text,
 			   size_t size)
 {
-	if (reader->nodes.count == reader->nodes.capacity) {
-		if (reader->nodes.count >= KT_MOST_RECORD_VALUES)
-			return stop(reader, "values in one record", KT_MOST_RECORD_VALUES);
-		reader->status =
-			kt_vec_reserve(&reader->nodes, reader->nodes.count + 1, reader->err);
-		if (reader->status != KT_OK)
+	if (parser->batch.nodes.count == parser->batch.nodes.capacity) {
+		if (parser->batch.nodes.count - parser->batch.whole_nodes >= KT_MOST_RECORD_VALUES)
+			return stop(parser, "values in one record", KT_MOST_RECORD_VALUES);
+		parser->status = kt_vec_reserve(&parser->batch.nodes, parser->batch.nodes.count + 1,
+						parser->err);
+		if (parser->status != KT_OK)
 			return 0;
 	}
 	bool is_literal = type != KT_NODE_NUMBER && type != KT_NODE_TEXT;
-	const char *kept = is_literal ? text : keep_text(reader, text, size);
+	const char *kept = is_literal ? text : keep_text(parser, text, size);
 	if (!kept)
-		return stop(reader, "MiB in one record", MOST_RECORD_BYTES >> 20);
-	reader->nodes.items[reader->nodes.count++] =
-		(struct kt_node){ reader->key, kept, reader->key_size, (uint32_t)size, 1, type };
-	reader->key = "";
-	reader->key_size = 0;
+		return stop(parser, "MiB in one record", MOST_RECORD_BYTES >> 20);
+	parser->batch.nodes.items[parser->batch.nodes.count++] =
+		(struct kt_node){ parser->key, kept, parser->key_size, (uint32_t)size, 1, type };
+	parser->key = "";
+	parser->key_size = 0;
 	return 1;
 }
 
-static inline int on_scalar(struct reader *reader, enum kt_node_type type, const void *text,
+static inline int on_scalar(struct parser *parser, enum kt_node_type type, const void *text,
 			    size_t size)
 {
-	reader->tokens++;
-	if (reader->open_count)
-		return add_node(reader, type, text, size);
-	if (reader->skipped_depth || !reader->route)
+	parser->tokens++;
+	if (parser->open_count)
+		return add_node(parser, type, text, size);
+	if (parser->skipped_depth || !parser->route)
 		return 1;
-	return add_node(reader, type, text, size) && deliver(reader);
+	return add_node(parser, type, text, size) && end_record(parser);
 }
 
 static int on_null(void *self)
@@ -172,36 +213,36 @@ static int on_text(void *self, const unsigned char *text, size_t size)
 
 static int on_key(void *self, const unsigned char *key, size_t size)
 {
-	struct reader *reader = self;
-	reader->tokens++;
-	if (reader->open_count) {
-		reader->key_size = (uint32_t)size;
-		if (!(reader->key = keep_text(reader, key, size)))
-			return stop(reader, "MiB in one record", MOST_RECORD_BYTES >> 20);
-	} else if (!reader->skipped_depth) {
-		enter_path(reader, reader->levels[reader->depth - 1].path_size, (const char *)key,
+	struct parser *parser = self;
+	parser->tokens++;
+	if (parser->open_count) {
+		parser->key_size = (uint32_t)size;
+		if (!(parser->key = keep_text(parser, key, size)))
+			return stop(parser, "MiB in one record", MOST_RECORD_BYTES >> 20);
+	} else if (!parser->skipped_depth) {
+		enter_path(parser, parser->levels[parser->depth - 1].path_size, (const char *)key,
 			   size);
 	}
 	return 1;
 }
 
-static int on_open(struct reader *reader, enum kt_node_type type)
+static int on_open(struct parser *parser, enum kt_node_type type)
 {
-	reader->tokens++;
-	if (reader->depth + reader->skipped_depth + reader->open_count >= KT_MOST_JSON_DEPTH)
-		return stop(reader, "levels of nesting", KT_MOST_JSON_DEPTH);
-	if (!reader->depth && type == KT_NODE_ARRAY)
-		enter_path(reader, 0, "[]", 2);
-	if (reader->open_count ||
-	    (!reader->skipped_depth && reader->route && type == KT_NODE_OBJECT)) {
-		reader->open[reader->open_count++] = (uint32_t)reader->nodes.count;
-		return add_node(reader, type, "", 0);
+	parser->tokens++;
+	if (parser->depth + parser->skipped_depth + parser->open_count >= KT_MOST_JSON_DEPTH)
+		return stop(parser, "levels of nesting", KT_MOST_JSON_DEPTH);
+	if (!parser->depth && type == KT_NODE_ARRAY)
+		enter_path(parser, 0, "[]", 2);
+	if (parser->open_count ||
+	    (!parser->skipped_depth && parser->route && type == KT_NODE_OBJECT)) {
+		parser->open[parser->open_count++] = (uint32_t)parser->batch.nodes.count;
+		return add_node(parser, type, "", 0);
 	}
-	if (reader->skipped_depth || (reader->depth && !reader->route && !reader->leads_on))
-		reader->skipped_depth++;
+	if (parser->skipped_depth || (parser->depth && !parser->route && !parser->leads_on))
+		parser->skipped_depth++;
 	else
-		reader->levels[reader->depth++] =
-			(struct level){ reader->path_size, type == KT_NODE_ARRAY };
+		parser->levels[parser->depth++] =
+			(struct level){ parser->path_size, type == KT_NODE_ARRAY };
 	return 1;
 }
 
@@ -217,20 +258,20 @@ static int on_array(void *self)
 
 static int on_close(void *self)
 {
-	struct reader *reader = self;
-	if (reader->open_count) {
-		uint32_t first = reader->open[--reader->open_count];
-		reader->nodes.items[first].span = (uint32_t)reader->nodes.count - first;
-		return reader->open_count || deliver(reader);
+	struct parser *parser = self;
+	if (parser->open_count) {
+		uint32_t first = parser->open[--parser->open_count];
+		parser->batch.nodes.items[first].span = (uint32_t)parser->batch.nodes.count - first;
+		return parser->open_count || end_record(parser);
 	}
-	if (reader->skipped_depth) {
-		reader->skipped_depth--;
-	} else if (!reader->levels[--reader->depth]
+	if (parser->skipped_depth) {
+		parser->skipped_depth--;
+	} else if (!parser->levels[--parser->depth]
 			    .is_array) { /* its keys have moved the path on */
-		reader->path_size = reader->levels[reader->depth].path_size;
-		reader->path[reader->path_size] = '\0';
-		reader->route = NULL;
-		reader->leads_on = true;
+		parser->path_size = parser->levels[parser->depth].path_size;
+		parser->path[parser->path_size] = '\0';
+		parser->route = NULL;
+		parser->leads_on = true;
 	}
 	return 1;
 }
@@ -247,21 +288,125 @@ static const yajl_callbacks callbacks = {
 	.yajl_end_array = on_close,
 };
 
-static void advance(struct reader *reader, const char *data, size_t size)
+static enum kt_status parse_piece(void *self, struct kt_error *err)
+{
+	struct parser *parser = self;
+	struct kt_bytes piece = parser->piece;
+	uint64_t tokens = parser->tokens;
+	parser->err = err;
+	if (yajl_parse(parser->yajl, (const unsigned char *)piece.data, piece.size) ==
+	    yajl_status_ok) {
+		parser->quiet_bytes =
+			tokens == parser->tokens ? parser->quiet_bytes + piece.size : 0;
+		if (parser->quiet_bytes > KT_MOST_LINE_BYTES)
+			stop(parser, "MiB in one value", KT_MOST_LINE_BYTES >> 20);
+		return parser->status;
+	}
+	KT_TRY(parser->status);
+	/* Writers that append events leave a comma before the last bracket. */
+	size_t used = KT_MIN(yajl_get_bytes_consumed(parser->yajl), piece.size);
+	parser->ended = parser->depth == 1 && parser->levels[0].is_array && !parser->open_count &&
+			used && piece.data[used - 1] == ']';
+	if (parser->ended)
+		return KT_OK;
+	unsigned char *message = yajl_get_error(parser->yajl, 0, NULL, 0);
+	const char *cause = message ? (const char *)message : "not JSON";
+	enum kt_status status = kt_fail(err, KT_CORRUPT, "%.*s", (int)strcspn(cause, "\n"), cause);
+	yajl_free_error(parser->yajl, message);
+	return status;
+}
+
+/* Where a text of the unfinished record went, unless it is a literal. */
+static const char *moved(const char *text, const struct batch *from, const struct batch *to)
+{
+	uintptr_t offset = (uintptr_t)text - (uintptr_t)(from->texts + from->whole_text_size);
+	return offset < to->text_size ? to->texts + offset : text;
+}
+
+/* Swaps the parser's batch for `taken`, which was handled. The unfinished record stays behind. */
+static enum kt_status take_records(struct parser *parser, struct batch *taken, struct kt_error *err)
+{
+	taken->records.count = 0;
+	if (!parser->batch.records.count)
+		return KT_OK;
+	struct batch *fresh = &parser->batch, handled = *taken;
+	*taken = *fresh;
+	*fresh = handled;
+	fresh->whole_nodes = fresh->whole_text_size = 0;
+	fresh->text_size = taken->text_size - taken->whole_text_size;
+	memcpy(fresh->texts, taken->texts + taken->whole_text_size, fresh->text_size);
+	KT_TRY(kt_vec_resize(&fresh->nodes, taken->nodes.count - taken->whole_nodes, err));
+	for (size_t i = 0; i < fresh->nodes.count; i++) {
+		struct kt_node *node = &fresh->nodes.items[i];
+		*node = taken->nodes.items[taken->whole_nodes + i];
+		node->key = moved(node->key, taken, fresh);
+		node->text = moved(node->text, taken, fresh);
+	}
+	parser->key = moved(parser->key, taken, fresh);
+	for (size_t i = 0; i < parser->open_count; i++)
+		parser->open[i] -= (uint32_t)taken->whole_nodes;
+	return KT_OK;
+}
+
+static void advance(struct reader *reader, const struct kt_buffer *piece, size_t size)
 {
 	for (size_t from = 0; from < size; from += 240) { /* a byte-wide sum vectorises best */
 		uint8_t lines = 0;
 		for (size_t i = from; i < KT_MIN(from + 240, size); i++)
-			lines += data[i] == '\n';
+			lines += piece->data[i] == '\n';
 		reader->lines += lines;
 	}
 	reader->bytes += size;
 }
 
+/* Adds the place to a failure that came `used` bytes into the piece. */
+static enum kt_status locate(struct reader *reader, enum kt_status status,
+			     const struct kt_buffer *piece, size_t used, struct kt_error *err)
+{
+	if (status != KT_CORRUPT)
+		return status;
+	advance(reader, piece, KT_MIN(used, piece->size));
+	kt_error_prefix(err, "%s: line %llu, byte %llu", reader->importer->input.path,
+			(unsigned long long)reader->lines + 1, (unsigned long long)reader->bytes);
+	kt_error_hint(err, "mend that place, or cut the file before it to import what precedes it");
+	return status;
+}
+
+static enum kt_status handle_records(struct reader *reader, const struct kt_buffer *piece,
+				     struct kt_error *err)
+{
+	const struct kt_node *node = reader->batch.nodes.items;
+	for (size_t i = 0; i < reader->batch.records.count; i++, node += node->span) {
+		const struct record *record = &reader->batch.records.items[i];
+		enum kt_status status = record->route->handle(reader->self, node, err);
+		if (status != KT_OK)
+			return locate(reader, status, piece, record->end_byte, err);
+	}
+	reader->records += reader->batch.records.count;
+	return KT_OK;
+}
+
+/* The piece is empty at the end. */
+static enum kt_status read_piece(struct kt_source *source, struct kt_buffer *piece,
+				 struct kt_error *err)
+{
+	piece->size = 0;
+	if (!kt_buffer_room(piece, PIECE_BYTES + SHORT_BYTES))
+		return kt_fail_memory(err);
+	for (struct kt_bytes bytes = { .size = 1 }; bytes.size && piece->size < PIECE_BYTES;) {
+		KT_TRY(kt_source_peek(source, 1, &bytes, err));
+		/* A crash of the machine can leave zeros in place of the last blocks. */
+		bytes.size = strnlen(bytes.data, KT_MIN(bytes.size, PIECE_BYTES - piece->size));
+		kt_buffer_add(piece, bytes.data, bytes.size);
+		kt_source_skip(source, bytes.size);
+	}
+	return KT_OK;
+}
+
 static enum kt_status report_cut(struct reader *reader, struct kt_error *err)
 {
 	struct kt_importer *importer = reader->importer;
-	if (!reader->depth && !kt_source_is_cut(importer->input.source))
+	if (!reader->parser.depth && !kt_source_is_cut(importer->input.source))
 		return KT_OK;
 	kt_warn(importer->listener,
 		"%s: cut short at line %llu; read the %llu whole record(s) before it",
@@ -271,52 +416,34 @@ static enum kt_status report_cut(struct reader *reader, struct kt_error *err)
 			      "an imported JSON file was cut short", err);
 }
 
-static enum kt_status explain(struct reader *reader, struct kt_bytes piece, struct kt_error *err)
+static void start_parsing(struct reader *reader, const struct kt_buffer *piece)
 {
-	size_t used = KT_MIN(yajl_get_bytes_consumed(reader->parser), piece.size);
-	advance(reader, piece.data, used);
-	if (reader->status == KT_OK) {
-		/* Writers that append events leave a comma before the last bracket. */
-		if (reader->depth == 1 && reader->levels[0].is_array && !reader->open_count &&
-		    used && piece.data[used - 1] == ']')
-			return KT_OK;
-		unsigned char *message = yajl_get_error(reader->parser, 0, NULL, 0);
-		const char *cause = message ? (const char *)message : "not JSON";
-		reader->status = kt_fail(err, KT_CORRUPT, "%.*s", (int)strcspn(cause, "\n"), cause);
-		yajl_free_error(reader->parser, message);
-	}
-	if (reader->status == KT_CORRUPT) {
-		kt_error_prefix(err, "%s: line %llu, byte %llu", reader->importer->input.path,
-				(unsigned long long)reader->lines + 1,
-				(unsigned long long)reader->bytes);
-		kt_error_hint(
-			err,
-			"mend that place, or cut the file before it to import what precedes it");
-	}
-	return reader->status;
+	reader->parser.piece = (struct kt_bytes){ (const char *)piece->data, piece->size };
+	kt_task_start(&reader->task, parse_piece, &reader->parser, piece->size == PIECE_BYTES);
 }
 
 static enum kt_status read_all(struct reader *reader, struct kt_error *err)
 {
 	struct kt_source *source = reader->importer->input.source;
-	for (size_t quiet_bytes = 0;;) {
-		struct kt_bytes piece;
-		KT_TRY(kt_source_peek(source, 1, &piece, err));
-		/* A crash of the machine can leave zeros in place of the last blocks. */
-		if (!(piece.size = strnlen(piece.data, piece.size)))
+	struct parser *parser = &reader->parser;
+	KT_TRY(read_piece(source, &reader->pieces[0], err));
+	start_parsing(reader, &reader->pieces[0]);
+	for (size_t turn = 0;; turn++) {
+		struct kt_buffer *piece = &reader->pieces[turn % 2];
+		struct kt_buffer *next = &reader->pieces[(turn + 1) % 2];
+		KT_TRY(read_piece(source, next, err));
+		kt_task_join(&reader->task);
+		KT_TRY(take_records(parser, &reader->batch, err));
+		bool goes_on = reader->task.status == KT_OK && !parser->ended && next->size;
+		if (goes_on)
+			start_parsing(reader, next);
+		KT_TRY(handle_records(reader, piece, err));
+		if (!goes_on && (parser->ended || reader->task.status != KT_OK))
+			return locate(reader, kt_task_wait(&reader->task, err), piece,
+				      yajl_get_bytes_consumed(parser->yajl), err);
+		advance(reader, piece, piece->size);
+		if (!goes_on)
 			return report_cut(reader, err);
-		reader->piece = piece.data;
-		reader->piece_safe_bytes = piece.size - KT_MIN(piece.size, SHORT_BYTES);
-		uint64_t tokens = reader->tokens;
-		if (yajl_parse(reader->parser, (const unsigned char *)piece.data, piece.size) !=
-		    yajl_status_ok)
-			return explain(reader, piece, err);
-		quiet_bytes = tokens == reader->tokens ? quiet_bytes + piece.size : 0;
-		if (quiet_bytes > KT_MOST_LINE_BYTES &&
-		    !stop(reader, "MiB in one value", KT_MOST_LINE_BYTES >> 20))
-			return explain(reader, piece, err);
-		advance(reader, piece.data, piece.size);
-		kt_source_skip(source, piece.size);
 	}
 }
 
@@ -324,15 +451,18 @@ enum kt_status kt_records_read(struct kt_importer *importer, const struct kt_rou
 			       void *self, uint64_t *found, struct kt_error *err)
 {
 	KT_AUTO(reader_free)
-	struct reader reader = { importer, routes, self, .err = err, .key = "" };
-	reader.parser = yajl_alloc(&callbacks, NULL, &reader);
-	reader.texts =
-		malloc(MOST_RECORD_BYTES + SHORT_BYTES); /* only the pages in use take memory */
-	if (!reader.parser || !reader.texts)
+	struct reader reader = { importer, self, .parser = { routes, .key = "" } };
+	struct parser *parser = &reader.parser;
+	parser->yajl = yajl_alloc(&callbacks, NULL, parser);
+	/* Only the pages in use take memory. */
+	parser->batch.texts = malloc(MOST_RECORD_BYTES + SHORT_BYTES);
+	reader.batch.texts = malloc(MOST_RECORD_BYTES + SHORT_BYTES);
+	if (!parser->yajl || !parser->batch.texts || !reader.batch.texts)
 		return kt_fail_memory(err);
-	yajl_config(reader.parser, yajl_dont_validate_strings, 1); /* the writer mends them */
+	yajl_config(parser->yajl, yajl_dont_validate_strings, 1); /* the writer mends them */
 	enum kt_status status = read_all(&reader, err);
-	*found = reader.found;
+	kt_task_join(&reader.task);
+	*found = parser->found;
 	return status;
 }
 

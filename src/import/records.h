@@ -5,7 +5,8 @@
  * A path is keys joined by '/'; a last key "*" stands for any that no earlier route has. Arrays on
  * the way, and at the path itself, are walked. An array at the top has the path "[]".
  *
- * Cut: a file that stops early gives its whole records, a warning and a row in `losses`.
+ * Threads: handlers run on the caller's, in the file's order, while another thread parses ahead.
+ * Cut:     a file that stops early gives its whole records, a warning and a row in `losses`.
  */
 #pragma once
 

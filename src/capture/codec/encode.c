@@ -37,6 +37,7 @@ static enum kt_status transpose(struct kt_codec *codec, const struct kt_codec_bl
 	size_t width = block->column_count, rows = block->rows;
 	struct kt_stored_column *stored = codec->stored.items;
 	KT_TRY(kt_vec_reserve(&codec->cells, width * codec->stride, err));
+	kt_vec_will_fill(&codec->cells);
 	for (size_t i = 0; i < width; i++)
 		stored[i] = (struct kt_stored_column){ .cells = codec->cells.items +
 								i * codec->stride };
@@ -62,7 +63,9 @@ static enum kt_status transpose(struct kt_codec *codec, const struct kt_codec_bl
 		if (kt_is_peer(&block->columns[i], &stored[i]))
 			KT_TRY(kt_vec_push(&codec->peer_columns, i, err));
 	}
-	return kt_vec_reserve(&codec->shapes, codec->peer_columns.count * codec->stride, err);
+	KT_TRY(kt_vec_reserve(&codec->shapes, codec->peer_columns.count * codec->stride, err));
+	kt_vec_will_fill(&codec->shapes);
+	return KT_OK;
 }
 
 static void widen_time_range(struct kt_codec *codec, const struct kt_stored_column *column)
