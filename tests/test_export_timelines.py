@@ -123,6 +123,19 @@ def test_chrome_round_trip_of_torch_profilers_trace():
         assert bag(rows("back.ktap", sql)) == bag(rows("first.ktap", sql)), table
 
 
+def test_chrome_round_trip_keeps_processes_domains_and_devices(capture):
+    export(capture, "-o", "out.json")
+    kerntap("import", "out.json", "-o", "back.ktap")
+    assert scalar(capture, "SELECT count(DISTINCT pid) FROM kernels") > 1
+    for sql in (
+        "SELECT pid, dispatch_id, device, end_ns - start_ns FROM kernels",
+        "SELECT pid, kind, bytes, end_ns - start_ns FROM copies",
+        "SELECT pid, name, domain, correlation_id FROM calls",
+        "SELECT device, name, kind, architecture, compute_units, warp_size FROM devices",
+    ):
+        assert bag(rows("back.ktap", sql)) == bag(rows(capture, sql)), sql
+
+
 def test_otf2(capture):
     export(capture, "-o", "run.otf2")
     printed = run("otf2-print", "-Werror", "run.otf2").stdout

@@ -84,6 +84,13 @@ def test_files_as_people_save_them(tmp_path, style):
     assert rows(capture, sql) == [(row[7], row[6], row[11], row[10]) for row in VALUES]
 
 
+def test_a_row_of_totals_is_no_call(tmp_path):
+    body = [["HIP_RUNTIME_API", "hipFree", 7, 7, 1, 10, 30], ["Total", "", 7, 7, 1, 10, 30]]
+    capture, said = imported(tmp_path, written(tmp_path / "a.csv", table(API_HEADER, body)))
+    assert rows(capture, "select name from calls") == [("hipFree",)]
+    assert "totals" in said
+
+
 def test_pipes_and_other_commands(tmp_path):
     path = written(tmp_path / "k", zstd(table(KERNEL_HEADER, [kernel(1, 5)]).encode()))
     database = data("rocprofv3/bmm_results.db")

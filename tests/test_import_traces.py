@@ -4,6 +4,7 @@ import csv
 import gzip
 import json
 import random
+import re
 import shutil
 import sqlite3
 from collections import Counter
@@ -11,7 +12,7 @@ from contextlib import closing
 from decimal import Decimal
 
 import pytest
-from harness import rows, scalar
+from harness import kerntap, rows, scalar
 from importing import COUNTED, LAUNCHED, TOTALS, data, imported, refused, table, written
 
 
@@ -47,6 +48,8 @@ def test_torch_profiler_to_the_nanosecond(tmp_path):
     )
     assert scalar(capture, "select count(*) from allocations") == kinds["cpu_instant_event"]
     assert "gpu_user_annotation" in said
+    assert scalar(capture, "select sum(count) from losses where kind = 'redundant events'") == 6
+    assert "nothing lost" in kerntap("report", capture).stdout
     assert rows(capture, "select pid, command from processes") == [(21587, "python3")]
     assert rows(capture, "select name, architecture, compute_units from devices") == [
         ("NVIDIA H100 80GB HBM3", "sm_90", 132)
@@ -106,6 +109,7 @@ def test_every_phase(tmp_path):
     assert rows(capture, "select name, value from metrics") == [("heap.used", 1.25), ("heap", 3)]
     assert rows(capture, "select name from threads order by tid") == [("main",), ("worker",)]
     assert scalar(capture, "select sum(count) from losses") == 2
+    assert "something is missing" in kerntap("report", capture).stdout
 
 
 def test_depth_of_more_shuffled_regions_than_fit_in_memory(tmp_path):
@@ -118,6 +122,28 @@ def test_depth_of_more_shuffled_regions_than_fit_in_memory(tmp_path):
     capture, _ = imported(tmp_path, written(tmp_path / "t.json", f"[{events}]"))
     sql = "select count(*), count(distinct id), sum(depth = cast(name as int)) from regions"
     assert rows(capture, sql) == [(300_000,) * 3]
+
+
+def test_records_and_faults_far_into_a_large_file(tmp_path):
+    """The file is parsed in pieces, whose ends fall within keys, values and whole records."""
+    generator = random.Random(2)
+    values = [[n, "é" * generator.randrange(400), {"k": None}] for n in range(9000)]
+    values[4000][1] = "x" * (5 << 20)
+    lines = [
+        json.dumps({"ph": "i", "name": "n", "ts": n, "args": {"v": value}})
+        for n, value in enumerate(values)
+    ]
+    text = "[" + ",\n".join(lines)
+    capture, _ = imported(tmp_path, written(tmp_path / "t.json", text + "]"))
+    found = rows(capture, "select value from args order by region_id")
+    assert [json.loads(value) for (value,) in found] == values
+    capture.unlink()
+    for fault in ('{"ph": "i", "ts": "soon"}', '{"ph" 1'):
+        broken = f"{text},\n{fault}"
+        said = refused(tmp_path, written(tmp_path / "t.json", f"{broken},{text[1:]}]"))
+        place = re.search(r"line 9001, byte (\d+)", said)
+        assert place, said
+        assert len(broken) - int(place[1]) in (0, 1)
 
 
 def test_json_cut_anywhere_gives_its_whole_events(tmp_path):
@@ -144,7 +170,7 @@ def test_json_cut_anywhere_gives_its_whole_events(tmp_path):
         ('{"schemaVersion": 2, "traceEvents": []}', "schemaVersion 2 is newer"),
         ('{"name": "some other JSON"}', "no format"),
         ('{"a": ' + "[" * 300, "limit of 256 levels"),
-        ('{"a": "' + "x" * (17 << 20), "limit of 16 MiB"),
+        ('{"a": "' + "x" * (19 << 20), "limit of 16 MiB"),
     ],
     ids=lambda value: value[:24],
 )
@@ -184,6 +210,51 @@ def test_nsight_systems(tmp_path):
     sql = "select value from meta where name = 'wall_offset_ns'"
     assert scalar(capture, sql) == "1779630014975716426"
     assert "CUPTI_ACTIVITY_KIND_SYNCHRONIZATION" in said
+    assert rows(capture, "select kind, sum(count) from losses group by 1") == [
+        ("redundant records", 442)
+    ]
+
+
+def test_nsight_systems_memory_system_calls_and_metrics(tmp_path):
+    """The columns are those of Nsight Systems' documentation; the rows are made up."""
+    path = shutil.copyfile(data("other/nsys_h100_2gpu.sqlite"), tmp_path / "a.sqlite")
+    process = 1 << 48 | 77 << 24
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript(f"""
+            create table CUDA_GPU_MEMORY_USAGE_EVENTS (start, globalPid, deviceId, contextId,
+                address, pc, bytes, memKind, memoryOperationType, name, correlationId);
+            insert into CUDA_GPU_MEMORY_USAGE_EVENTS values
+                (10, {process}, 1, 1, 4096, 0, 512, 2, 0, null, 5),
+                (20, {process}, 1, 1, 8192, 0, 64, 1, 0, null, 6),
+                (30, {process}, 1, 1, 4096, 0, 512, 2, 1, null, 7);
+            insert into StringIds values (900001, 'pthread_join'), (900002, 'poll');
+            create table OSRT_API (start, end, eventClass, globalTid, correlationId, nameId,
+                returnValue, nestingLevel, callchainId);
+            insert into OSRT_API values (40, 90, 27, {process | 78}, null, 900001, 0, 0, 1),
+                (50, 60, 27, {process | 78}, null, 900002, 0, 1, 2);
+            create table TARGET_INFO_GPU_METRICS (typeId, sourceId, typeName, metricId, metricName);
+            insert into TARGET_INFO_GPU_METRICS values
+                ({1 << 48 | 1}, 1, 'GPU', 3, 'SMs Active [Throughput %]');
+            create table GPU_METRICS (rawTimestamp, timestamp, typeId, metricId, value);
+            insert into GPU_METRICS values (9, 70, {1 << 48 | 1}, 3, 42);
+            create table SCHED_EVENTS as select 1 start;
+        """)
+    capture, said = imported(tmp_path, path)
+    sql = "select time_ns, kind, memory, address, bytes, pid, device from allocations"
+    assert rows(capture, sql) == [
+        (10, "allocate", "device", 4096, 512, 77, 1),
+        (20, "allocate", "pinned", 8192, 64, 77, 1),
+        (30, "free", "device", 4096, 512, 77, 1),
+    ]
+    sql = "select name, kind, start_ns, end_ns, depth, tid from regions where pid = 77 order by 3"
+    assert rows(capture, sql) == [
+        ("pthread_join", "pthread", 40, 90, 0, 78),
+        ("poll", "function", 50, 60, 1, 78),
+    ]
+    assert rows(capture, "select time_ns, name, value, device from metrics") == [
+        (70, "SMs Active [Throughput %]", 42, 1)
+    ]
+    assert "1 of the records: a capture has no place for SCHED_EVENTS" in said
 
 
 def test_nsight_systems_devices_and_versions(tmp_path):
@@ -248,6 +319,24 @@ def test_nsight_compute_units_and_locales(tmp_path, marks):
     }
     assert "words" in said
     assert "advice" in said
+
+
+@pytest.mark.parametrize(
+    ("columns", "body", "total"),
+    [
+        (
+            "Metric Name,Metric Unit,Metric Value",
+            [["a", "byte", "7,168"], ["b", "%", "1,5"]],
+            7169.5,
+        ),
+        ("dram__bytes.sum,sm__warps.avg", [["7,168", "2,125"]], 7170.125),
+    ],
+)
+def test_nsight_compute_saved_with_decimal_commas(tmp_path, columns, body, total):
+    launch = [*LAUNCH[:-1], "9,0"]
+    text = table(f"{NCU},{columns}", [launch + row for row in body], delimiter=";")
+    capture, _ = imported(tmp_path, written(tmp_path / "n.csv", text))
+    assert rows(capture, COUNTED) == [(2, total)]
 
 
 def test_nsight_compute_raw_page(tmp_path):

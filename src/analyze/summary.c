@@ -5,6 +5,7 @@
 #include "analyze/findings.h"
 #include "analyze/sweep.h"
 #include "analyze/tally.h"
+#include "capture/losses.h"
 #include "capture/scan.h"
 
 const struct kt_cause_name kt_cause_names[KT_CAUSE_COUNT] = {
@@ -92,6 +93,8 @@ static enum kt_status read_losses(struct kt_summary *summary, struct kt_error *e
 	KT_TRY(kt_scan_load(capture, KT_TABLE_losses, &rows, err));
 	for (size_t i = 0; i < rows.count; i++) {
 		const struct kt_loss *row = &rows.items[i];
+		if (kt_loss_is_redundant(kt_capture_text(capture, row->kind)))
+			continue;
 		int64_t key[] = { row->kind, row->reason, row->count == KT_NULL };
 		uint32_t number;
 		KT_TRY(kt_pool_add(&keys, key, sizeof key, &number, err));

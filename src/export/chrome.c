@@ -108,7 +108,8 @@ static const char *translate(const char *word)
 		{ "correlation_id", "correlation" },	{ "registers", "registers per thread" },
 		{ "shared_bytes", "shared memory" },	{ "graph_id", "graph id" },
 		{ "graph_node_id", "graph node id" },	{ "source_device", "fromDevice" },
-		{ "target_device", "toDevice" },
+		{ "target_device", "toDevice" },	{ "compute_units", "numSms" },
+		{ "memory_bytes", "totalGlobalMem" },
 	};
 	for (size_t i = 0; i < KT_COUNT(words); i++)
 		if (*word == *words[i][0] && strcmp(word, words[i][0]) == 0)
@@ -198,6 +199,17 @@ static void put_args(struct chrome *chrome, const struct kt_span *span)
 	if (kernel || copy) {
 		put_number(chrome, "device", kernel ? kernel->device : copy->device);
 		put_number(chrome, "stream", kernel ? kernel->queue : copy->queue);
+		/* The event's own pid is its device's track. */
+		int64_t pid = kernel ? kernel->pid : copy->pid;
+		put_key(chrome, "pid");
+		if (pid == KT_NULL)
+			kt_field_literal(&chrome->out, "null");
+		else
+			kt_field_int(&chrome->out, pid);
+	}
+	if (span->table == KT_TABLE_calls && translate(span->category) == span->category) {
+		put_key(chrome, "domain");
+		kt_field_json(&chrome->out, &chrome->texts, span->category);
 	}
 	bool shaped = kernel && put_shape(chrome, kernel);
 	for (const struct kt_span_arg *arg = span->args; arg < span->args + span->arg_count;
@@ -281,6 +293,29 @@ static enum kt_status put_value(void *self, uint32_t track, int64_t time_ns, dou
 	return end_event(chrome, err);
 }
 
+static enum kt_status put_device(void *self, const void *row, struct kt_error *err)
+{
+	struct chrome *chrome = self;
+	const struct kt_table_schema *schema = &kt_schema[KT_TABLE_devices];
+	const int64_t *cells = row;
+	if (!chrome->out.failed && chrome->out.data[chrome->out.size - 1] != '[')
+		kt_buffer_byte(&chrome->out, ',');
+	kt_field_literal(&chrome->out, "\n{");
+	for (size_t i = 0; i < schema->column_count; i++) {
+		const char *key =
+			i == KT_COLUMN(device, device) ? "id" : translate(schema->columns[i].name);
+		if (schema->columns[i].type != KT_TYPE_TEXT) {
+			put_number(chrome, key, cells[i]);
+		} else if (cells[i] != KT_NULL) {
+			put_key(chrome, key);
+			kt_field_json(&chrome->out, &chrome->texts,
+				      kt_capture_text(chrome->capture, cells[i]));
+		}
+	}
+	kt_buffer_byte(&chrome->out, '}');
+	return kt_buffer_status(&chrome->out, err);
+}
+
 static enum kt_status write_chrome(const struct kt_export *job, struct kt_error *err)
 {
 	KT_AUTO(chrome_free) struct chrome chrome = { job->capture };
@@ -293,7 +328,11 @@ static enum kt_status write_chrome(const struct kt_export *job, struct kt_error 
 		kt_buffer_printf(&chrome.out, "\"baseTimeNanoseconds\":%lld,",
 				 (long long)chrome.base_ns +
 					 (wall_offset_ns == KT_NULL ? 0 : wall_offset_ns));
-	kt_field_literal(&chrome.out, "\"traceEvents\":[");
+	kt_field_literal(&chrome.out, "\"deviceProperties\":[");
+	KT_TRY(kt_feed_each(job->capture,
+			    &(struct kt_feed_options){ KT_TABLE_devices, job->selection },
+			    put_device, &chrome, err));
+	kt_field_literal(&chrome.out, "],\"traceEvents\":[");
 	struct kt_timeline_sink sink = { put_track, put_span, NULL, put_value, &chrome };
 	KT_TRY(kt_timeline_write(job, &sink, err));
 	kt_field_literal(&chrome.out, "\n]}\n");

@@ -110,17 +110,22 @@ static bool is_added_row(const struct kt_fields *fields, const struct kt_table_r
 {
 	if (row->cells->plain || row->cells->size > sizeof "Grand total")
 		return false;
-	bool named = false, timed = false, has_times = false;
+	size_t names = 0, empty_names = 0;
+	bool timed = false, has_times = false;
 	for (size_t i = 0; i < fields->count; i++) {
 		const struct kt_field *field = fields->bound[i].field;
 		const struct kt_table_cell *cell = &row->cells[fields->bound[i].column];
-		named |= field->kind == KT_FIELD_TEXT && field->required && cell->size;
+		bool is_name = field->kind == KT_FIELD_TEXT && field->required;
+		names += is_name;
+		empty_names += is_name && !cell->size;
 		timed |= field->kind == KT_FIELD_TIME && cell->size > 2;
 		has_times |= field->kind == KT_FIELD_TIME;
 	}
 	struct kt_table_row first = { row->cells, 1 };
-	return (!named && has_times && !timed && !row->cells->size) ||
-	       (!named && kt_table_find(&first, "Total|Totals|Grand total|Sum|Average|Mean") == 0);
+	if (names && !empty_names)
+		return false;
+	return (has_times && !timed && !row->cells->size) ||
+	       kt_table_find(&first, "Total|Totals|Grand total|Sum|Average|Mean") == 0;
 }
 
 enum kt_status kt_fields_next(struct kt_fields *fields, void *row, bool *found,

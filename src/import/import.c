@@ -37,7 +37,7 @@ static enum kt_status read_input(struct kt_importer *importer, struct kt_input *
 	enum kt_status status =
 		input->format->read(importer, err) ?: kt_counters_flush(importer, err);
 	if (importer->input.repeated) {
-		input->skipped = KT_READ_ELSEWHERE;
+		kt_input_skip_repeat(input, KT_READ_ELSEWHERE);
 		return KT_OK;
 	}
 	KT_TRY(status);
@@ -63,7 +63,9 @@ static enum kt_status read_run(struct kt_importer *importer, struct kt_input *in
 			KT_TRY(read_input(importer, &inputs[i], err));
 		importer->input.path = input_name(&inputs[i]);
 		if (inputs[i].skipped)
-			KT_TRY(kt_importer_lose(importer, "files", 1, inputs[i].skipped, err));
+			KT_TRY(kt_importer_lose(
+				importer, inputs[i].redundant ? KT_REDUNDANT "files" : "files", 1,
+				inputs[i].skipped, err));
 	}
 	return kt_importer_end_run(importer, err);
 }

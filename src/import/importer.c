@@ -363,13 +363,13 @@ enum kt_status kt_importer_finish(struct kt_importer *importer, struct kt_error 
 		char others[40] = "";
 		if (loss->paths > 1)
 			snprintf(others, sizeof others, " and %zu more", loss->paths - 1);
-		if (strcmp(kind, "files") == 0)
+		if (strstr(kind, "files"))
 			kt_warn(importer->listener, "%s%s: left out: %s", loss->first_path, others,
 				reason);
 		else
-			kt_warn(importer->listener, "%s%s: left out %s of the %s: %s",
-				loss->first_path, others, kt_text_count(loss->count).text, kind,
-				reason);
+			kt_warn(importer->listener, "%s%s: left out %s %s%s: %s", loss->first_path,
+				others, kt_text_count(loss->count).text,
+				kt_loss_is_redundant(kind) ? "" : "of the ", kind, reason);
 	}
 	return KT_OK;
 }

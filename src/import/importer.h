@@ -10,6 +10,7 @@
 #include "base/buffer.h"
 #include "base/map.h"
 #include "base/pool.h"
+#include "capture/losses.h"
 #include "capture/writer.h"
 #include "import/counters.h"
 #include "import/nesting.h"

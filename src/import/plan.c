@@ -254,7 +254,7 @@ static enum kt_status group_runs(struct kt_plan *plan, struct kt_error *err)
 		else if (kt_pool_find(&grouping.joined, key->data, key->size, &number) &&
 			 (input->format == &kt_format_wide_counters ||
 			  input->format == &kt_format_long_counters))
-			input->skipped = "one pass of what pmc_perf.csv holds";
+			kt_input_skip_repeat(input, "one pass of what pmc_perf.csv holds");
 	}
 	return KT_OK;
 }
@@ -286,10 +286,10 @@ static void skip_repeats(struct kt_plan *plan)
 		if (!first || first->run != input->run)
 			first = input;
 		else if (!first->format->header[0])
-			input->skipped = KT_READ_ELSEWHERE;
+			kt_input_skip_repeat(input, KT_READ_ELSEWHERE);
 		else if (length == uncompressed_length(base_name(previous->path)) &&
 			 strncmp(name, base_name(previous->path), length) == 0)
-			input->skipped = "a compressed copy of another input";
+			kt_input_skip_repeat(input, "a compressed copy of another input");
 		previous = input;
 	}
 }

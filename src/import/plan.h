@@ -21,7 +21,14 @@ struct kt_input {
 	int64_t named_pid;   /* the process id in its name */
 	int64_t shift_ns;    /* to add to the times of a capture */
 	const char *skipped; /* why it is not read; NULL if it is */
+	bool redundant;	     /* skipped, since another input holds the same */
 };
+
+static inline void kt_input_skip_repeat(struct kt_input *input, const char *reason)
+{
+	input->skipped = reason;
+	input->redundant = true;
+}
 
 struct kt_plan { /* zeroed is empty */
 	KT_VEC(struct kt_input) inputs;

@@ -2,6 +2,7 @@
 
 struct gpu_row {
 	enum kt_table table;
+	bool names_pid; /* even if as null */
 	union {
 		struct kt_kernel kernel;
 		struct kt_copy copy;
@@ -19,6 +20,13 @@ const char *kt_kineto_region_kind(const struct kt_node *category)
 		       : "marker";
 }
 
+bool kt_kineto_is_launch_arrow(const struct kt_chrome_event *event)
+{
+	const struct kt_node *category = event->category;
+	return KT_TEXT_IS(category, "ac2g") || KT_TEXT_IS(category, "async_cpu_to_gpu") ||
+	       (!strncmp(category->text, "async", 5) && KT_TEXT_IS(event->name, "launch"));
+}
+
 bool kt_kineto_is_serial(const struct kt_node *argument)
 {
 	return KT_NODE_IS(argument, "Ev Idx") || KT_NODE_IS(argument, "Python id") ||
@@ -30,7 +38,7 @@ static enum kt_status add_gpu_row(struct kt_importer *importer, struct kt_kineto
 				  struct gpu_row *row, struct kt_error *err)
 {
 	int64_t *pid = row->table == KT_TABLE_kernels ? &row->kernel.pid : &row->copy.pid;
-	*pid = *pid == KT_NULL ? kineto->pid : *pid;
+	*pid = row->names_pid ? *pid : kineto->pid;
 	return kt_importer_add(importer, row->table, &row->kernel, err);
 }
 
@@ -67,8 +75,10 @@ static enum kt_status offer_gpu_row(struct kt_importer *importer, struct kt_kine
 	if (kt_node_find(event->arguments, "context")->type ==
 	    KT_NODE_NULL) /* not torch.profiler's */
 		read_own_columns(event, row->table, &row->kernel);
-	return kineto->pid == KT_NULL ? kt_spool_add(&kineto->early, row, sizeof *row, err)
-				      : add_gpu_row(importer, kineto, row, err);
+	row->names_pid = kt_node_find(event->arguments, "pid")->size;
+	return kineto->pid == KT_NULL && !row->names_pid
+		       ? kt_spool_add(&kineto->early, row, sizeof *row, err)
+		       : add_gpu_row(importer, kineto, row, err);
 }
 
 static enum kt_status learn_pid(struct kt_importer *importer, struct kt_kineto *kineto,
@@ -212,6 +222,9 @@ static enum kt_status add_call(struct kt_importer *importer, struct kt_kineto *k
 			     : KT_TEXT_IS(event->category, "cuda_driver") ? "CUDA_DRIVER_API"
 			     : strchr("cR", *event->category->text)	  ? "CUDA_RUNTIME_API"
 									  : event->category->text;
+	const struct kt_node *own_domain = kt_node_find(event->arguments, "domain");
+	if (own_domain->type == KT_NODE_TEXT)
+		domain = own_domain->text;
 	kineto->is_rocm |= is_hip;
 	KT_TRY(learn_pid(importer, kineto, event, err));
 	struct kt_call row = kt_call_null;
@@ -245,8 +258,8 @@ static enum kt_status add_allocation(struct kt_importer *importer,
 
 static enum kt_status lose_own_work(struct kt_importer *importer, struct kt_error *err)
 {
-	return kt_importer_lose(importer, "events", 1, "they describe torch.profiler's own work",
-				err);
+	return kt_importer_lose(importer, KT_REDUNDANT "events", 1,
+				"they describe torch.profiler's own work", err);
 }
 
 enum kt_status kt_kineto_event(struct kt_importer *importer, struct kt_kineto *kineto,
@@ -276,7 +289,7 @@ enum kt_status kt_kineto_event(struct kt_importer *importer, struct kt_kineto *k
 		return add_counter_range(importer, kineto, event, err);
 	if (KT_TEXT_IS(category, "gpu_user_annotation") || KT_TEXT_IS(category, "cuda_sync"))
 		return kt_importer_lose(
-			importer, "events", 1,
+			importer, KT_REDUNDANT "events", 1,
 			"gpu_user_annotation and cuda_sync repeat the host's markers and waits on the GPU's track",
 			err);
 	if (KT_TEXT_IS(category, "overhead") ||
@@ -292,11 +305,22 @@ static enum kt_status add_device(struct kt_importer *importer, const struct kt_n
 	int64_t device = kt_node_int(kt_node_find(record, "id"));
 	if (device == KT_NULL)
 		return KT_OK;
-	KT_EACH_NODE (property, record)
+	struct kt_device row = kt_device_null;
+	KT_EACH_NODE (property, record) {
+		/* `kerntap export` gives the columns of `devices`, where torch.profiler has no
+		 * name. */
+		int column = kt_schema_find_column(KT_TABLE_devices, property->key);
+		if (column >= 0 && kt_schema[KT_TABLE_devices].columns[column].type == KT_TYPE_INT)
+			((int64_t *)&row)[column] = kt_node_int(property);
+		else if (column >= 0 && property->type == KT_NODE_TEXT)
+			KT_TRY(kt_writer_text(importer->writer, property->text,
+					      (int64_t *)&row + column, err));
 		if (property->type < KT_NODE_ARRAY)
 			KT_TRY(kt_importer_device_property(importer, device, property->key,
 							   property->text, err));
-	return KT_OK;
+	}
+	row.device = device;
+	return kt_importer_add(importer, KT_TABLE_devices, &row, err);
 }
 
 enum kt_status kt_kineto_header(struct kt_importer *importer, struct kt_kineto *kineto,
@@ -325,6 +349,8 @@ enum kt_status kt_kineto_finish(struct kt_importer *importer, struct kt_kineto *
 	KT_TRY(release_early(importer, kineto, err));
 	for (size_t i = 0; i < importer->run.devices.count; i++) {
 		struct kt_device *row = &importer->run.devices.items[i].row;
+		if (row->backend != KT_NULL)
+			continue;
 		KT_TRY(kt_writer_text(importer->writer, kineto->is_rocm ? "rocm" : "cuda",
 				      &row->backend, err));
 		KT_TRY(kt_writer_text(importer->writer, "gpu", &row->kind, err));

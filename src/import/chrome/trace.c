@@ -291,10 +291,15 @@ static enum kt_status on_event(void *self, const struct kt_node *record, struct 
 		return add_metrics(trace, &event, err);
 	case 's':
 	case 't':
-	case 'f': /* an arrow from a launch to its kernel is their correlation id */
-		if (KT_TEXT_IS(event.category, "ac2g") ||
-		    KT_TEXT_IS(event.category, "async_cpu_to_gpu"))
+	case 'f':
+		if (kt_kineto_is_launch_arrow(&event))
 			return KT_OK;
+		if (KT_TEXT_IS(event.category, "fwdbwd") ||
+		    KT_TEXT_IS(event.category, "forward_backward"))
+			return kt_importer_lose(
+				importer, KT_REDUNDANT "events", 1,
+				"arrows from forward to backward repeat the operators' \"Sequence number\"",
+				err);
 		return kt_importer_lose(importer, "events", 1,
 					"a capture has no place for flow arrows", err);
 	default:
@@ -342,7 +347,7 @@ static enum kt_status read_trace(struct kt_importer *importer, struct kt_error *
 	/* Before baseTimeNanoseconds, torch.profiler wrote Unix time, which is past 10^18 ns. */
 	if (trace.last_ns > 1000000000000000000)
 		KT_TRY(kt_importer_meta_int(importer, "wall_offset_ns", 0, err));
-	return kt_importer_lose(importer, "args", trace.serials,
+	return kt_importer_lose(importer, KT_REDUNDANT "args", trace.serials,
 				"they only number torch.profiler's own records, as \"Ev Idx\" does",
 				err);
 }

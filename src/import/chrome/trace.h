@@ -29,6 +29,8 @@ KT_MUST_CHECK enum kt_status kt_kineto_finish(struct kt_importer *importer,
 					      struct kt_kineto *kineto, struct kt_error *err);
 /* The kind of region for a category. */
 const char *kt_kineto_region_kind(const struct kt_node *category);
+/* Whether a flow event leads from a launch to its kernel, which their correlation id keeps. */
+bool kt_kineto_is_launch_arrow(const struct kt_chrome_event *event);
 /* Whether an argument only numbers the profiler's own records. */
 bool kt_kineto_is_serial(const struct kt_node *argument);
 

@@ -3,10 +3,12 @@
  * It has no times. It scales each value to a handy unit, which is undone here.
  */
 #include <ctype.h>
+#include <fnmatch.h>
 #include <string.h>
 
 #include "import/fields.h"
 #include "import/format.h"
+#include "import/number.h"
 
 /* clang-format off */
 static const struct kt_field launch_fields[] = {
@@ -29,6 +31,7 @@ struct metric {
 	int power; /* of ten, from the file's unit to the capture's */
 	int column;
 	bool has_unit;
+	bool groups_only; /* it never has three decimals */
 };
 
 struct report {
@@ -152,6 +155,19 @@ static enum kt_status begin_launch(struct report *report, struct kt_kernel kerne
 	return kt_counters_dispatch(importer, &kernel, err);
 }
 
+/* "7,168", which the table's other numbers could make 7.168 once a spreadsheet has saved them. */
+static bool read_thousands(const struct metric *metric, const char *text, double *value)
+{
+	size_t size = strlen(text);
+	struct kt_number number;
+	if (!metric->groups_only || size < 5 || text[size - 4] != ',' ||
+	    kt_number_scan(text, size, '.', &number) != size)
+		return false;
+	number.exponent += metric->power;
+	*value = kt_number_real(&number);
+	return true;
+}
+
 /* Some metrics with no unit are words, and the others can be "n/a" or "no data". */
 static enum kt_status add_value(struct report *report, const struct metric *metric,
 				struct kt_error *err)
@@ -162,7 +178,8 @@ static enum kt_status add_value(struct report *report, const struct metric *metr
 	const char *name = kt_writer_text_of(importer->writer, metric->name);
 	struct kt_kernel *kernel = &importer->run.counters.kernel;
 	double value = NAN;
-	if (!strstr(text, "n/a") && !strstr(text, "no data")) {
+	if (!read_thousands(metric, text, &value) && !strstr(text, "n/a") &&
+	    !strstr(text, "no data")) {
 		enum kt_status status =
 			kt_table_real_scaled(table, metric->column, metric->power, &value,
 					     strstr(text, " (") ? &instances : NULL, err);
@@ -188,7 +205,7 @@ static enum kt_status add_value(struct report *report, const struct metric *metr
 static enum kt_status read_long(struct report *report, struct kt_error *err)
 {
 	struct kt_table_reader *table = report->importer->input.table;
-	struct metric metric;
+	struct metric metric = { .groups_only = true }; /* this page rounds to two decimals */
 	int name_column, unit_column;
 	KT_TRY(kt_table_require(table, "Metric Name", &name_column, err));
 	KT_TRY(kt_table_require(table, "Metric Unit", &unit_column, err));
@@ -218,6 +235,11 @@ static enum kt_status read_long(struct report *report, struct kt_error *err)
 	}
 }
 
+static bool is_count(const char *name)
+{
+	return fnmatch("@(*.sum|*.min|*.max|launch__*_size|device__*)", name, FNM_EXTMATCH) == 0;
+}
+
 static enum kt_status read_wide(struct report *report, struct kt_error *err)
 {
 	struct kt_table_reader *table = report->importer->input.table;
@@ -238,6 +260,7 @@ static enum kt_status read_wide(struct report *report, struct kt_error *err)
 			KT_TRY(define_metric(report->importer, header->cells[i].text,
 					     has_units ? kt_table_text(table, i).text : "", &metric,
 					     err));
+			metric.groups_only = !metric.power && is_count(header->cells[i].text);
 			KT_TRY(kt_vec_push(&metrics, metric, err));
 		}
 		if (has_units)

@@ -146,6 +146,18 @@ static const struct kt_select_column thread_columns[] = {
 	KT_SQL_TEXT("n.value", thread, name, STRING("n", "t.nameId")),
 	{ 0 },
 };
+
+#define COUNT(table) "SELECT count(*) FROM " table
+static const struct {
+	const char *count, *kind, *reason;
+} left_out[] = {
+	{ COUNT("CUPTI_ACTIVITY_KIND_GRAPH_TRACE"), "graph launches",
+	  "the file lacks their kernels, so the GPU seems idle; record with --cuda-graph-trace=node" },
+	{ COUNT("CUPTI_ACTIVITY_KIND_SYNCHRONIZATION"), KT_REDUNDANT "records",
+	  "CUPTI_ACTIVITY_KIND_SYNCHRONIZATION repeats the calls that wait" },
+	{ COUNT("CUPTI_ACTIVITY_KIND_OVERHEAD"), KT_REDUNDANT "records", "they describe the profiler's own work" },
+	{ COUNT("PROFILER_OVERHEAD"), KT_REDUNDANT "records", "they describe the profiler's own work" },
+};
 /* clang-format on */
 
 static enum kt_status add_region(struct kt_importer *importer, void *row, struct kt_error *err)
@@ -239,15 +251,15 @@ enum kt_status kt_nsys_read(struct kt_database *database, struct kt_error *err)
 	KT_TRY(read_session(database, err));
 	KT_TRY(read_properties(database, err));
 	KT_TRY(kt_database_read(database, tables, err));
-	KT_AUTOFREE char *graphs =
-		kt_database_value(database, "SELECT count(*) FROM CUPTI_ACTIVITY_KIND_GRAPH_TRACE");
-	KT_TRY(kt_importer_lose(
-		importer, "graph launches", graphs ? strtoll(graphs, NULL, 10) : 0,
-		"the file lacks their kernels, so the GPU seems idle; record with --cuda-graph-trace=node",
-		err));
+	for (size_t i = 0; i < KT_COUNT(left_out); i++) {
+		KT_AUTOFREE char *count = kt_database_value(database, left_out[i].count);
+		KT_TRY(kt_importer_lose(importer, left_out[i].kind,
+					count ? strtoll(count, NULL, 10) : 0, left_out[i].reason,
+					err));
+	}
 	return kt_database_lose_unread(
 		database,
 		"^(sqlite_|ENUM_|TARGET_INFO_|META_DATA_|EXPORT_META|ANALYSIS_|NVTX_PAYLOAD_|StringIds|"
-		"ProcessStreams|CUPTI_ACTIVITY_KIND_GRAPH_TRACE)",
+		"ProcessStreams|PROFILER_OVERHEAD|CUPTI_ACTIVITY_KIND_(GRAPH_TRACE|SYNCHRONIZATION|OVERHEAD))",
 		err);
 }

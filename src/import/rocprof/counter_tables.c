@@ -166,7 +166,7 @@ static enum kt_status read_wide(struct kt_importer *importer, struct kt_error *e
 		KT_TRY(kt_vec_push(&slots, slot, err));
 		KT_TRY(kt_vec_push(&columns, i, err));
 	}
-	KT_TRY(kt_importer_lose(importer, "columns", others,
+	KT_TRY(kt_importer_lose(importer, KT_REDUNDANT "columns", others,
 				"they are no counters, but a pass's own notes such as Wave_Size",
 				err));
 	for (bool found;;) {

@@ -381,7 +381,7 @@ enum kt_status kt_rocpd_read(struct kt_database *database, struct kt_error *err)
 		database->suffix = suffix;
 		enum kt_status status = read_process(database, err);
 		if (importer->input.repeated) /* the other processes of a merged file may be new */
-			status = kt_importer_lose(importer, "processes", 1,
+			status = kt_importer_lose(importer, KT_REDUNDANT "processes", 1,
 						  "another input holds the same run", err);
 		importer->input.repeated = false;
 		KT_TRY(status);

@@ -213,7 +213,7 @@ static enum kt_status read_agents(struct kt_importer *importer, struct kt_error 
 static enum kt_status read_statistics(struct kt_importer *importer, struct kt_error *err)
 {
 	return kt_importer_lose(
-		importer, "files", 1,
+		importer, KT_REDUNDANT "files", 1,
 		"statistics are derived from the trace, and `kerntap report` works them out again",
 		err);
 }
