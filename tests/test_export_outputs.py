@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from exporting import export, sample_capture
-from harness import kerntap
+from harness import kerntap, shared
 
 FORMATS = ["csv", "rocpd", "parquet", "feather", "rocksdb", "perfetto", "chrome", "otf2"]
 
@@ -74,6 +74,17 @@ def test_what_is_in_the_way_is_not_destroyed(capture, kind, out, own_file):
     before = tree()
     export(capture, "--format", kind, "--to", "5us", "-o", out, status=1)
     assert tree() == before
+
+
+def test_otf2_with_no_room_for_a_track_that_outgrew_its_buffer():
+    result = export(
+        shared("data/mistral/mistral_kernel_trace.csv.zst"),
+        *("-o", "run.otf2"),
+        status=1,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20)),
+    )
+    assert "cannot write run.otf2" in result.stderr
+    assert not tree()
 
 
 def test_one_table_can_go_to_standard_output(capture):

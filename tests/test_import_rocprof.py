@@ -211,7 +211,8 @@ def test_a_folder_of_passes_counts_each_dispatch_once(tmp_path):
         ]
         assert rows(capture, COUNTED) == [(4, 15)]
         assert rows(capture, "select device from devices") == [(2,)]
-        assert scalar(capture, "select sum(count) from losses where kind = 'redundant files'") == 3
+        sql = "select kind, sum(count) from losses where kind like '%files' group by 1"
+        assert rows(capture, sql) == [("files", 1), ("redundant files", 2)]
         assert "config.json" in said
 
 

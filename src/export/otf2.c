@@ -72,7 +72,11 @@ static enum kt_status check_made(const struct otf2 *otf2, const void *made, stru
 
 static void otf2_free(struct otf2 *otf2)
 {
-	if (otf2->archive)
+	/* After a failed write, OTF2 3.0 frees its file's buffer a second time if it is closed. */
+	static OTF2_Archive *abandoned __attribute__((used));
+	if (otf2->failure)
+		abandoned = otf2->archive;
+	else if (otf2->archive)
 		OTF2_Archive_Close(otf2->archive);
 	if (otf2->list)
 		OTF2_AttributeList_Delete(otf2->list);
