@@ -2,8 +2,9 @@
  * Merges kernels, copies and calls into one stream in order of their start, and tallies them on the
  * way. A call comes before work that starts at the same moment.
  *
- * Threads: a large capture is read by a second thread, a few batches ahead of the caller. It owns
- *          the summary's tallies of those three tables until kt_events_finish.
+ * Threads: a large capture is read ahead by a second thread, and by the caller when it would
+ *          otherwise wait. The tallies of those three tables are unfit to use until
+ * kt_events_finish.
  */
 #pragma once
 
