@@ -234,6 +234,24 @@ def test_kernel_replay():
     # The program sees each kernel once, and a later pass would have taken longer.
     assert rows(RUN, "select end_ns - start_ns from kernels") == [(1000,)] * 4
     assert rows(RUN, "select kind, count from losses") == [("counters", 2)]
+    assert "lack some or all counters" in scalar(RUN, "select reason from losses")
+
+
+@pytest.mark.parametrize(
+    ("flags", "warned"),
+    [
+        ("--pmc A,B --passes replay --no-trace", ["hipMallocManaged", "hipMallocAsync"]),
+        ("--pmc A,B --range-replay", ["hipMallocManaged", "hipMallocAsync"]),
+        ("--pmc A --range-replay", []),
+        ("--pmc A,B --passes rerun", []),
+    ],
+)
+def test_replay_warns_of_memory_that_is_not_restored(flags, warned):
+    managed, pooled = (f"call HIP_RUNTIME_API hipMalloc{kind}" for kind in ("Managed", "Async"))
+    step = ["range-begin step", "run", "range-end"]
+    lines = [*MACHINE, "control 0", managed, "control 1", *step, pooled, *step, *step]
+    result = record(lines, *flags.split())
+    assert re.findall(r"does not restore the memory of (\w+)", result.stderr) == warned
 
 
 @pytest.mark.parametrize(("version", "machine"), [("old", []), ("new", ["set no_replay"])])

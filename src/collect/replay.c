@@ -48,9 +48,10 @@ static enum kt_status read_record(void *self, struct kt_session *session, struct
 static enum kt_status finish(void *self, struct kt_session *session, struct kt_error *err)
 {
 	const struct replays *replays = self;
-	return kt_writer_loss(session->writer, KT_NULL, "counters", replays->declined_dispatches,
-			      "dispatches ran once and uncounted, since their replay was declined",
-			      err);
+	return kt_writer_loss(
+		session->writer, KT_NULL, "counters", replays->declined_dispatches,
+		"dispatches ran once and lack some or all counters, since their replay was declined",
+		err);
 }
 
 static void destroy(void *self)

@@ -145,7 +145,7 @@ __attribute__((constructor)) static void describe_machine(void)
 
 static const struct {
 	const char *name;
-	const char *operations[10];
+	const char *operations[12];
 } kinds[] = {
 	{ "NONE" },
 	{ "HSA_CORE_API", { "hsa_init", "hsa_signal_wait_scacquire" } },
@@ -154,7 +154,8 @@ static const struct {
 	{ "HSA_FINALIZE_EXT_API" },
 	{ "HIP_RUNTIME_API",
 	  { "hipLaunchKernel", "hipMemcpyAsync", "hipMalloc", "hipDeviceSynchronize",
-	    "hipGetLastError", "hipGraphAddMemcpyNode", "hipGraphLaunch" } },
+	    "hipGetLastError", "hipGraphAddMemcpyNode", "hipGraphLaunch", "hipMallocManaged",
+	    "hipMallocAsync" } },
 	{ "HIP_COMPILER_API", { "__hipRegisterFunction" } },
 	{ "MARKER_CORE_API" },
 	{ "MARKER_CONTROL_API" },

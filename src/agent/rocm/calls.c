@@ -83,11 +83,8 @@ static enum kt_status subscribe(struct api *api, bool all, struct kt_error *err)
 		return kt_fail_memory(err);
 	rocprofiler_tracing_operation_t chosen[MOST_OPERATIONS];
 	size_t chosen_count = 0;
-	for (const char *name = NULL;
-	     api->count < MOST_OPERATIONS &&
-	     kt_rocm.rocprofiler_query_callback_tracing_kind_operation_name(
-		     kind, api->count, &name, NULL) == ROCPROFILER_STATUS_SUCCESS &&
-	     name;
+	for (const char *name;
+	     api->count < MOST_OPERATIONS && (name = kt_rocm_operation_name(kind, api->count));
 	     api->count++) {
 		api->names[api->count] = kt_name_of(name);
 		if (all || is_usual(name))

@@ -21,6 +21,14 @@ enum { MOST_IN_RANGE = 1 << 16 }; /* well past what the SDK replays */
 
 static bool has_service, ranges_only;
 
+/* The calls whose memory the SDK neither saves nor restores. */
+static const char *const unsaved_calls[] = { "hipMallocManaged", "hipMallocAsync",
+					     "hipMallocFromPoolAsync" };
+static struct unsaved {
+	rocprofiler_tracing_operation_t operation;
+	_Atomic bool used, told;
+} unsaved[KT_COUNT(unsaved_calls)];
+
 static __thread struct {
 	size_t passes_begun;
 
@@ -35,9 +43,56 @@ static __thread struct {
 	size_t place;
 } mine;
 
+static void on_unsaved_call(rocprofiler_callback_tracing_record_t record,
+			    rocprofiler_user_data_t *own, void *unused)
+{
+	(void)own, (void)unused;
+	for (size_t i = 0; i < KT_COUNT(unsaved); i++)
+		if (unsaved[i].operation == record.operation)
+			unsaved[i].used = true;
+}
+
+/* Memory allocated during a pause or under --no-trace is at risk too. */
+static enum kt_status watch_unsaved_memory(struct kt_error *err)
+{
+	const rocprofiler_callback_tracing_kind_t hip =
+		ROCPROFILER_CALLBACK_TRACING_HIP_RUNTIME_API;
+	rocprofiler_tracing_operation_t watched[KT_COUNT(unsaved)];
+	size_t count = 0;
+	for (size_t i = 0; i < KT_COUNT(unsaved); i++) {
+		const char *name;
+		rocprofiler_tracing_operation_t operation = 0;
+		while ((name = kt_rocm_operation_name(hip, operation)) &&
+		       strcmp(name, unsaved_calls[i]) != 0)
+			operation++;
+		unsaved[i].operation = operation;
+		if (name)
+			watched[count++] = operation;
+	}
+	return !count ? KT_OK
+		      : kt_rocm_check(kt_rocm.rocprofiler_configure_callback_tracing_service(
+					      kt_rocm_tool.always, hip, watched, count,
+					      on_unsaved_call, NULL),
+				      "watch allocations", err);
+}
+
+static void warn_of_unsaved_memory(void)
+{
+	for (size_t i = 0; i < KT_COUNT(unsaved); i++)
+		if (unsaved[i].used && !atomic_exchange(&unsaved[i].told, true))
+			kt_agent_loss(
+				"counters", KT_WIRE_NULL,
+				"rocprofiler-sdk's replay does not restore the memory of %s, so counters and "
+				"the program's results may be wrong if a replayed kernel writes it; "
+				"--passes rerun is safe",
+				unsaved_calls[i]);
+}
+
 static void report(enum kt_replay_kind kind, const char *name, enum kt_replay_status status,
 		   const char *reason, int64_t dispatches, int64_t dispatch_id)
 {
+	if (mine.passes_begun > 1)
+		warn_of_unsaved_memory();
 	KT_AUTO(kt_thread_leave) struct kt_thread *thread = kt_thread_enter();
 	if (!thread)
 		return;
@@ -255,6 +310,7 @@ enum kt_status kt_rocm_replay_subscribe(struct kt_error *err)
 			ranges_only ? "range" : "kernel");
 		return KT_OK;
 	}
+	KT_TRY(watch_unsaved_memory(err));
 	return kt_rocm_check(kt_rocm.rocprofiler_configure_callback_tracing_service(
 				     kt_rocm_tool.recording, kind, NULL, 0, callback, NULL),
 			     "replay", err);

@@ -53,3 +53,13 @@ rocprofiler_callback_tracing_kind_t kt_rocm_kind(const char *name)
 			return kind;
 	return 0;
 }
+
+const char *kt_rocm_operation_name(rocprofiler_callback_tracing_kind_t kind,
+				   rocprofiler_tracing_operation_t operation)
+{
+	const char *name = NULL;
+	rocprofiler_status_t status =
+		kt_rocm.rocprofiler_query_callback_tracing_kind_operation_name(kind, operation,
+									       &name, NULL);
+	return status == ROCPROFILER_STATUS_SUCCESS ? name : NULL;
+}

@@ -70,3 +70,6 @@ KT_MUST_CHECK enum kt_status kt_rocm_check(rocprofiler_status_t status, const ch
 
 /* The kind of callback tracing that is called `name`, such as "RCCL_API"; 0 if the SDK has none. */
 rocprofiler_callback_tracing_kind_t kt_rocm_kind(const char *name);
+/* A kind's operations are numbered from 0. NULL past the last. */
+const char *kt_rocm_operation_name(rocprofiler_callback_tracing_kind_t kind,
+				   rocprofiler_tracing_operation_t operation);
