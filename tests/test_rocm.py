@@ -4,6 +4,7 @@ import csv
 import gzip
 import json
 import random
+import shutil
 import signal
 import sys
 from collections import Counter
@@ -316,3 +317,50 @@ def test_owners_check(flags, failed):
     verdicts = Path("kerntap-amd-check.txt").read_text().split("\n\n")[0].splitlines()[1:]
     assert [line.split()[1] for line in verdicts if line.startswith("FAILED")] == failed
     assert sum(line.startswith("ok") for line in verdicts) == 7 - len(failed)
+
+
+def write_script(path, text):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(f"#!/bin/sh\n{text}\n")
+    Path(path).chmod(0o755)
+
+
+@pytest.mark.parametrize(("more", "verdict"), [("", "ok"), ("--count 999", "FAILED")])
+def test_owners_check_compares_with_rocprofv3(more, verdict):
+    """kerntap stands in for AMD's rocprofv3, and may lose a dispatch."""
+    write_script("rocm/bin/rocprofv3", f'exec {built("kerntap")} rocprofv3 "$@" {more}')
+    Path("rocm/lib").symlink_to(built("kerntap").parent.parent / "lib")
+    env = {**environment(), "ROCM_PATH": str(Path("rocm").resolve()), "SDK_MACHINE": "gpu gfx942"}
+    check = [ROOT / "scripts/check-amd", "--built", built("kerntap"), built("dispatch_double")]
+    last = run(sys.executable, *check, env=env, status=1).stdout.splitlines()[-2]
+    assert last.split()[:3] == [verdict, "beside", "rocprofv3"]
+    assert ("different kernels" in last) == (verdict == "FAILED")
+
+
+@pytest.mark.parametrize("has_hipcc", [True, False])
+def test_owners_check_builds_the_hip_program(has_hipcc):
+    """On a tree with only the project's rules for HIP, and a hipcc that copies its source."""
+    write_script("rocm/bin/hipcc", 'while [ "$1" != -o ]; do shift; done; cp "$3" "$2"')
+    write_script("examples/dispatch/source.hip", "true")
+    Path("examples/dispatch/CMakeLists.txt").write_text(
+        "kerntap_hip_program(dispatch-hip source.hip)"
+    )
+    Path("CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.20)\nproject(tree NONE)\n"
+        f'include("{ROOT}/cmake/rocm.cmake")\n'
+        + ("" if has_hipcc else "set(KERNTAP_HIPCC OFF)\n")
+        + "add_subdirectory(examples/dispatch)\n"
+    )
+    Path("scripts").mkdir()
+    for name in ("build", "check-amd"):
+        shutil.copy(ROOT / "scripts" / name, "scripts")
+    env = {"ROCM_PATH": str(Path("rocm").resolve())}
+    lines = run(sys.executable, "scripts/check-amd", env=env, status=1).stdout.splitlines()
+    if has_hipcc:
+        assert [line.split(None, 1)[1] for line in lines if line.startswith("ok")] == [
+            "build",
+            "program alone",
+        ]
+    else:
+        assert lines[0].split()[:4] == ["FAILED", "build", "no", "hipcc"]
+        assert lines[1].startswith("Wrote")
