@@ -340,9 +340,13 @@ def test_first_job_that_fails_is_the_last():
         ("-i in.txt", "pmc: a\n\npmc:", "in.txt:3: --pmc names no counter"),
         ("-i in.txt --pmc b", "\npmc: a", "in.txt:2: --pmc is 'a' here, but 'b' on the command"),
         ("-i in.yaml -o a", "jobs:\n- stats: no\n  output_file: b", "in.yaml:3: --output-file is"),
+        ("-i in.yaml -f csv", "jobs:\n- output_format: [csv, json]", "'csv json' here, but 'csv'"),
+        ("-i in.yaml -r", "jobs:\n- runtime_trace: no", "'false' here, but 'true'"),
+        ("-i in.txt", f"pmc: a\nrange: {2**63}", "in.txt:2: range takes"),
         ("-i in.yaml", "jobs:\n- kernel_trase: 1", "in.yaml:2: a job has no key 'kernel_trase'"),
         ("-i in.yaml", "jobs:\n- stats: 0\n- att_activity: 3", "in.yaml:3: kerntap cannot honour"),
         ("-i in.yaml", "jobs:\n- {pmc: a, pmc_groups: [b]}", "pmc and pmc_groups"),
+        ("-i in.yaml", "jobs:\n\t- pmc: a", "for a tab"),
         ("-i in.yaml", "jobs: &a [*a]", "a job must have keys"),
         ("-i in.json", '{"jobs": [\n{"pmc": ["a"}]}', "in.json:2: "),
         pytest.param("-i in.json", "[" * 10**5, "nest more than", id="deep"),
@@ -359,6 +363,14 @@ def test_refused_before_the_program_starts(flags, text, message):
 def test_missing_dashes(words):
     assert "then --" in kerntap("rocprofv3", *words.split(), *TOUCH[1:], status=2).stderr
     assert not Path("started").exists()
+
+
+def test_settings_without_effect_get_a_warning():
+    Path("in.yaml").write_text("jobs:\n- stats: true\n  list_avail: true\n")
+    warnings = kerntap("rocprofv3", "-r", "-i", "in.yaml", *TOUCH).stderr
+    assert "--stats writes nothing without -f csv" in warnings
+    assert "in.yaml:3: 'list_avail' is left out" in warnings
+    assert "--stats" not in kerntap("rocprofv3", "-r", "--stats", *CSV, *TOUCH).stderr
 
 
 def test_echo_and_list_run_nothing():

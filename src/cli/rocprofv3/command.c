@@ -46,6 +46,9 @@ static void warn_of_idle_flags(const struct kt_v3_job *job)
 	if (!kt_v3_traces(job) && !kt_v3_counts(job))
 		kt_warn(&kt_console,
 			"no flag asks for tracing or counters, so the files will be empty");
+	if (kt_v3_on(job, KT_FLAG_stats) && !kt_v3_lists(job, KT_FLAG_output_format, "csv") &&
+	    !kt_v3_lists(job, KT_FLAG_output_format, "json"))
+		kt_warn(&kt_console, "--stats writes nothing without -f csv or -f json");
 	for (enum kt_flag flag = KT_FLAG_kernel_include_regex;
 	     flag <= KT_FLAG_kernel_iteration_range; flag++)
 		if (kt_v3_on(job, flag) && !kt_v3_counts(job))

@@ -45,9 +45,10 @@ static void kernel_pattern(struct kt_buffer *out, char *words)
 static bool dispatch_list(struct kt_buffer *out, const char *text)
 {
 	char *end;
-	long long first = strtoll(text, &end, 10), last = first + 1;
+	long long first = strtoll(text, &end, 10);
 	if (end == text || first < 0 || first > INT64_MAX / 2)
 		return false;
+	long long last = first + 1;
 	end += strspn(end, " \t");
 	if (*end == ':' && !end[1 + strspn(end + 1, " \t")]) {
 		kt_buffer_printf(out, "%lld-", first + 1);
@@ -215,6 +216,9 @@ static enum kt_status read_setting(struct tree *tree, struct kt_v3_job *job,
 	const yaml_node_t *value = visit(tree, pair->value);
 	if (is_unset(value))
 		return KT_OK;
+	if (flag == KT_FLAG_list_avail)
+		kt_warn(&kt_console, "%s:%zu: '%s' is left out: give -L on the command line",
+			tree->input->path, line, key);
 	if (flag != KT_FLAG_pmc_groups || value->type != YAML_SEQUENCE_NODE)
 		return read_values(tree, job, flag, value, err);
 	for (const int *group = value->data.sequence.items.start;
@@ -268,6 +272,19 @@ static bool nests_deeply(const char *text)
 	return false;
 }
 
+static enum kt_status fail_syntax(struct input *input, const yaml_parser_t *parser,
+				  struct kt_error *err)
+{
+	bool is_encoding = parser->error == YAML_READER_ERROR;
+	input->line = is_encoding ? 0 : parser->problem_mark.line + 1;
+	return kt_fail_hint(
+		err, KT_USAGE,
+		is_encoding ? "save it as UTF-8"
+			    : "look there and just above for a tab, a no-break space, a ``` fence, "
+			      "a // comment or an open bracket",
+		"%s", parser->problem ?: "out of memory");
+}
+
 /* JSON is YAML too. */
 static enum kt_status read_tree(struct input *input, struct kt_error *err)
 {
@@ -280,11 +297,7 @@ static enum kt_status read_tree(struct input *input, struct kt_error *err)
 	for (bool more = true; more;) {
 		struct tree tree = { input };
 		if (!yaml_parser_load(&parser, &tree.document)) {
-			input->line = parser.error == YAML_READER_ERROR
-					      ? 0
-					      : parser.problem_mark.line + 1;
-			return kt_fail_hint(err, KT_USAGE, "correct the file, and save it as UTF-8",
-					    "%s", parser.problem ?: "out of memory");
+			return fail_syntax(input, &parser, err);
 		}
 		more = yaml_document_get_root_node(&tree.document) != NULL;
 		enum kt_status status = read_root(&tree, err);

@@ -107,6 +107,31 @@ static bool same_values(const struct kt_setting *a, const struct kt_setting *b)
 	return a->values.count == b->values.count;
 }
 
+static enum kt_status spell(const struct kt_v3_job *job, enum kt_flag flag, struct kt_buffer *out,
+			    struct kt_error *err)
+{
+	const struct kt_setting *setting = &job->settings[flag];
+	const char *truth = kt_v3_on(job, flag) ? "true" : "false";
+	for (size_t i = 0; i < setting->values.count; i++)
+		kt_buffer_printf(
+			out, "%s%s", i ? " " : "",
+			kt_flags[flag].arity == KT_ARITY_SWITCH ? truth : setting->values.items[i]);
+	return kt_buffer_status(out, err);
+}
+
+static enum kt_status fail_conflict(const struct kt_v3_job *job, const struct kt_v3_job *given,
+				    enum kt_flag flag, struct kt_error *err)
+{
+	KT_AUTO(kt_buffer_free) struct kt_buffer its = { 0 };
+	KT_AUTO(kt_buffer_free) struct kt_buffer ours = { 0 };
+	KT_TRY(spell(job, flag, &its, err));
+	KT_TRY(spell(given, flag, &ours, err));
+	return kt_fail_hint(err, KT_USAGE, "give it in one place",
+			    "%s:%zu: %s is '%s' here, but '%s' on the command line",
+			    kt_v3_text(given, KT_FLAG_input, ""), job->settings[flag].line,
+			    kt_flag_label(flag).text, its.data, ours.data);
+}
+
 /* `group` picks one --pmc of several; SIZE_MAX takes all. */
 static enum kt_status join(struct kt_v3_job *job, const struct kt_v3_job *given, size_t group,
 			   struct kt_error *err)
@@ -114,11 +139,7 @@ static enum kt_status join(struct kt_v3_job *job, const struct kt_v3_job *given,
 	for (size_t flag = 0; flag < KT_COUNT(kt_flags); flag++) {
 		const struct kt_setting *ours = &given->settings[flag], *its = &job->settings[flag];
 		if (ours->values.count && its->values.count && !same_values(ours, its))
-			return kt_fail_hint(err, KT_USAGE, "give it in one place",
-					    "%s:%zu: %s is '%s' here, but '%s' on the command line",
-					    kt_v3_text(given, KT_FLAG_input, ""), its->line,
-					    kt_flag_label(flag).text, its->values.items[0],
-					    ours->values.items[0]);
+			return fail_conflict(job, given, flag, err);
 		for (size_t i = its->values.count; i < ours->values.count; i++)
 			if (flag != KT_FLAG_pmc || group == SIZE_MAX || i == group)
 				KT_TRY(kt_v3_append(job, flag, ours->values.items[i], err));
