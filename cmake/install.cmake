@@ -10,7 +10,7 @@ if(SKBUILD)
   set(bin ${SKBUILD_SCRIPTS_DIR})
   set(lib ${root}lib/kerntap)
   set(package kerntap)
-  set(package_rpath "$ORIGIN/../../../../lib/kerntap;$ORIGIN/../lib/kerntap") # the last for --target
+  set(package_rpath "$ORIGIN/../../../../lib/kerntap")
 else()
   set(root "")
   set(bin bin)

@@ -33,7 +33,8 @@ def _listed(item: Callable[[int], str | None]) -> list[str]:
 
 def expand(files: Files) -> list[str]:
     """Paths, with each pattern that is not itself a file's name replaced by its matches."""
-    names = map(os.fspath, [files] if isinstance(files, str | os.PathLike) else files)
+    given = [files] if isinstance(files, str | os.PathLike) else files
+    names = [os.fsdecode(name) for name in given]
     return [
         path
         for name in names

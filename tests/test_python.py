@@ -1,0 +1,270 @@
+import gc
+import html
+import json
+import pickle
+import random
+import re
+import sys
+import threading
+import warnings
+from pathlib import Path
+
+import duckdb
+import harness
+import polars
+import pyarrow
+import pytest
+from jobs import rank_program, save_job
+from made_up import US, Program
+
+PACKAGE = harness.BUILD / "python"
+sys.path.insert(0, str(PACKAGE))
+import kerntap  # noqa: E402
+import kerntap.dask  # noqa: E402
+
+NAMES = ["", "twelve bytes", "thirteen byte", "gemm<128, 256>(float*) é漢", "<b>'\"</script>"]
+
+
+def python(script, *record, **options):
+    prefix = [harness.KERNTAP, "record", "-q", *record, "--"] if record else []
+    env = {"PYTHONPATH": str(PACKAGE)}
+    return harness.run(*prefix, sys.executable, "-c", script, env=env, **options)
+
+
+@pytest.fixture
+def made():
+    program = Program()
+    for index in range(3000):
+        program.host(30 * US)
+        program.launch(NAMES[index % 5], US, registers=index if index % 3 else None)
+    program.add("kernels", pid=7).add("metrics", time_ns=1, value=0.5).add("metrics", time_ns=2)
+    program.add("counted", pid=7, dispatch_id=1, kernel="k", waves=3, share=0.25)
+    return program.save()
+
+
+@pytest.fixture(scope="module")
+def mistral(tmp_path_factory):
+    """Two chunks of real kernels, so that the workers take turns."""
+    path = tmp_path_factory.mktemp("mistral") / "mistral.ktap"
+    harness.kerntap(
+        "import", harness.shared("data/mistral/mistral_kernel_trace.csv.zst"), "-o", path
+    )
+    return path
+
+
+@pytest.mark.parametrize("name", [name for name in kerntap.Capture.tables if "wide" not in name])
+def test_every_table_equals_sql(made, name):
+    capture = kerntap.open(made)
+    expected = capture.rows(f"select * from {name}")
+    for table in (capture.table(name), capture.table(name).categorical()):
+        arrow = table.to_arrow()
+        arrow.validate(full=True)
+        assert arrow.to_pylist() == polars.DataFrame(table).to_dicts() == expected
+
+
+def test_each_library_reads_real_kernels(mistral):
+    kernels = kerntap.open(mistral).kernels
+    expected = (75_518, 337_692_349)
+    frame = kernels.to_polars()
+    assert (frame.height, (frame["end_ns"] - frame["start_ns"]).sum()) == expected
+    frame = kernels.to_pandas()
+    assert (len(frame), (frame.end_ns - frame.start_ns).sum()) == expected
+    assert duckdb.sql("select count(*), sum(end_ns - start_ns) from kernels").fetchall() == [
+        expected
+    ]
+    assert kernels.to_duckdb().aggregate("count(*), sum(end_ns - start_ns)").fetchall() == [
+        expected
+    ]
+    harness.kerntap("export", mistral, "-o", "kernels.parquet")
+    assert kernels.to_polars().equals(polars.read_parquet("kernels.parquet"))
+
+
+def test_a_foreign_file_opens_as_it_is():
+    capture = kerntap.open(harness.shared("data/rocprofv3/rope_kernel_trace.csv"))
+    assert capture.table("kernels", ["end_ns", "name"]).to_arrow().shape == (10_836, 2)
+
+
+def test_a_querys_types_hold_past_its_first_batch(made):
+    sql = """with recursive n(i) as (select 1 union all select i + 1 from n where i < 70000)
+             select i, iif(i < 70000, i, 0.5) as late_real, iif(i < 70000, i, 'end') as late_text,
+                    null as symbol from n"""
+    table = kerntap.open(made).query(sql).to_arrow()
+    assert list(map(str, table.schema.types)) == ["int64", "double", "string_view", "string_view"]
+    assert table.num_rows == 70000
+    first, last = table.slice(0, 1).to_pylist(), table.slice(69999).to_pylist()
+    assert [tuple(row.values()) for row in first + last] == [
+        (1, 1.0, "1", None),
+        (70000, 0.5, "end", None),
+    ]
+
+
+def test_summary_findings_and_notebook(made):
+    capture = kerntap.open(made)
+    assert capture.summary() == json.loads(harness.kerntap("report", made, "--format=json").stdout)
+    assert [finding.kind for finding in capture.findings()] == ["launch_bound"]
+    (page,) = re.fullmatch(
+        r'<iframe [^<>]*srcdoc="([^"<>]*)"></iframe>', capture._repr_html_()
+    ).groups()
+    harness.kerntap("report", made, "--html", "page.html")
+    assert html.unescape(page) == Path("page.html").read_text()
+    example = harness.run(harness.program("examples/read_capture/read-capture"), made).stdout
+    assert "3001 kernels\nlaunch_bound: " in example
+
+
+def test_errors_carry_the_c_message(made):
+    with pytest.raises(FileNotFoundError, match=r"absent\.ktap") as caught:
+        kerntap.open("absent.ktap")
+    assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
+    capture = kerntap.open(made)
+    for action, message in [
+        (lambda: capture.rows("select nme from kernels"), "no such column: nme"),
+        (lambda: capture.query("drop table kernels").to_polars(), "read-only"),
+        (lambda: capture.table("kernel").to_arrow(), "no table 'kernel'"),
+        (lambda: capture.table("kernels", ["nme"]).to_pandas(), "no column 'nme'"),
+        (lambda: capture.save_html(made), "is an input"),
+        (lambda: kerntap.open([]), "no file"),
+        (lambda: kerntap._capture.compare([b"junk"]), "digest is damaged"),
+    ]:
+        with pytest.raises(kerntap.Error, match=message):
+            action()
+
+
+def test_closing_harms_nothing_in_use(mistral):
+    with kerntap.open(mistral) as capture:
+        table = capture.kernels
+        reader = pyarrow.RecordBatchReader.from_stream(table)
+        abandoned = pyarrow.RecordBatchReader.from_stream(table)
+        names = abandoned.read_next_batch()["name"]
+    del abandoned
+    gc.collect()
+    assert reader.read_all()["name"][0] == names[0]
+    for action in (table.to_polars, capture.summary, lambda: capture.rows("select 1")):
+        with pytest.raises(kerntap.Error, match="closed"):
+            action()
+
+
+def test_threads_share_a_capture(mistral):
+    capture, found = kerntap.open(mistral), []
+
+    def read():
+        found.append((capture.kernels.to_arrow().num_rows, len(capture.summary()["kernels"])))
+
+    threads = [threading.Thread(target=read) for _ in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert len(found) == 4 and len(set(found)) == 1
+
+
+def test_damage_gives_an_error_or_a_warning(made):
+    whole, chance = Path(made).read_bytes(), random.Random(1)
+    for trial in range(150):
+        at = chance.randrange(len(whole))
+        rest = bytes([whole[at] ^ 0x55]) + whole[at + 1 :] if trial % 2 else b""
+        Path("damaged.ktap").write_bytes(whole[:at] + rest)
+        with warnings.catch_warnings(record=True) as told:
+            warnings.simplefilter("always")
+            try:
+                capture = kerntap.open("damaged.ktap")
+                count = capture.kernels.to_arrow().num_rows
+                capture.summary()
+            except kerntap.Error:
+                continue
+        assert count == 3001 or told[0].category is kerntap.CaptureWarning
+
+
+def test_a_file_that_shrinks_after_opening(made):
+    capture = kerntap.open(made)
+    Path(made).write_bytes(b"")
+    with pytest.raises(OSError, match=r"made\.ktap"):
+        capture.kernels.to_arrow()
+
+
+def test_a_missing_package_is_named(made):
+    script = "import sys, kerntap; sys.modules['polars'] = None\n"
+    result = python(script + f"kerntap.open({made!r}).kernels.to_polars()", status=1)
+    assert "pip install polars" in result.stderr
+
+
+MARKED = """
+import kerntap
+
+@kerntap.range("function")
+def double(value):
+    "Doubles."
+    return 2 * value
+
+@kerntap.range("generator")
+def count():
+    assert (yield 1) == "sent"
+    return 5
+
+with kerntap.range("outer é"):
+    assert (double(2), double.__doc__) == (4, "Doubles.")
+    kerntap.mark("instant")
+try:
+    with kerntap.range("raises"):
+        raise KeyError
+except KeyError:
+    pass
+steps = count()
+next(steps)
+double(1)
+try:
+    steps.send("sent")
+except StopIteration as end:
+    assert end.value == 5
+kerntap.pause()
+double(3)
+kerntap.resume()
+with kerntap.replay("replayed"):
+    print("done")
+"""
+
+
+def test_markers_and_steering():
+    assert python(MARKED).stdout == python(MARKED, "-o", "marked.ktap").stdout == "done\n"
+    assert harness.rows("marked.ktap", "select name, kind, depth from regions order by id") == [
+        ("outer é", "marker", 0),
+        ("function", "marker", 1),
+        ("instant", "mark", 1),
+        ("raises", "marker", 0),
+        ("generator", "marker", 0),
+        ("function", "marker", 0),
+        ("generator", "marker", 0),
+    ]
+    with pytest.raises(TypeError, match="the name"):
+        kerntap.range(print)
+
+
+def test_replay_reaches_the_agent():
+    script = "import kerntap\nwith kerntap.replay('a'), kerntap.replay('b'): pass"
+    options = ("--pmc", "task-clock,page-faults", "--range-replay")
+    assert "does not nest" in python(script, *options, status=1).stderr
+
+
+def test_dask_equals_one_process(monkeypatch):
+    from distributed import Client, LocalCluster
+
+    monkeypatch.setenv("PYTHONPATH", str(PACKAGE))
+    paths = [str(Path(path).resolve()) for path in save_job(24, slow=17)]
+    rank_program(3, 24, job="other").save(paths[3])
+    local = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+    }
+    with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster, Client(cluster):
+        ranks = kerntap.dask.ranks(paths)
+        frame = kerntap.dask.read("*.ktap")
+        frame["ns"] = frame.end_ns - frame.start_ns
+        totals = frame[frame.name == "gemm"].groupby("rank").ns.sum().compute()
+        assert (frame.npartitions, len(frame), frame.file.nunique().compute()) == (24, 960, 24)
+        assert len(kerntap.dask.read(paths[:2], "devices").compute()) == 2
+    assert ranks == kerntap.ranks(paths)
+    assert [row["rank"] for row in ranks if row["straggling"]] == [17]
+    report = json.loads(harness.kerntap("report", *paths, "--format=json").stdout)
+    assert [row | {"merged": None} for row in report["ranks"]] == ranks
+    busy = {row["rank"]: row["busy_ns"] for row in ranks if row["state"] == "ok"}
+    assert totals.drop(3).to_dict() == busy
