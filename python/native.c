@@ -363,6 +363,7 @@ PyMODINIT_FUNC PyInit__native(void)
 	OWNED PyObject *module = PyModule_Create(&definition);
 	OWNED PyObject *region = module ? PyType_FromSpec(&region_spec) : NULL;
 	if (!region || PyModule_AddObjectRef(module, "Region", region) < 0 ||
+	    PyModule_AddIntConstant(module, "recorded", KERNTAP_HAS(push)) < 0 ||
 	    PyModule_AddStringConstant(module, "version", kerntap_version()) < 0)
 		return NULL;
 	return KT_TAKE(module);

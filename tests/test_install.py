@@ -124,7 +124,7 @@ def test_completion(line, expected):
 
     Path("_kerntap").write_text(kerntap("completion", "zsh").stdout)
     zsh = f"""zmodload zsh/zpty; zpty shell zsh -fi
-        zpty -w shell 'fpath=(. $fpath); autoload compinit; compinit -uD'
+        zpty -w shell 'fpath=($PWD $fpath); autoload compinit; compinit -uD'
         zpty -w shell 'kerntap() {{ echo "<$*>"; }}'
         zpty -w shell $'kerntap {line}\\t'; zpty -w shell exit; zpty -r shell"""
     completed = " ".join(words[1:-1] + expected)

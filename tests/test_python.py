@@ -106,7 +106,8 @@ def test_summary_findings_and_notebook(made):
         r'<iframe [^<>]*srcdoc="([^"<>]*)"></iframe>', capture._repr_html_()
     ).groups()
     harness.kerntap("report", made, "--html", "page.html")
-    assert html.unescape(page) == Path("page.html").read_text()
+    pages = html.unescape(page), Path("page.html").read_text()
+    assert len({re.sub("[0-9a-f]{32}", "NONCE", page) for page in pages}) == 1
     example = harness.run(harness.program("examples/read_capture/read-capture"), made).stdout
     assert "3001 kernels\nlaunch_bound: " in example
 

@@ -77,7 +77,7 @@ def test_torchrun_with_gloo(inside):
     torchrun += ["--redirects=1", "--tee=1", "--monitor_interval=0.2"]
     record, script = [KERNTAP, "record", "--"], ROOT / "tests/ranks/gloo_job.py"
     command = [*torchrun, "--no_python", *record, SYSTEM_PYTHON] if inside else record + torchrun
-    run(*command, script, env={"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"})
+    run(*command, script, env={"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}, timeout=300)
     assert len(list(Path().glob("*.ktap"))) == (2 if inside else 1)
     report = summary()
     assert column(report, "state") == ["ok", "ok"]

@@ -10,8 +10,8 @@ from kerntap import _native
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class range(_native.Region):
-    """Marks a region of this thread: `with kerntap.range("step"):` or `@kerntap.range("step")`."""
+class Range(_native.Region):
+    """A context manager and a decorator."""
 
     __slots__ = ()
 
@@ -49,7 +49,15 @@ class range(_native.Region):
                 resume, given = steps.throw, error
 
 
-class replay(range):
+_RECORDED, _UNRECORDED = _native.recorded, Range("")
+
+
+def range(name: str) -> Range:
+    """Marks a region of this thread: `with kerntap.range("step"):` or `@kerntap.range("step")`."""
+    return Range(name) if _RECORDED or type(name) is not str else _UNRECORDED
+
+
+class replay(Range):
     """GPU work that `record --pmc ... --range-replay` runs again for each pass of counters."""
 
     __slots__ = ()

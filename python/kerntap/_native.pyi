@@ -2,6 +2,7 @@ from types import TracebackType
 from typing import Any
 
 version: str
+recorded: int
 
 class Region:
     def __init__(self, name: str, /) -> None: ...

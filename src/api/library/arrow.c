@@ -13,7 +13,7 @@ struct view { /* Arrow's: up to 12 bytes of text in place, or its first 4 and wh
 	int32_t buffer, offset;
 };
 
-/* Every buffer of a column that is all NULL. Nothing writes to it, so it takes no memory. */
+/* Every buffer of a column that is all NULL or 0. Never written, it takes no memory. */
 static _Alignas(ALIGNMENT) struct view zeros[KT_ARROW_MOST_ROWS];
 
 static void release_schema(struct ArrowSchema *schema)
@@ -247,6 +247,8 @@ static enum kt_status fill_column(struct batch *batch, size_t index, enum kt_typ
 		return KT_OK;
 
 	column->buffers[0] = nulls ? make_validity(batch, type, cells, rows) : NULL;
+	if (type != KT_TYPE_TEXT && memcmp(cells, zeros, rows * sizeof *cells) == 0)
+		return KT_OK;
 	void *values = take(batch, rows * cell_bytes(type, form));
 	column->buffers[1] = values;
 	if (viewed)
