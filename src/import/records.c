@@ -65,8 +65,8 @@ struct reader {
 	struct batch batch;
 	struct kt_buffer pieces[2];
 	uint64_t records, lines, bytes;
-	struct kt_task task;
-	_Alignas(64) struct parser parser; /* the task's */
+	struct kt_task task;  /* its bulk keeps the two threads' members on different cache lines */
+	struct parser parser; /* the task's */
 };
 
 static void batch_free(struct batch *batch)

@@ -11,9 +11,9 @@ static size_t compress(ZSTD_CCtx *zstd, uint8_t *to, size_t room, const struct k
 	/* A match found by chance costs more than its symbols, so the smallest table is best. */
 	bool symbols = kind == KT_BLOB_SYMBOLS;
 	ZSTD_CCtx_reset(zstd, ZSTD_reset_session_only);
-	ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, 1);
+	ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, kind == KT_BLOB_LIST ? 7 : 1);
 	ZSTD_CCtx_setParameter(zstd, ZSTD_c_hashLog, symbols ? 6 : 0);
-	ZSTD_CCtx_setParameter(zstd, ZSTD_c_minMatch, 7);
+	ZSTD_CCtx_setParameter(zstd, ZSTD_c_minMatch, kind == KT_BLOB_LIST ? 0 : 7);
 	ZSTD_CCtx_setParameter(zstd, ZSTD_c_contentSizeFlag, 0);
 	size_t bytes = ZSTD_compress2(zstd, to, room, data->data, data->size);
 	return ZSTD_isError(bytes) || bytes + 2 >= data->size ? 0 : bytes;

@@ -9,6 +9,7 @@ enum kt_blob_kind {
 	KT_BLOB_STORED,	  /* noise */
 	KT_BLOB_SYMBOLS,  /* unequal frequencies, where any repeat is chance */
 	KT_BLOB_PATTERNS, /* runs and repeats */
+	KT_BLOB_LIST,	  /* short repeats, and so few bytes that a harder search costs little */
 };
 
 enum { KT_BLOB_PADDING = 16 };

@@ -77,7 +77,7 @@ void kt_directory_write(struct kt_codec *codec, const struct kt_codec_column *co
 		if (kt_has_first(stored->form))
 			kt_buffer_varint(list, kt_zigzag(stored->first));
 	}
-	kt_blob_put(codec->compressor, out, list, KT_BLOB_PATTERNS);
+	kt_blob_put(codec->compressor, out, list, KT_BLOB_LIST);
 }
 
 static struct kt_stored_column read_entry(struct kt_cursor *list, struct kt_codec_column *column,
