@@ -101,7 +101,8 @@ def test_only_a_cpu_is_allowed_microseconds_of_noise():
 
 def test_a_cut_run_is_said_to_be_so():
     Path("b").write_bytes(Path(noisy_run("a", 1)).read_bytes()[:-20])
-    assert "b is not complete" in kerntap("diff", "a", "b").stderr
+    (warning,) = kerntap("diff", "a", "b").stderr.splitlines()
+    assert "b was cut short" in warning
 
 
 def test_text_and_csv_name_it_first_too():

@@ -34,7 +34,8 @@ static enum kt_status read_run(struct run *run, const char *path, struct kt_erro
 	run->path = path;
 	KT_TRY(kt_open_any(&path, 1, &kt_console, &run->capture, err));
 	KT_TRY(kt_summary_read(&run->summary, run->capture, err));
-	if (kt_report_is_incomplete(&run->summary))
+	/* Opening has warned of a cut already. */
+	if (run->summary.health.finished && kt_report_is_incomplete(&run->summary))
 		kt_warn(&kt_console, "%s is not complete; kerntap report says what was left out",
 			path);
 	return KT_OK;

@@ -8,7 +8,7 @@ static enum kt_status print(const struct kt_report *report, const kt_launchers *
 			    const char *title, struct kt_error *err)
 {
 	FILE *stream = report->stream;
-	size_t shown = report->all ? launchers->count : KT_MIN(launchers->count, MOST_ROWS);
+	size_t shown = kt_report_rows(report, launchers->count, MOST_ROWS);
 	if (shown)
 		fprintf(stream, "\n%8s  %5s %10s %8s   %s: its main kernel\n", "time", "share",
 			"kernels", "mean", title);

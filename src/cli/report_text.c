@@ -455,9 +455,9 @@ static kt_report_section *const sections[] = {
 
 /* The order in which sections give way, until the rest fits a screen. */
 static kt_report_section *const yielding[] = {
-	kt_report_regions, kt_report_calls,   kt_report_copies,	  kt_report_functions,
-	kt_report_samples, kt_report_kernels, kt_report_counters, kt_report_launch_stacks,
-	kt_report_locks,   kt_report_devices,
+	kt_report_regions,   kt_report_calls,	kt_report_copies,   kt_report_functions,
+	kt_report_samples,   kt_report_kernels, kt_report_counters, kt_report_launch_stacks,
+	kt_report_operators, kt_report_locks,	kt_report_devices,
 };
 
 struct screen {
