@@ -2,6 +2,8 @@
 """Replay beside Nsight Compute, on an NVIDIA GPU: time per dispatch, values, and snapshots.
 
 bench/replay.py [tiny] [snapshots] [mistral]     (default: all; replay_idle.py has the idle gate)
+
+Allow a minute for `tiny` and five for `mistral`, nearly all of it ncu's.
 """
 
 import csv
@@ -33,6 +35,7 @@ def query(folder: Path, sql: str) -> list[dict[str, Any]]:
 def under_kerntap(folder: Path, command: Command, *options: str | int) -> Run:
     record: Command = [KERNTAP, "record", "-q", "-o", folder / "replay.ktap", "--pmc", COUNTERS]
     result = run([*record, "--passes", "replay", *options, "--", *command])
+    print(f"kerntap: {result.stdout.strip()} (in all {result.wall_s:.0f} s)", file=sys.stderr)
     if faults := query(folder, "select * from replays where status != 'replayed' or passes < 9"):
         raise RuntimeError(f"not everything was replayed in eight passes: {faults[:3]}")
     return result
@@ -86,7 +89,9 @@ def mistral(table: Table, folder: Path) -> None:
     same = our_tokens == ncu_tokens
     table.add("the tokens under both", "the same" if same else "different", "the same", same)
     for name in STEADY:
-        ours = query(folder, f"select value from counters where name = '{name}' order by dispatch_id")
+        ours = query(
+            folder, f"select value from counters where name = '{name}' order by dispatch_id"
+        )
         pairs = [
             (mine["value"], float(row[name].replace(",", "")))
             for mine, row in zip(ours[1:], theirs, strict=True)
@@ -101,13 +106,12 @@ def main() -> int:
     parts = {"tiny": tiny, "snapshots": snapshots, "mistral": mistral}
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
-    table = Table("Replay of 41 counters in eight passes, against ncu")
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            for name in sys.argv[1:] or parts:
-                parts[name](table, Path(folder))
-        finally:
-            status = table.finish()
+    status = 0
+    for name in sys.argv[1:] or parts:
+        table = Table(f"Replay of 41 counters in eight passes: {name}")
+        with tempfile.TemporaryDirectory() as folder:
+            parts[name](table, Path(folder))
+        status |= table.finish()
     return status
 
 

@@ -50,9 +50,13 @@ def main() -> int:
     run(burst)  # which compiles its kernels
     cases = {"plain": lambda: microseconds(burst), "configured": configured}
     plain, idle = interleaved(cases, options.repeats).values()
-    table = Table(f"The idle gate on {options.runtime}: {count:,} dispatches, median of {options.repeats}")
+    table = Table(
+        f"The idle gate on {options.runtime}: {count:,} dispatches, median of {options.repeats}"
+    )
     figures = f"{idle:.3f} against {plain:.3f} us a dispatch: {idle / plain:.3f}"
-    table.add("replay configured, against no tool", figures, f"at most {limit}", idle / plain <= limit)
+    table.add(
+        "replay configured, against no tool", figures, f"at most {limit}", idle / plain <= limit
+    )
     table.add("ranges closed or dispatches counted", str(closed), "0", closed == 0)
     return table.finish()
 

@@ -52,7 +52,9 @@ class TestCuda(SharedCases):
         assert rows(CAPTURE, OUTCOMES) == [("diverged", 3)]
 
     def test_graphs_race_with_replays(self):
-        assert "diverged" not in {r["status"] for r in self.record("racing_graphs", "--range-replay")}
+        assert "diverged" not in {
+            r["status"] for r in self.record("racing_graphs", "--range-replay")
+        }
 
     def test_a_device_is_reset(self):
         self.record("reset", "--range-replay")

@@ -74,12 +74,11 @@ struct kt_cuda_write {
 	bool from_host;
 };
 
-enum kt_status kt_cuda_keep_launch(const struct kt_replay_call *call, void **command, size_t *bytes,
+enum kt_status kt_cuda_keep_launch(const struct kt_replay_call *call, void **kept, size_t *bytes,
 				   struct kt_error *err);
-enum kt_status kt_cuda_keep_write(const struct kt_replay_call *call, void **command, size_t *bytes,
+enum kt_status kt_cuda_keep_write(const struct kt_replay_call *call, void **kept, size_t *bytes,
 				  struct kt_error *err);
-KT_MUST_CHECK enum kt_status kt_cuda_issue(const void *command, CUstream stream,
-					   struct kt_error *err);
+KT_MUST_CHECK enum kt_status kt_cuda_issue(const void *kept, CUstream stream, struct kt_error *err);
 
 /* replay_device.c */
 extern const struct kt_replay_ops kt_cuda_replay_ops;

@@ -296,14 +296,17 @@ static enum kt_status find_meter(void *self, size_t dispatches, bool whole, void
 		device->own.meter = kt_cuda_meter_create(device->context, device->plan);
 	if (!(*meter = device->own.meter))
 		return kt_fail_memory(err);
+	/* Creating a stream may wait for the device, so none is created while a range is measured.
+	 */
+	for (size_t lane = 0; whole && lane < KT_REPLAY_LANES; lane++)
+		KT_TRY(open_lane(device, lane, err));
 	kt_cuda_meter_expect(*meter, dispatches, whole);
 	return KT_OK;
 }
 
 static enum kt_status issue(void *self, const void *command, size_t lane, struct kt_error *err)
 {
-	struct device *device = self;
-	KT_TRY(open_lane(device, lane, err));
+	const struct device *device = self;
 	return kt_cuda_issue(command, device->own.lanes[lane], err);
 }
 

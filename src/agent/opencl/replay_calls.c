@@ -184,14 +184,43 @@ static const struct {
 #include "agent/opencl/calls.def" /* NOLINT(readability-duplicate-include) */
 };
 
+static cl_command_queue followed(cl_command_queue queue)
+{
+	if (queue)
+		kt_cl_queue_find(queue);
+	return queue;
+}
+
+static cl_command_queue create_queue(cl_context context, cl_device_id device,
+				     cl_command_queue_properties properties, cl_int *result)
+{
+	return followed(kt_cl.clCreateCommandQueue(context, device, properties, result));
+}
+
+static cl_command_queue create_queue_with_properties(cl_context context, cl_device_id device,
+						     const cl_queue_properties *list,
+						     cl_int *result)
+{
+	return followed(kt_cl.clCreateCommandQueueWithProperties(context, device, list, result));
+}
+
+/* The trace's hooks would have the driver time every command. */
+static void bypass_trace(cl_icd_dispatch *table)
+{
+	table->clEnqueueNDRangeKernel = kt_cl.clEnqueueNDRangeKernel;
+	table->clGetCommandQueueInfo = kt_cl.clGetCommandQueueInfo;
+	table->clCreateCommandQueue = create_queue;
+	table->clCreateCommandQueueWithProperties = create_queue_with_properties;
+}
+
 void kt_cl_hook_replay(cl_icd_dispatch *table)
 {
 	if (kt_counting_mode() != KT_PASSES_REPLAY || !(plan = kt_counting_plan("perf")))
 		return;
+	if (!kt_agent_option_int("trace", 1))
+		bypass_trace(table);
 	kt_cl_replay_hook_memory(table);
 	next = *table;
-	if (!kt_agent_option_int("trace", 1))
-		next.clEnqueueNDRangeKernel = kt_cl.clEnqueueNDRangeKernel;
 	for (size_t i = 0; i < KT_COUNT(wrappers); i++)
 		if (rule_of(wrappers[i].name))
 			memcpy((char *)table + wrappers[i].offset, &wrappers[i].watched,

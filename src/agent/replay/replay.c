@@ -271,7 +271,7 @@ static int begin_range(const char *name, int marker_depth)
 		report_misuse(name, "out of memory");
 		return 0;
 	}
-	memcpy(range->name, name, strlen(name));
+	memcpy(range->name, name, strlen(name) + 1);
 	range->batch = (struct kt_replay_batch){ KT_REPLAY_RANGE, whole, range->name };
 	range->marker_depth = marker_depth;
 	range->next = shared.ranges;
