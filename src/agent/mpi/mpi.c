@@ -33,14 +33,15 @@ static void *find(const char *profiling_name)
 
 static bool is_subgroup(word communicator)
 {
-	static int (*_Atomic size_of)(word, int *);
+	static void *_Atomic found;
 	static _Atomic int world_size;
+	int (*size_of)(word, int *) = found;
 	if (!size_of) {
 		const char *size = getenv("OMPI_COMM_WORLD_SIZE") ?: getenv("PMI_SIZE")
 							  ?: getenv("MV2_COMM_WORLD_SIZE")
 							  ?: getenv("SLURM_STEP_NUM_TASKS");
 		world_size = size ? (int)strtol(size, NULL, 10) : 0;
-		size_of = find("PMPI_Comm_size");
+		found = size_of = find("PMPI_Comm_size");
 	}
 	int size;
 	return size_of && size_of(communicator, &size) == 0 && size < world_size;
@@ -86,8 +87,9 @@ enum { NO_MPI = 15 };
 #define CALL(name, count, communicator)                                              \
 	KT_EXPORT int MPI_##name(LIST_##count(PARAMETER, void))                      \
 	{                                                                            \
-		static int (*_Atomic next)(LIST_##count(PARAMETER, void));           \
-		if (!next && !(next = find("PMPI_" #name)))                          \
+		static void *_Atomic found;                                          \
+		int (*next)(LIST_##count(PARAMETER, void)) = found;                  \
+		if (!next && !(next = found = find("PMPI_" #name)))                  \
 			return NO_MPI;                                               \
 		if (!kt_agent_start() || !kt_agent_recording())                      \
 			return next(LIST_##count(ARGUMENT, ));                       \

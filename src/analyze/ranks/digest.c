@@ -128,7 +128,8 @@ static struct meaning meaning_of(const char *name, enum kt_channel channel)
 	if (!communicates)
 		return (struct meaning){ true };
 	return (struct meaning){ true,
-				 !starts_with(name, "MPI_Init") && strcmp(name, "MPI_Finalize"),
+				 !starts_with(name, "MPI_Init") &&
+					 strcmp(name, "MPI_Finalize") != 0,
 				 synchronises(name), kt_hash(name, strlen(name)) };
 }
 
