@@ -89,7 +89,9 @@ enum { NO_MPI = 15 };
 	{                                                                            \
 		static void *_Atomic found;                                          \
 		int (*next)(LIST_##count(PARAMETER, void)) = found;                  \
-		if (!next && !(next = found = find("PMPI_" #name)))                  \
+		if (!next)                                                           \
+			found = next = find("PMPI_" #name);                          \
+		if (!next)                                                           \
 			return NO_MPI;                                               \
 		if (!kt_agent_start() || !kt_agent_recording())                      \
 			return next(LIST_##count(ARGUMENT, ));                       \
