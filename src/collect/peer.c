@@ -171,11 +171,16 @@ enum kt_status kt_peer_add_ring(struct kt_peer *process, int fd, struct kt_error
 enum kt_status kt_peer_drain(struct kt_session *session, struct kt_peer *process,
 			     size_t *most_bytes, struct kt_error *err)
 {
+	if (!process->page)
+		return KT_OK;
+	/* Without a ring too: the first may fill at once, and a failed one is tried again on a
+	 * beat. */
+	process->page->heartbeat_ns = kt_now_ns();
 	for (size_t i = 0; i < process->sources.count; i++) {
-		process->page->heartbeat_ns = kt_now_ns();
 		KT_TRY(kt_drain(session, process->sources.items[i], most_bytes, err));
+		process->page->heartbeat_ns = kt_now_ns();
 	}
-	if (!process->page || !process->page->dropped)
+	if (!process->page->dropped)
 		return KT_OK;
 	return kt_writer_loss(
 		session->writer, process->pid, "records",

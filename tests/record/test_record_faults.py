@@ -5,6 +5,7 @@ import pty
 import resource
 import signal
 import subprocess
+import sys
 
 import pytest
 from harness import KERNTAP, kerntap, program, rows
@@ -82,6 +83,23 @@ def test_the_collector_is_suspended():
         assert recording.finish()[0] == "30010\n"
     dropped = sum(count for kind, count, _ in losses() if kind == "records")
     assert 0 < 30010 - kernel_count() <= dropped
+
+
+def test_a_first_ring_that_could_not_be_made_is_tried_again():
+    script = """if True:
+        import ctypes, resource, time
+        opencl = ctypes.CDLL("libOpenCL.so.1")
+        limit = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, limit[1]))  # the page fits, but no ring
+        opencl.clGetPlatformIDs(0, None, ctypes.byref(ctypes.c_uint()))
+        resource.setrlimit(resource.RLIMIT_FSIZE, limit)
+        for _ in range(10):
+            time.sleep(0.1)
+            opencl.clGetPlatformIDs(0, None, ctypes.byref(ctypes.c_uint()))
+    """
+    kerntap("record", "--all-calls", "--", sys.executable, "-c", script)
+    assert [kind for kind, _, _ in losses()] == ["records"]
+    assert rows(CAPTURE, "select count(*) > 0 from calls") == [(1,)]
 
 
 def test_the_disk_fills():
