@@ -40,10 +40,10 @@ static bool is_empty(const struct kt_capture *capture)
 	return true;
 }
 
-static enum kt_status print_report(const char *path, struct kt_error *err)
+static enum kt_status print_report(const struct kt_session *session, struct kt_error *err)
 {
 	KT_AUTO(kt_capture_drop) struct kt_capture *capture = NULL;
-	KT_TRY(kt_capture_open(path, &capture, err));
+	KT_TRY(kt_capture_open(session->path, &capture, err));
 	/* In one piece, so that the reports of a job's ranks do not mingle. */
 	KT_AUTOFREE char *text = NULL;
 	size_t size = 0;
@@ -54,7 +54,15 @@ static enum kt_status print_report(const char *path, struct kt_error *err)
 	enum kt_status status = kt_report_print(stream, capture, err);
 	if (fclose(stream) == 0)
 		fwrite(text, 1, size, stderr);
-	if (is_empty(capture))
+	if (session->state == KT_STATE_PAUSED && !kt_capture_rows(capture, KT_TABLE_kernels) &&
+	    !kt_capture_rows(capture, KT_TABLE_calls) &&
+	    !kt_capture_rows(capture, KT_TABLE_regions))
+		kt_console_say(
+			"the recording was paused when the program ended; %s",
+			session->delay_ns
+				? "try a shorter --delay"
+				: "'kerntap control FILE resume' or cudaProfilerStart starts it");
+	else if (is_empty(capture))
 		kt_console_say("the program used no GPU that kerntap could see; if it should have, "
 			       "run 'kerntap doctor'");
 	return status;
@@ -69,7 +77,7 @@ static enum kt_status run(struct kt_arguments *arguments, struct kt_error *err)
 	KT_TRY(kt_record(arguments, &session, err));
 	struct kt_parallel_place place = kt_parallel_place_own();
 	bool quiet = kt_arguments_has(arguments, "quiet") || (place.world_size > 1 && place.rank);
-	if (!quiet && print_report(session.path, err) != KT_OK)
+	if (!quiet && print_report(&session, err) != KT_OK)
 		kt_console_error(err);
 	if (!quiet && place.world_size > 1)
 		kt_console_say(

@@ -233,3 +233,8 @@ def test_a_closed_standard_error_keeps_the_status():
     ) as process:
         process.stderr.close()
         assert process.wait() == 9
+
+
+def test_a_recording_that_never_began_says_why():
+    assert "shorter --delay" in record("run 1", "--delay", "1000").stderr
+    assert "control FILE resume" in record("run 1", "--start-paused").stderr
