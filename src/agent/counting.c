@@ -13,6 +13,7 @@
 struct kernel {
 	int64_t launches;
 	bool wanted;
+	size_t turns;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -39,7 +40,7 @@ static void forget_parent(void)
 {
 	lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	for (size_t i = 0; i < kernels.count; i++)
-		kernels.items[i].launches = 0;
+		kernels.items[i] = (struct kernel){ .wanted = kernels.items[i].wanted };
 }
 
 /* At the first contact, since a marker may be open before any runtime has started. */
@@ -88,6 +89,14 @@ static bool name_is_wanted(const char *name)
 	return answer.value == 1;
 }
 
+static bool is_listed(const char *list, int64_t number)
+{
+	bool inside = true;
+	if (list)
+		kt_launches_test(list, number, &inside);
+	return inside;
+}
+
 static enum kt_status number_launch(struct kt_dispatch *dispatch)
 {
 	uint32_t number;
@@ -97,8 +106,13 @@ static enum kt_status number_launch(struct kt_dispatch *dispatch)
 	if (number == kernels.count)
 		kernels.items[kernels.count++] =
 			(struct kernel){ 0, name_is_wanted(dispatch->name) };
-	dispatch->launch = ++kernels.items[number].launches;
-	dispatch->wanted = kernels.items[number].wanted;
+	struct kernel *kernel = &kernels.items[number];
+	dispatch->launch = ++kernel->launches;
+	dispatch->wanted = kernel->wanted && is_listed(launches, dispatch->launch) &&
+			   is_listed(dispatches, dispatch->dispatch_id) &&
+			   (!filters_markers || marker_depth);
+	dispatch->turn = kernel->turns;
+	kernel->turns += dispatch->wanted;
 	return KT_OK;
 }
 
@@ -112,13 +126,7 @@ bool kt_counting_select(struct kt_dispatch *dispatch)
 	pthread_mutex_unlock(&lock);
 	if (status != KT_OK)
 		kt_agent_loss("counters", 1, "not counted: out of memory");
-	bool in_launches = true;
-	if (launches && status == KT_OK)
-		kt_launches_test(launches, dispatch->launch, &in_launches);
-	if (dispatches && in_launches)
-		kt_launches_test(dispatches, dispatch->dispatch_id, &in_launches);
-	return dispatch->wanted =
-		       dispatch->wanted && in_launches && (!filters_markers || marker_depth);
+	return dispatch->wanted;
 }
 
 void kt_counting_write_instances(const struct kt_dispatch *dispatch,

@@ -21,6 +21,7 @@ struct kt_dispatch {
 	int64_t dispatch_id, device, global[3], block[3];
 	int64_t launch; /* set by kt_counting_select */
 	bool wanted;	/* the same */
+	size_t turn;	/* the same: how many earlier launches of its kernel were wanted */
 };
 
 /* Call it for every launch, on the launching thread. It numbers the launch, applies the filters,

@@ -43,8 +43,7 @@ bool kt_rotation_before(struct kt_rotation *rotation, const struct kt_dispatch *
 	if (rotation->open || !dispatch->wanted)
 		return rotation->open;
 
-	size_t turn =
-		rotation->ops->most_batch == 1 ? (size_t)dispatch->launch - 1 : rotation->batches;
+	size_t turn = rotation->ops->most_batch == 1 ? dispatch->turn : rotation->batches;
 	rotation->pass = turn % rotation->plan->passes.count;
 	rotation->limit = batch_limit(rotation);
 	struct kt_error err = { 0 };

@@ -25,9 +25,24 @@ struct inputs {
 	const struct kt_tally *tally;
 	const struct kt_device *device;
 	const struct kt_pool *planned;
+	bool loose;	  /* names may be spelt as a user types them */
 	int64_t launches; /* 0 until a counter is used */
 	bool incomplete;  /* it used a counter whose pass never reached this kernel */
 };
+
+static const struct kt_counter_mean *find_counter(const struct kt_counted_kernel *kernel,
+						  const char *name, bool loose)
+{
+	const struct kt_counter_mean *found = NULL;
+	for (size_t i = 0; i < kernel->counters.count; i++) {
+		const struct kt_counter_mean *counter = &kernel->counters.items[i];
+		if (strcmp(counter->name, name) == 0)
+			return counter;
+		if (loose && kt_formula_input_means(name, counter->name))
+			found = counter;
+	}
+	return found;
+}
 
 static double input_value(void *context, const char *name)
 {
@@ -44,16 +59,16 @@ static double input_value(void *context, const char *name)
 		return tally && tally->counted_ns
 			       ? (double)tally->counted_ns / (double)tally->counted
 			       : NAN;
-	for (size_t i = 0; i < inputs->kernel->counters.count; i++) {
-		const struct kt_counter_mean *counter = &inputs->kernel->counters.items[i];
-		if (strcmp(counter->name, name) == 0) {
-			inputs->launches = inputs->launches
-						   ? KT_MIN(inputs->launches, counter->launches)
-						   : counter->launches;
-			return counter->mean;
-		}
+	const struct kt_counter_mean *counter = find_counter(inputs->kernel, name, inputs->loose);
+	if (counter) {
+		inputs->launches = inputs->launches ? KT_MIN(inputs->launches, counter->launches)
+						    : counter->launches;
+		return counter->mean;
 	}
 	inputs->incomplete |= kt_pool_find(inputs->planned, name, strlen(name), &(uint32_t){ 0 });
+	for (size_t i = 0; inputs->loose && i < inputs->planned->list.count; i++)
+		inputs->incomplete |=
+			kt_formula_input_means(name, inputs->planned->list.items[i].data);
 	return NAN;
 }
 
@@ -98,6 +113,7 @@ static enum kt_status derive(struct kt_counted_kernel *kernel, const struct kt_f
 			continue;
 		inputs.launches = 0;
 		inputs.incomplete = false;
+		inputs.loose = formula->users;
 		struct kt_derived_value derived = {
 			formula, kt_formulas_evaluate(formulas, formula->name, input_value, &inputs)
 		};

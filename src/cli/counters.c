@@ -104,7 +104,8 @@ static enum kt_status print_names(struct kt_planner planner, const char *pattern
 		kt_sheet_column(&listing.sheet, columns[i]);
 	KT_TRY(list_all(&listing, planner, err));
 	if (!listing.count)
-		return kt_catalogs_refuse(planner.catalogs, pattern, err) == KT_NOMEM
+		return kt_catalogs_refuse(planner.catalogs, planner.formulas, pattern, err) ==
+				       KT_NOMEM
 			       ? KT_NOMEM
 			       : KT_UNAVAILABLE;
 	return kt_sheet_finish(&listing.sheet, err);

@@ -80,6 +80,35 @@ static enum kt_status prepare_filters(struct counters *counters, struct kt_sessi
 	return KT_OK;
 }
 
+static double check_fact(void *context, const char *name)
+{
+	bool known = strcmp(name, "dispatch.duration_ns") == 0;
+	if (strncmp(name, "device.", 7) == 0) {
+		int column = kt_schema_find_column(KT_TABLE_devices, name + 7);
+		known = column >= 0 &&
+			kt_schema[KT_TABLE_devices].columns[column].type == KT_TYPE_INT;
+	}
+	if (kt_formula_input_is_fact(name) && !known)
+		kt_error_set(context, KT_INVALID, 0,
+			     "%s is neither dispatch.duration_ns nor a number of the devices table",
+			     name);
+	return NAN;
+}
+
+/* A misspelt fact would otherwise show only after the run, as a metric that is missing. */
+static enum kt_status check_formulas(const struct counters *counters, struct kt_error *err)
+{
+	for (size_t i = 0; i < counters->formulas.list.count; i++) {
+		struct kt_error problem = { 0 };
+		const char *name = counters->formulas.list.items[i].name;
+		kt_formulas_evaluate(&counters->formulas, name, check_fact, &problem);
+		if (problem.status)
+			return kt_fail(err, KT_INVALID, "%s: the formula of %s: %s",
+				       counters->request.formulas_path, name, problem.what);
+	}
+	return KT_OK;
+}
+
 static enum kt_status prepare(void *self, struct kt_session *session, struct kt_error *err)
 {
 	struct counters *counters = self;
@@ -87,6 +116,7 @@ static enum kt_status prepare(void *self, struct kt_session *session, struct kt_
 	KT_TRY(prepare_filters(counters, session, err));
 	KT_TRY(kt_formulas_load(&counters->formulas, request->formulas_path,
 				&counters->formulas_text, err));
+	KT_TRY(check_formulas(counters, err));
 	KT_TRY(kt_formulas_add_built_in(&counters->formulas, err));
 	KT_TRY(kt_catalogs_open(&counters->catalogs, NULL, err));
 	counters->planner = (struct kt_planner){ &counters->catalogs, &counters->formulas,

@@ -363,8 +363,12 @@ enum kt_status kt_session_run(struct kt_session *session, struct kt_error *err)
 	KT_TRY(open_capture(session, server.name, err));
 	/* Orphans of the program come to kerntap, which so learns of them and of how they end. */
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
-	for (session->run = 0; session->run < session->run_count; session->run++)
+	int first_failure = 0; /* which a later run's success must not hide */
+	for (session->run = 0; session->run < session->run_count; session->run++) {
 		KT_TRY(run_once(session, &signals, &server, err));
+		first_failure = first_failure ? first_failure : session->wait_status;
+	}
+	session->wait_status = signals.from_terminal ? session->wait_status : first_failure;
 	session->interrupted = signals.from_terminal;
 	return KT_OK;
 }

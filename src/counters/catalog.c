@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/scope.h"
+#include "counters/planner.h"
 
 /* GPUs first. */
 static const struct kt_catalog_ops *const all[] = {
@@ -92,7 +93,8 @@ static enum kt_status consider(void *context, const struct kt_counter_facts *fac
 	return KT_OK;
 }
 
-enum kt_status kt_catalogs_refuse(const struct kt_catalogs *catalogs, const char *name,
+enum kt_status kt_catalogs_refuse(const struct kt_catalogs *catalogs,
+				  const struct kt_formulas *formulas, const char *name,
 				  struct kt_error *err)
 {
 	if (catalogs->gpu_problem.status && strstr(name, "__"))
@@ -107,6 +109,15 @@ enum kt_status kt_catalogs_refuse(const struct kt_catalogs *catalogs, const char
 	for (size_t i = 0; i < catalogs->open.count; i++)
 		KT_TRY(catalogs->open.items[i].ops->list(catalogs->open.items[i].self, consider,
 							 &nearest, err));
+	for (const struct kt_counter_set *set = kt_counter_sets; set->name; set++)
+		if (strcmp(set->backend, catalogs->open.items[0].ops->backend) == 0)
+			KT_TRY(consider(&nearest, &(struct kt_counter_facts){ set->name }, err));
+	for (size_t i = 0; i < formulas->list.count; i++) {
+		const struct kt_formula *formula = &formulas->list.items[i];
+		if (kt_formulas_find(formulas, formula->name) == formula)
+			KT_TRY(consider(&nearest, &(struct kt_counter_facts){ formula->name },
+					err));
+	}
 	enum kt_status status =
 		kt_fail(err, KT_USAGE, "there is no counter, set or file named '%s'", name);
 	if (nearest.distances[NEAR_COUNT - 1] != SIZE_MAX)

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 
 #include "base/vec.h"
+#include "counters/formula.h"
 
 struct kt_counter_facts { /* borrowed until the catalog's next call */
 	const char *name, *unit, *description;
@@ -49,8 +50,9 @@ KT_MUST_CHECK enum kt_status kt_catalogs_open(struct kt_catalogs *catalogs, cons
 					      struct kt_error *err);
 void kt_catalogs_close(struct kt_catalogs *catalogs);
 
-/* Fails with the known names that are nearest to an unknown one. */
+/* Fails with the counters, sets and formulas whose names are nearest to an unknown one. */
 KT_MUST_CHECK enum kt_status kt_catalogs_refuse(const struct kt_catalogs *catalogs,
+						const struct kt_formulas *formulas,
 						const char *name, struct kt_error *err);
 
 extern const struct kt_catalog_ops kt_catalog_cuda, kt_catalog_rocm, kt_catalog_perf;

@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/scope.h"
+#include "counters/perf_events.h"
 
 enum { MOST_DEPTH = 64, MOST_STEPS = 100000, NAME_BYTES = 256 };
 
@@ -153,6 +154,27 @@ double kt_formulas_evaluate(const struct kt_formulas *formulas, const char *name
 	struct evaluation state = { formulas, input, context, "" };
 	double value = value_of(&state, name);
 	return state.problem ? NAN : value;
+}
+
+bool kt_formula_input_is_fact(const char *input)
+{
+	return strncmp(input, "device.", 7) == 0 || strncmp(input, "dispatch.", 9) == 0;
+}
+
+bool kt_formula_input_means(const char *input, const char *counter)
+{
+	size_t length = strlen(input);
+	if (strncmp(counter, input, length) == 0 && !counter[length])
+		return true;
+	if (strstr(input, "__")) {
+		const char *part = strncmp(counter, input, length) == 0 ? counter + length : "";
+		return strcmp(part, ".sum") == 0 || strcmp(part, ".ratio") == 0 ||
+		       (strstr(input, "throughput") &&
+			strcmp(part, ".avg.pct_of_peak_sustained_elapsed") == 0);
+	}
+	struct kt_perf_event raw;
+	const struct kt_perf_event *event = kt_perf_event_find(input, &raw);
+	return strcasecmp(event ? event->name : input, counter) == 0;
 }
 
 enum kt_status kt_formulas_add_built_in(struct kt_formulas *formulas, struct kt_error *err)

@@ -40,3 +40,9 @@ typedef double kt_formula_input(void *context, const char *name);
 /* NaN if its inputs were not measured, or it divides by zero. */
 double kt_formulas_evaluate(const struct kt_formulas *formulas, const char *name,
 			    kt_formula_input *input, void *context);
+
+/* Whether an input is a fact of the device or the dispatch, and so no counter. */
+bool kt_formula_input_is_fact(const char *input);
+/* Whether an input is a spelling of the counter that --pmc takes too: an alias, another case, or a
+ * CUDA metric without its usual suffix. */
+bool kt_formula_input_means(const char *input, const char *counter);

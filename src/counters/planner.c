@@ -1,6 +1,7 @@
 #include "counters/planner.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -50,8 +51,7 @@ static bool wish_counter(struct wish *wish, const char *name)
  * no difference is zero. */
 static double wish_input(void *context, const char *name)
 {
-	bool known = strncmp(name, "device.", 7) == 0 || strncmp(name, "dispatch.", 9) == 0 ||
-		     wish_counter(context, name);
+	bool known = kt_formula_input_is_fact(name) || wish_counter(context, name);
 	return known ? 1 + (double)(kt_hash(name, strlen(name)) >> 12) : NAN;
 }
 
@@ -85,6 +85,39 @@ static bool wish_word(struct wish *wish, const char *word)
 	return wish_metric(wish, word);
 }
 
+struct search {
+	const struct kt_catalogs *catalogs;
+	char unknown[256]; /* the first input that no catalog has */
+};
+
+static double note_unknown(void *context, const char *name)
+{
+	struct search *search = context;
+	bool known = kt_formula_input_is_fact(name);
+	for (size_t i = 0; i < search->catalogs->open.count && !known; i++) {
+		const struct kt_catalog *catalog = &search->catalogs->open.items[i];
+		known = catalog->ops->describe(catalog->self, name, &(struct kt_counter_facts){ 0 },
+					       &(struct kt_error){ 0 }) == KT_OK;
+	}
+	if (!known && !*search->unknown)
+		snprintf(search->unknown, sizeof search->unknown, "%s", name);
+	return known ? 1 : NAN;
+}
+
+static enum kt_status refuse_formula(const struct kt_planner *planner, const char *name,
+				     struct kt_error *err)
+{
+	struct search search = { planner->catalogs };
+	kt_formulas_evaluate(planner->formulas, name, note_unknown, &search);
+	if (!*search.unknown)
+		return kt_fail_hint(err, KT_UNAVAILABLE, "name counters of one device in it",
+				    "the formula of %s leaves nothing to count", name);
+	enum kt_status status =
+		kt_catalogs_refuse(planner->catalogs, planner->formulas, search.unknown, err);
+	kt_error_prefix(err, "the formula of %s", name);
+	return status;
+}
+
 static enum kt_status add_word(const struct kt_planner *planner, wishes *all, const char *word,
 			       struct kt_error *err)
 {
@@ -102,9 +135,8 @@ static enum kt_status add_word(const struct kt_planner *planner, wishes *all, co
 		}
 	}
 	if (!found && kt_formulas_find(planner->formulas, word))
-		return kt_fail_hint(err, KT_UNAVAILABLE, "'kerntap counters' shows its formula",
-				    "this machine lacks the counters for %s", word);
-	return found ? KT_OK : kt_catalogs_refuse(planner->catalogs, word, err);
+		return refuse_formula(planner, word, err);
+	return found ? KT_OK : kt_catalogs_refuse(planner->catalogs, planner->formulas, word, err);
 }
 
 static enum kt_status add_file(const struct kt_planner *planner, wishes *all, const char *path,
@@ -114,7 +146,10 @@ static enum kt_status add_file(const struct kt_planner *planner, wishes *all, co
 	KT_TRY(kt_file_read_text(path, &file, err));
 	char *rest = (char *)file.data;
 	int number = 1;
-	for (char *line; (line = strsep(&rest, "\n")); number++) {
+	for (char *line; (line = rest); number++) {
+		char *end = line + strcspn(line, "\r\n");
+		rest = *end ? end + 1 + (strncmp(end, "\r\n", 2) == 0) : NULL;
+		*end = '\0';
 		line[strcspn(line, "#")] = '\0';
 		for (char *word; (word = strsep(&line, SEPARATORS));) {
 			enum kt_status status = *word && strcmp(word, "pmc:") != 0

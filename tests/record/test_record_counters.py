@@ -47,6 +47,12 @@ def test_passes_rotate_over_each_kernels_launches():
     assert "over 3 launches" in result.stderr and "over 2 launches" in result.stderr
 
 
+@pytest.mark.parametrize("choice", [("--kernel-launches", "1,3"), ("--in-marker", "chosen")])
+def test_a_filter_cannot_fall_into_step_with_the_passes(choice):
+    record("push run 1 pop run 1 " * 2, "--pmc", "task-clock", "--pmc", "page-faults", *choice)
+    assert (measured("task-clock"), measured("page-faults")) == ([True, False], [False, True])
+
+
 def test_many_threads_and_queues():
     options = ("--count", 600, "--threads", 4, "--queues", 2, "--kernels", 3)
     dispatch = program("examples/dispatch/dispatch-opencl")
@@ -63,6 +69,12 @@ def test_rerun():
         scalar(CAPTURE, "select count(*) from kernels join counters using (pid, dispatch_id)") == 6
     )
     assert losses() == []
+
+
+def test_a_later_run_does_not_hide_a_failure():
+    script = '"$0" run 1; [ -e ran ] || { touch ran; exit 3; }'
+    passes = ("--pmc", "task-clock", "--pmc", "page-faults", "--passes", "rerun")
+    kerntap("record", *passes, "--", "sh", "-c", script, cases(), status=3)
 
 
 def test_runs_that_differ_are_reported():
@@ -118,7 +130,8 @@ def test_zeros_and_nothing_are_warned_of():
 
 def test_a_file_of_names_and_a_set():
     Path("names.txt").write_bytes(b"\xef\xbb\xbf# mine\r\n\r\npmc: Task-Clock, faults  # two\r\n")
-    for request in ("names.txt", "basic"):
+    Path("returns.txt").write_bytes(b"# mine\rtask-clock\rfaults\r")
+    for request in ("names.txt", "returns.txt", "basic"):
         record("run 1", "--pmc", request)
         assert measured("task-clock") == measured("page-faults") == [True]
 
@@ -132,6 +145,19 @@ def test_formulas_are_ratios_of_sums():
     Path("more.txt").write_text("a = -2 * (per_fault - 1) + max(absent, 3, 1)\nb = a + absent\n")
     derived = counted("--formulas", "more.txt")["touch"]["derived"]
     assert derived["a"] == pytest.approx(-2 * (wanted - 1) + 3) and "b" not in derived
+
+
+def test_formulas_take_every_spelling_of_a_counter():
+    Path("mine.txt").write_text('per_fault = "Task-Clock" / faults\n')
+    record("pages 2", "--pmc", "per_fault", "--formulas", "mine.txt")
+    wanted = sum(values("task-clock")) / sum(values("page-faults"))
+    assert counted()["touch"]["derived"]["per_fault"] == pytest.approx(wanted)
+
+    Path("wide.csv").write_text(
+        "Dispatch_ID,Kernel_Name,Grid_Size,Workgroup_Size,dram__bytes_read.sum\n1,k,64,32,512\n"
+    )
+    Path("mine.txt").write_text("sectors = dram__bytes_read / 32\n")
+    assert counted("wide.csv", "--formulas", "mine.txt")["k"]["derived"]["sectors"] == 16
 
 
 def test_a_sum_is_not_given_when_a_pass_is_missing():
@@ -154,6 +180,11 @@ def test_bounds_of_imported_counters():
     [
         (("--pmc", "task-clok"), 2, "try: task-clock"),
         (("--pmc", "dram__bytes_read.sum"), 1, "NVIDIA"),
+        (("--pmc", "basci"), 2, "try: basic"),
+        (("--pmc", "busy_thread"), 2, "try: busy_threads"),
+        (("--pmc", "a", "--formulas", "counter.txt"), 2, "named 'task-clok'\n  try: task-clock"),
+        (("--pmc", "a", "--formulas", "fact.txt"), 1, "device.units is neither"),
+        (("--pmc", "occupancy"), 1, "the formula of occupancy: sm__warps_active.sum"),
         (("--pmc", ","), 2, "names no counter"),
         (("--pmc", "bad.txt"), 2, "bad.txt: line 1"),
         (("--pmc", "faults", "--passes", "twice"), 2, "rotate, rerun or replay"),
@@ -165,6 +196,8 @@ def test_bounds_of_imported_counters():
 )
 def test_refusals_come_before_the_program(options, status, cause):
     Path("bad.txt").write_text("nonsense\n")
+    Path("counter.txt").write_text('a = faults / "task-clok"\n')
+    Path("fact.txt").write_text("a = faults / device.units\n")
     result = kerntap("record", *options, "--", "echo", "ran", status=status)
     assert result.stdout == "" and cause in result.stderr
     assert not Path(CAPTURE).exists()
