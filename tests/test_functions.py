@@ -9,6 +9,7 @@ import sqlite3
 import sys
 from collections import Counter
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from harness import ROOT, kerntap, program, rows, run, scalar
@@ -180,6 +181,31 @@ def test_filters(mode):
     assert scalar(CAPTURE, "SELECT value FROM meta WHERE name = 'short_calls'") == "3"
 
 
+def test_a_pattern_takes_the_names_that_people_use():
+    Path("names.cc").write_text(
+        """#define CALLED __attribute__((noinline))
+        namespace db { template <class T> struct Table {
+            CALLED int put(T n) const { return n; }
+            CALLED bool operator<(T n) { return n; } }; }
+        template <class T> CALLED unsigned long twice(T n) { return 2 * n; }
+        namespace { CALLED int hidden(int n) { return n; } }
+        extern "C" CALLED int copy(int n) __asm__("copied.isra.0");
+        int copy(int n) { return n; }
+        int main() {
+            db::Table<int> table;
+            return table.put(1) + (table < 1) + twice(1) + hidden(1) + copy(1); }"""
+    )
+    run("g++", "names.cc", "-o", "names")
+    record("-q --functions=^(db::Table::put|operator<|twice|hidden|copied)$", "./names")
+    assert counts().keys() == {
+        "db::Table<int>::put(int) const",
+        "db::Table<int>::operator<(int)",
+        "unsigned long twice<int>(int)",
+        "(anonymous namespace)::hidden(int)",
+        "copied.isra.0",
+    }
+
+
 def test_times_agree_with_the_clock():
     result = record("-q --functions", minimal("calls"), 300_000)
     measured = int(result.stderr.splitlines()[-1].split()[0])
@@ -216,6 +242,36 @@ def test_other_builds(compiler):
         ("thrower()", 2),
         ("after()", 1),
     ]
+
+
+@pytest.mark.parametrize("place", ["0x405000", "0x800000"])
+def test_code_on_both_sides_of_the_data(place):
+    """The layout that BOLT makes. `turn` is all of its segment, and loops back to its start."""
+    Path("split.c").write_text(
+        r"""int total;
+        void turn(int);
+        __asm__(".section .lone, \"ax\"; .type turn, @function; turn: .cfi_startproc\n"
+                "dec %edi; nop; nop; nop; jnz turn; ret\n"
+                ".cfi_endproc; .size turn, . - turn; .text");
+        __attribute__((section(".far"))) int far(int n) { return total += n; }
+        int main(void) { total = 1; turn(5); return far(2); }"""
+    )
+    starts = f"-Wl,--section-start=.far={place},--section-start=.lone=0x900000"
+    run("gcc", "-no-pie", starts, "split.c", "-o", "split")
+    record("-q --functions", "./split")
+    assert counts() == {"main": 1, "far": 1}
+    assert "may land in the first bytes (turn)" in losses()[0][2]
+
+
+def test_a_program_of_which_only_part_is_instrumented():
+    Path("plain.c").write_text("int plain(int n) { return n * 77; }")
+    Path("main.c").write_text("int plain(int); int main(void) { return plain(1); }")
+    run("gcc", "-c", "plain.c")
+    run("gcc", "-fpatchable-function-entry=5", "main.c", "plain.o", "-o", "mixed")
+    record("-q --functions=^plain$", "./mixed")
+    assert counts() == {"plain": 1}
+    run("gcc", "-finstrument-functions", "main.c", "plain.o", "-o", "mixed")
+    assert "only that part is recorded" in record("-q --functions=^plain$", "./mixed").stderr
 
 
 def uftrace_counts(patch, *command):

@@ -38,9 +38,10 @@ static void drop_parameters(char *name)
 		*open = '\0';
 }
 
+static const char anonymous[] = "(anonymous namespace)::";
+
 static void drop_scopes(char *name)
 {
-	static const char anonymous[] = "(anonymous namespace)::";
 	char *to = name, *word = name;
 	for (const char *from = name; *from;) {
 		if (strncmp(from, anonymous, sizeof anonymous - 1) == 0) {
@@ -68,4 +69,31 @@ char *kt_short_name(const char *symbol)
 	if (strncmp(name, "void ", 5) == 0 && name[5])
 		memmove(name, name + 5, strlen(name + 5) + 1);
 	return name;
+}
+
+static bool starts_operator(const char *name, const char *at)
+{
+	return strncmp(at, "operator", 8) == 0 && !isalnum((unsigned char)at[8]) && at[8] != '_' &&
+	       (at == name || strchr(" :", at[-1]));
+}
+
+void kt_name_make_plain(char *name)
+{
+	drop_parameters(name);
+	*strchrnul(name, '.') = '\0';
+	char *to = name;
+	const char *from = name;
+	for (int depth = 0; *from && (depth || !starts_operator(name, from)); from++) {
+		if (strncmp(from, anonymous, sizeof anonymous - 1) == 0)
+			from += sizeof anonymous - 2;
+		else if (strchr("<([", *from))
+			depth++;
+		else if (strchr(">)]", *from))
+			depth -= depth > 0;
+		else if (!depth && *from == ' ')
+			to = name;
+		else if (!depth)
+			*to++ = *from;
+	}
+	memmove(to, from, strlen(from) + 1);
 }

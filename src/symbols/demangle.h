@@ -10,3 +10,9 @@ char *kt_demangle(const char *symbol);
  * overloads share it. NULL when memory runs out.
  */
 char *kt_short_name(const char *symbol);
+
+/*
+ * Cuts a demangled name down to what people call the function, as "db::Table::put": no return type,
+ * template arguments, parameters, or suffix of a compiler's copy, such as ".isra.0".
+ */
+void kt_name_make_plain(char *name);

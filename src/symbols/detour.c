@@ -243,14 +243,17 @@ static bool is_jumped_into(const struct kt_detours *detours, const struct kt_sym
 	for (uint64_t address = site + 1; address < end; address++)
 		if (is_marked(detours, address))
 			return true;
-	uint64_t first = KT_MAX(site, detours->code_start + SHORT_REACH) - SHORT_REACH, target;
+	uint64_t first = KT_MAX(site, SHORT_REACH) - SHORT_REACH, target;
+	for (size_t i = 0; i < detours->object->segments.count; i++)
+		if (detours->object->segments.items[i].p_vaddr <= site)
+			first = KT_MAX(first, detours->object->segments.items[i].p_vaddr);
 	size_t left;
 	const uint8_t *code = kt_object_bytes(detours->object, first, &left);
 	uint64_t last = KT_MAX(function->address + function->size, end + SHORT_REACH);
-	for (size_t at = 0; first + at < last && at + 6 <= left; at++) {
+	for (size_t at = 0; first + at < last && at + 2 <= left; at++) {
 		bool own = first + at - function->address < function->size;
 		if ((short_jump(code + at, first + at, &target) ||
-		     long_jump(code + at, first + at, &target)) &&
+		     (at + 6 <= left && long_jump(code + at, first + at, &target))) &&
 		    target >= (own ? function->address : site + 1) && target < end &&
 		    starts_instruction(detours, first + at))
 			return true;

@@ -28,7 +28,8 @@ struct kt_number_slot kt_numbers[KT_NUMBER_SLOTS];
 
 static struct kt_loaded describe(const struct dl_phdr_info *info)
 {
-	struct kt_loaded loaded = { info->dlpi_addr, UINTPTR_MAX };
+	struct kt_loaded loaded = { info->dlpi_addr, UINTPTR_MAX, .segments = info->dlpi_phdr,
+				    .segment_count = info->dlpi_phnum };
 	for (size_t i = 0; i < info->dlpi_phnum; i++) {
 		const ElfW(Phdr) *segment = &info->dlpi_phdr[i];
 		uintptr_t start = loaded.bias + segment->p_vaddr, end = start + segment->p_memsz;

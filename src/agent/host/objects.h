@@ -13,6 +13,8 @@
 struct kt_loaded {
 	uintptr_t bias, start, end;
 	uintptr_t code; /* its first executable segment */
+	const ElfW(Phdr) * segments;
+	size_t segment_count;
 };
 
 bool kt_loaded_find(uintptr_t address, struct kt_loaded *loaded);

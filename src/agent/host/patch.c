@@ -47,7 +47,7 @@ static void add_to_displacement(uint8_t *place, uintptr_t amount)
 }
 
 static bool write_jumps(const struct kt_loaded *object, const struct kt_wire_site *sites,
-			size_t count, const uint8_t *stubs)
+			size_t count, const uint8_t *stubs, int protection)
 {
 	uintptr_t first = (object->bias + sites[0].address) & -PAGE_BYTES;
 	size_t bytes = object->bias + sites[count - 1].address + KT_PATCH_BYTES - first;
@@ -65,11 +65,32 @@ static bool write_jumps(const struct kt_loaded *object, const struct kt_wire_sit
 		else
 			changed++;
 	}
-	mprotect((void *)first, bytes, PROT_READ | PROT_EXEC);
+	mprotect((void *)first, bytes, protection);
 	if (changed)
 		kt_agent_loss(
 			"functions", changed,
 			"their code differs from the file's: another tool has patched it, or the file has changed");
+	return true;
+}
+
+/* A segment at a time, since data may lie between two of code, as it does after BOLT. */
+static bool write_segments(const struct kt_loaded *object, const struct kt_wire_site *sites,
+			   size_t count, const uint8_t *stubs)
+{
+	const struct kt_wire_site *next = sites, *end = sites + count;
+	for (size_t i = 0; i < object->segment_count; i++) {
+		const ElfW(Phdr) *segment = &object->segments[i];
+		if (segment->p_type != PT_LOAD)
+			continue;
+		const struct kt_wire_site *first = next;
+		while (next < end && next->address < segment->p_vaddr + segment->p_memsz)
+			next++;
+		int protection = PROT_READ | (segment->p_flags & PF_W ? PROT_WRITE : 0) |
+				 (segment->p_flags & PF_X ? PROT_EXEC : 0);
+		if (next > first &&
+		    !write_jumps(object, first, (size_t)(next - first), stubs, protection))
+			return false;
+	}
 	return true;
 }
 
@@ -92,7 +113,7 @@ bool kt_patch(const struct kt_loaded *object, const struct kt_wire_plan *plan, v
 	for (size_t i = 0; i < plan->fixup_count; i++)
 		add_to_displacement(code + fixups[i], object->bias - (uintptr_t)code);
 	return mprotect(code, plan->code_bytes, PROT_READ | PROT_EXEC) == 0 &&
-	       write_jumps(object, sites, plan->site_count, code);
+	       write_segments(object, sites, plan->site_count, code);
 }
 
 #else

@@ -122,20 +122,27 @@ static bool wants_object(const struct draft *draft, bool is_executable)
 	       !is_like(SYSTEM_FOLDERS, draft->object->path);
 }
 
-/* A C++ function goes by its full name, or by its name alone. */
+/* A function goes by its full name, by its plain one, or by that without its scopes. */
+static bool matches_function(const struct kt_pattern *pattern, char *name)
+{
+	if (matches(pattern, name))
+		return true;
+	if (!strpbrk(name, "(."))
+		return false;
+	kt_name_make_plain(name);
+	const char *colon = strrchr(name, ':');
+	return matches(pattern, name) || (colon && matches(pattern, colon + 1));
+}
+
 static enum kt_status wants_function(const struct kt_plans *plans, const char *symbol, bool *wanted,
 				     struct kt_error *err)
 {
-	const struct kt_pattern *pattern = &plans->function_pattern;
-	*wanted = !pattern->text;
-	if (pattern->text && strncmp(symbol, "_Z", 2) != 0) {
-		*wanted = matches(pattern, symbol);
-	} else if (pattern->text) {
-		KT_AUTOFREE char *full = kt_demangle(symbol);
-		KT_AUTOFREE char *brief = full ? kt_short_name(full) : NULL;
-		if (!brief)
+	*wanted = true;
+	if (plans->function_pattern.text) {
+		KT_AUTOFREE char *name = kt_demangle(symbol);
+		if (!name)
 			return kt_fail_memory(err);
-		*wanted = matches(pattern, full) || matches(pattern, brief);
+		*wanted = matches_function(&plans->function_pattern, name);
 	}
 	*wanted = *wanted && !is_like(NOT_FUNCTIONS, symbol);
 	return KT_OK;
@@ -236,11 +243,13 @@ static enum kt_status report_refusals(const struct draft *draft, struct kt_error
 static enum kt_status choose_patches(struct draft *draft, struct kt_error *err)
 {
 	const struct kt_object *object = draft->object;
-	/* Where the compiler has left room, the functions without it are meant to be left alone. */
+	/* Where the compiler has left room, functions without it are left alone unless asked for.
+	 */
 	bool has_room = false;
 	for (size_t i = 0; i < object->symbols.count && !has_room; i++)
 		has_room = kt_detour_has_room(object, &object->symbols.items[i]);
-	has_room = has_room && kt_object_has_section(object, "__patchable_function_entries");
+	has_room = has_room && !draft->plans->function_pattern.text &&
+		   kt_object_has_section(object, "__patchable_function_entries");
 
 	for (size_t i = 0; i < object->symbols.count; i++) {
 		const struct kt_symbol *symbol = &object->symbols.items[i];
@@ -265,6 +274,7 @@ static enum kt_status add_number(struct draft *draft, const char *symbol, uint64
 				 struct kt_error *err)
 {
 	draft->plans->chosen_count++;
+	draft->plans->has_hooked = true;
 	KT_TRY(kt_vec_push(&draft->numbers, ((struct kt_wire_site){ address, next_number(draft) }),
 			   err));
 	return add_function(draft, symbol, address, err);
@@ -408,6 +418,14 @@ enum kt_status kt_plans_name(struct kt_function *function, struct kt_session *se
 	return kt_writer_text(session->writer, name, &function->name, err);
 }
 
+static bool any_was_called(const struct kt_plans *plans)
+{
+	for (size_t i = 0; i < plans->functions.count; i++)
+		if (plans->functions.items[i].name != KT_NULL)
+			return true;
+	return false;
+}
+
 enum kt_status kt_plans_finish(const struct kt_plans *plans, struct kt_session *session,
 			       struct kt_error *err)
 {
@@ -422,7 +440,12 @@ enum kt_status kt_plans_finish(const struct kt_plans *plans, struct kt_session *
 	else if (plans->function_pattern.text && !plans->chosen_count)
 		kt_buffer_printf(
 			&reason,
-			"--functions='%s' matches no function of the program or its libraries; one that was inlined or stripped has no symbol (see nm -C)",
+			"--functions='%s' matches no function of the program or its libraries; one that was inlined or stripped has no symbol (see nm -C), and the C and C++ runtimes are never patched",
+			plans->function_pattern.text);
+	else if (plans->function_pattern.text && plans->has_hooked && !any_was_called(plans))
+		kt_buffer_printf(
+			&reason,
+			"--functions='%s' matches, but no call was seen; where part of an executable or library is built with -finstrument-functions, only that part is recorded",
 			plans->function_pattern.text);
 	else
 		return KT_OK;

@@ -27,6 +27,7 @@ struct kt_plans { /* zeroed is empty */
 	KT_VEC(struct kt_function) functions; /* by number, less KT_FUNCTION_FIRST */
 	KT_VEC(struct kt_object_plans) objects;
 	size_t chosen_count, object_count; /* that the patterns matched */
+	bool has_hooked; /* some that were chosen lie in a file built with -finstrument-functions */
 };
 
 void kt_plans_free(struct kt_plans *plans);
