@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sys
 import zipfile
@@ -80,6 +81,14 @@ def test_cmake_install_serves_pkg_config_and_cmake():
     run("cmake", "-G", "Ninja", "-B", "user", f"-DCMAKE_PREFIX_PATH={prefix}")
     run("cmake", "--build", "user")
     assert "200 kernels" in run("user/read", "kerntap.ktap").stdout
+
+
+def test_the_bundle_runs_from_anywhere():
+    run(ROOT / "scripts/bundle", "--no-cupti", "--folder", "made")
+    command = Path("made").rename("moved here").resolve() / "bin/kerntap"
+    outside = re.findall(r"(\w+)[^ ]* => /(?!.*moved here)", run("ldd", command).stdout)
+    assert "libc" in outside and set(outside) <= {"libc", "libm", "libstdc", "libgcc_s"}
+    assert "660 dispatches" in run(command, "record", "--", program("examples/demo/heat")).stderr
 
 
 def test_deb():
