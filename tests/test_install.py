@@ -86,7 +86,7 @@ def test_cmake_install_serves_pkg_config_and_cmake():
 def test_the_bundle_runs_from_anywhere():
     run(ROOT / "scripts/bundle", "--no-cupti", "--folder", "made")
     command = Path("made").rename("moved here").resolve() / "bin/kerntap"
-    outside = re.findall(r"(\w+)[^ ]* => /(?!.*moved here)", run("ldd", command).stdout)
+    outside = re.findall(r"\t(\w+)\S* => /(?!.*moved here)", run("ldd", command).stdout)
     assert "libc" in outside and set(outside) <= {"libc", "libm", "libstdc", "libgcc_s"}
     assert "660 dispatches" in run(command, "record", "--", program("examples/demo/heat")).stderr
 

@@ -57,6 +57,9 @@ enum kt_status kt_launch_find(const char *command, char **path, struct kt_error 
 		kt_error_hint(err, "make it executable (chmod +x), or name its interpreter first");
 	else if (cause == ENOENT && access(command, F_OK) == 0)
 		kt_error_hint(err, "write ./%s, or name its interpreter first", command);
+	else if (cause == ENOENT && *command && !command[strspn(command, "0123456789.")])
+		kt_error_hint(err,
+			      "write a value that may be left out with '=', as in --sample=100");
 	else if (cause == ENOENT)
 		kt_error_hint(err, "check the program's name and PATH");
 	return status;

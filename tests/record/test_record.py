@@ -203,6 +203,7 @@ def test_a_loader_without_layers_is_replaced():
         (("-o", "/dev/null", "true"), 1, "no regular file"),
         (("./script.py",), 1, "chmod +x"),
         (("script.py",), 1, "write ./script.py"),
+        (("--monitor", "5", "--", "true"), 1, "with '='"),
     ],
 )
 def test_refusals(arguments, status, cause):
