@@ -1,5 +1,5 @@
-/* replay-runs MIB RUNS LENGTH: with that much memory allocated, times runs of a tiny kernel, waiting
- * after each run. One more run comes first, untimed, in which a profiler starts up. */
+/* replay-runs MIB RUNS LENGTH: with that much memory allocated, times runs of a tiny kernel,
+ * waiting after each run. One more run comes first, untimed, in which a profiler starts up. */
 #include <chrono>
 
 #include "../../examples/cuda_check.h"

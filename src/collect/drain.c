@@ -6,6 +6,7 @@
 #include "collect/timeline.h"
 #include "symbols/demangle.h"
 
+/* NOLINTNEXTLINE(misc-redundant-expression): two headers define them apart */
 _Static_assert(KT_WIRE_NULL == KT_NULL, "records are copied into rows as they are");
 
 enum kt_status kt_drain_prepare(struct kt_session *session, struct kt_error *err)

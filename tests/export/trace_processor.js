@@ -14,7 +14,9 @@ Object.assign(globalThis, {
   location: { href: "engine_bundle.js" },
   importScripts() {},
   XMLHttpRequest: class {
-    response = wasm;
+    get response() {
+      return wasm;
+    }
     open() {}
     send() {}
   },
