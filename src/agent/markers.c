@@ -54,15 +54,10 @@ void kt_marker_mark(const char *domain, const char *name)
 	write_marker(KT_MARKER_MARK, domain, name ? name : "", 0);
 }
 
-void kt_marker_start_as(uint64_t id, const char *domain, const char *name)
-{
-	write_marker(KT_MARKER_START, domain, name ? name : "", id);
-}
-
 uint64_t kt_marker_start(const char *domain, const char *name)
 {
 	uint64_t id = ++last_range;
-	kt_marker_start_as(id, domain, name);
+	write_marker(KT_MARKER_START, domain, name ? name : "", id);
 	return id;
 }
 

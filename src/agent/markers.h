@@ -11,8 +11,6 @@ void kt_marker_mark(const char *domain, const char *name);
 
 /* A range may end on another thread, and need not nest. */
 uint64_t kt_marker_start(const char *domain, const char *name);
-/* The same under an id of the caller's, such as an address, that is above any count. */
-void kt_marker_start_as(uint64_t id, const char *domain, const char *name);
 void kt_marker_end(uint64_t id);
 
 /* Told of nested markers, on their thread, while the marker is open. It must last for ever. */

@@ -3,11 +3,13 @@
  * needs neither CUPTI nor PyTorch's headers. sitecustomize.py calls the exported functions.
  */
 #include <dlfcn.h>
+#include <pthread.h>
 #include <string.h>
 
 #include "agent/markers.h"
 #include "agent/thread.h"
 #include "base/clock.h"
+#include "base/map.h"
 #include "base/scope.h"
 #include "wire/pytorch.h"
 
@@ -68,11 +70,36 @@ static bool is_range(const void *function, const char *name)
 	       strncmp(name, "nccl:", 5) == 0;
 }
 
+/* PyTorch reuses a range's address, perhaps before the collector has seen that range's end. */
+static pthread_mutex_t ranges_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct kt_map range_ids; /* by address, while open */
+
+static void start_range(const void *function, const char *name)
+{
+	uint64_t id = kt_marker_start("torch", name);
+	pthread_mutex_lock(&ranges_lock);
+	enum kt_status status = kt_map_put(&range_ids, (uintptr_t)function, id, NULL);
+	pthread_mutex_unlock(&ranges_lock);
+	if (status != KT_OK)
+		kt_agent_loss("operators", 1, "the end of a range is not known: out of memory");
+}
+
+static void end_range(const void *function)
+{
+	pthread_mutex_lock(&ranges_lock);
+	const uint64_t *found = kt_map_find(&range_ids, (uintptr_t)function);
+	uint64_t id = found ? *found : 0;
+	kt_map_remove(&range_ids, (uintptr_t)function);
+	pthread_mutex_unlock(&ranges_lock);
+	if (id)
+		kt_marker_end(id);
+}
+
 static void **on_start(void **context, const void *function)
 {
 	const char *name = name_of(function);
 	if (is_range(function, name))
-		kt_marker_start_as((uintptr_t)function, "torch", name);
+		start_range(function, name);
 	else
 		begin(function, name, "torch");
 	*context = NULL;
@@ -83,7 +110,7 @@ static void on_end(const void *function, void *context)
 {
 	(void)context;
 	if (is_range(function, name_of(function)))
-		kt_marker_end((uintptr_t)function);
+		end_range(function);
 	else
 		end(function);
 }
