@@ -95,18 +95,22 @@ void kt_temporary_drop(char **path)
 	free(KT_TAKE(*path));
 }
 
-/* Opens a new hidden file in the destination's folder, where a rename is atomic. */
-static FILE *open_beside(struct kt_output *output)
+char *kt_path_hidden_beside(const char *path)
 {
 	static atomic_uint serial;
-	const char *slash = strrchr(output->path, '/');
-	int folder_length = slash ? (int)(slash + 1 - output->path) : 0;
+	const char *slash = strrchr(path, '/');
+	int folder_length = slash ? (int)(slash + 1 - path) : 0;
 	char *made;
-	if (asprintf(&made, "%.*s.kerntap-%d-%llx-%u.tmp", folder_length, output->path, getpid(),
+	if (asprintf(&made, "%.*s.kerntap-%d-%llx-%u.tmp", folder_length, path, getpid(),
 		     (unsigned long long)kt_now_ns(), serial++) < 0)
 		return NULL;
-	KT_AUTOFREE char *name = made;
-	FILE *stream = fopen(name, "w+xe");
+	return made;
+}
+
+static FILE *open_beside(struct kt_output *output)
+{
+	KT_AUTOFREE char *name = kt_path_hidden_beside(output->path);
+	FILE *stream = name ? fopen(name, "w+xe") : NULL;
 	if (stream)
 		output->temporary = KT_TAKE(name);
 	return stream;

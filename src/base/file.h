@@ -24,6 +24,9 @@ KT_MUST_CHECK enum kt_status kt_file_read_text(const char *path, struct kt_buffe
 KT_MUST_CHECK enum kt_status kt_temporary_create(char **path, struct kt_error *err);
 void kt_temporary_drop(char **path);
 
+/* An unused hidden name in the folder of `path`, where a rename is atomic; NULL without memory. */
+char *kt_path_hidden_beside(const char *path);
+
 /*
  * A file written beside its destination and renamed over it when complete. A destination that is no
  * regular file (a pipe, /dev/stdout, or "-" for standard output) is written in place.

@@ -1,18 +1,19 @@
 #include "capture/store.h"
 
-#include <fcntl.h>
 #include <sys/file.h>
 
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/scope.h"
 #include "capture/index.h"
+#include "capture/previous.h"
 
 /* Compaction during a run waits for this much waste, and for more waste than data. */
 enum { LEAST_WASTE_BYTES = 32 << 20 };
 
 struct kt_store {
 	struct kt_output output;
+	struct kt_previous previous;
 	struct kt_index index;
 	uint64_t size;
 };
@@ -20,6 +21,7 @@ struct kt_store {
 static void clear(struct kt_store *store)
 {
 	kt_output_discard(&store->output);
+	kt_previous_settle(&store->previous);
 	kt_index_free(&store->index);
 }
 
@@ -60,22 +62,6 @@ static enum kt_status begin_file(struct kt_store *store, const char *path, struc
 	return put(store, &header, sizeof header, err);
 }
 
-static enum kt_status keep_previous(const char *path, struct kt_error *err)
-{
-	KT_AUTOCLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-	if (fd < 0 && errno == ENOENT)
-		return KT_OK;
-	if (fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-		return kt_fail_hint(err, KT_INVALID, "choose another file with -o",
-				    "%s is being written by another recording", path);
-	KT_AUTO(kt_buffer_free) struct kt_buffer old = { 0 };
-	kt_buffer_printf(&old, "%s.old", path);
-	KT_TRY(kt_buffer_status(&old, err));
-	if (rename(path, (const char *)old.data) != 0)
-		return kt_fail_errno(err, "cannot keep the previous capture as %s", old.data);
-	return KT_OK;
-}
-
 enum kt_status kt_store_open(const char *path, bool live, struct kt_store **out,
 			     struct kt_error *err)
 {
@@ -87,11 +73,26 @@ enum kt_status kt_store_open(const char *path, bool live, struct kt_store **out,
 		return kt_fail_hint(err, KT_INVALID, "name a regular file with -o",
 				    "cannot record into %s, which is no regular file", path);
 	if (live) {
-		KT_TRY(keep_previous(store->output.path, err));
-		KT_TRY(kt_output_commit(&store->output, err));
+		KT_TRY(kt_previous_set_aside(&store->previous, store->output.path, err));
+		enum kt_status status = kt_output_commit(&store->output, err);
+		if (status != KT_OK) {
+			kt_previous_restore(&store->previous, store->output.path);
+			return status;
+		}
 	}
 	*out = KT_TAKE(store);
 	return KT_OK;
+}
+
+void kt_store_confirm(struct kt_store *store)
+{
+	kt_previous_settle(&store->previous);
+}
+
+void kt_store_withdraw(struct kt_store *store)
+{
+	unlink(store->output.path);
+	kt_previous_restore(&store->previous, store->output.path);
 }
 
 static void seal(struct kt_chunk_header *header, const struct kt_buffer *payload)

@@ -15,6 +15,9 @@ struct kt_store;
 KT_MUST_CHECK enum kt_status kt_store_open(const char *path, bool live, struct kt_store **out,
 					   struct kt_error *err);
 void kt_store_destroy(struct kt_store *store);
+/* As kt_writer_confirm and kt_writer_withdraw. */
+void kt_store_confirm(struct kt_store *store);
+void kt_store_withdraw(struct kt_store *store);
 
 /* Fills in the header's magic, size and checksums. */
 KT_MUST_CHECK enum kt_status kt_store_append(struct kt_store *store, struct kt_chunk_header *header,

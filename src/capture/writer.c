@@ -54,8 +54,8 @@ enum kt_status kt_writer_open(const char *path, enum kt_writer_mode mode, struct
 	if (!writer)
 		return kt_fail_memory(err);
 	KT_TRY(kt_vec_resize(&writer->series, KT_TABLE_COUNT, err));
-	KT_TRY(kt_store_open(path, mode == KT_WRITE_LIVE, &writer->store, err));
 	KT_TRY(kt_writer_meta(writer, "version", KT_VERSION, err));
+	KT_TRY(kt_store_open(path, mode == KT_WRITE_LIVE, &writer->store, err));
 	*out = KT_TAKE(writer);
 	return KT_OK;
 }
@@ -80,6 +80,16 @@ void kt_writer_destroy(struct kt_writer *writer)
 	kt_buffer_free(&writer->payload);
 	kt_store_destroy(writer->store);
 	free(writer);
+}
+
+void kt_writer_confirm(struct kt_writer *writer)
+{
+	kt_store_confirm(writer->store);
+}
+
+void kt_writer_withdraw(struct kt_writer *writer)
+{
+	kt_store_withdraw(writer->store);
 }
 
 enum kt_status kt_writer_text_sized(struct kt_writer *writer, const char *text, size_t size,

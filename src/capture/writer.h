@@ -26,6 +26,10 @@ KT_MUST_CHECK enum kt_status kt_writer_open(const char *path, enum kt_writer_mod
 void kt_writer_destroy(struct kt_writer *writer);
 KT_DEFINE_DROP(kt_writer_drop, struct kt_writer, kt_writer_destroy)
 
+/* Until a live file is confirmed it can be withdrawn, which puts the earlier files back. */
+void kt_writer_confirm(struct kt_writer *writer);
+void kt_writer_withdraw(struct kt_writer *writer);
+
 /* The cell for a text, stored once. NULL gives KT_NULL; bytes that are not UTF-8 become U+FFFD. */
 KT_MUST_CHECK enum kt_status kt_writer_text(struct kt_writer *writer, const char *text,
 					    int64_t *cell, struct kt_error *err);

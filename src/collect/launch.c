@@ -126,9 +126,11 @@ static _Noreturn void become_program(const struct kt_session *session,
 	if (read(gate, &go, 1) != 1)
 		_exit(127);
 	kt_signals_restore(signals);
-	for (size_t i = 0; i < session->variables.count; i++)
-		putenv(session->variables.items[i]);
-	execvp(session->command[0], session->command);
+	size_t set = 0;
+	while (set < session->variables.count && putenv(session->variables.items[set]) == 0)
+		set++;
+	if (set == session->variables.count)
+		execvp(session->command[0], session->command);
 	int cause = errno;
 	send(gate, &cause, sizeof cause, MSG_NOSIGNAL);
 	_exit(127);

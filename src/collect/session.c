@@ -295,6 +295,7 @@ static enum kt_status run_once(struct kt_session *session, struct kt_signals *si
 		session->start_paused || session->delay_ns ? KT_STATE_PAUSED : KT_STATE_RECORDING;
 	session->process_count = 0;
 	KT_TRY(kt_launch(session, signals, err));
+	kt_writer_confirm(session->writer);
 	struct run run = { session, signals, server,
 			   .resume_ns =
 				   session->delay_ns ? kt_now_ns() + session->delay_ns : INT64_MAX,
@@ -353,6 +354,13 @@ static enum kt_status prepare(struct kt_session *session, const char *socket_nam
 	return kt_buffer_status(&session->agent_options, err);
 }
 
+/* If the program never started there is nothing to keep, so the earlier captures come back. */
+static void withdraw_unless_begun(struct kt_session **session)
+{
+	if ((*session)->writer && !(*session)->run)
+		kt_writer_withdraw((*session)->writer);
+}
+
 enum kt_status kt_session_run(struct kt_session *session, struct kt_error *err)
 {
 	KT_AUTO(kt_signals_close) struct kt_signals signals = { 0 };
@@ -360,7 +368,8 @@ enum kt_status kt_session_run(struct kt_session *session, struct kt_error *err)
 	KT_TRY(kt_signals_open(&signals, err));
 	KT_TRY(kt_server_open(&server, signals.fd, err));
 	KT_TRY(prepare(session, server.name, err));
-	KT_TRY(open_capture(session, server.name, err));
+	KT_AUTO(withdraw_unless_begun) struct kt_session *opened = session;
+	KT_TRY(open_capture(opened, server.name, err));
 	/* Orphans of the program come to kerntap, which so learns of them and of how they end. */
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	int first_failure = 0; /* which a later run's success must not hide */

@@ -171,9 +171,13 @@ def test_the_previous_capture_is_kept():
     record("run 1")
     record("run 2")
     assert (kernel_count(), kernel_count(CAPTURE + ".old")) == (2, 1)
-    assert "no-such-program" in kerntap("record", "--", "no-such-program", status=1).stderr
-    assert (kernel_count(), kernel_count(CAPTURE + ".old")) == (2, 1)
-    assert sorted(os.listdir()) == [CAPTURE, CAPTURE + ".old"]
+    Path("script").write_text("#!/no/such/interpreter\n")
+    Path("script").chmod(0o755)
+    for command in ("no-such-program", "./script"):
+        assert command in kerntap("record", "--", command, status=1).stderr
+        assert (kernel_count(), kernel_count(CAPTURE + ".old")) == (2, 1)
+        kerntap("record", "-o", "new.ktap", "--", command, status=1)
+        assert sorted(os.listdir()) == [CAPTURE, CAPTURE + ".old", "script"]
 
 
 def test_a_loader_without_layers_is_replaced():

@@ -1,0 +1,19 @@
+/*
+ * Makes way for a recording, in a manner that can be undone until the recording has begun: FILE
+ * becomes FILE.old, and what had that name waits under a hidden one.
+ */
+#pragma once
+
+#include "base/error.h"
+
+struct kt_previous {	 /* zeroed has moved nothing */
+	char *old;	 /* FILE.old, once FILE is there */
+	char *displaced; /* the hidden name, once the former FILE.old is there */
+};
+
+KT_MUST_CHECK enum kt_status kt_previous_set_aside(struct kt_previous *previous, const char *path,
+						   struct kt_error *err);
+/* Puts both files back, over whatever is at `path`. */
+void kt_previous_restore(struct kt_previous *previous, const char *path);
+/* Removes the displaced file. */
+void kt_previous_settle(struct kt_previous *previous);

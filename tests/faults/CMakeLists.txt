@@ -1,0 +1,6 @@
+if(OpenCL_FOUND)
+  kerntap_program(diarist SOURCES diarist.c LINK OpenCL::OpenCL)
+endif()
+add_library(failing MODULE failing.c)
+target_link_libraries(failing PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+set_target_properties(failing PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
