@@ -65,6 +65,9 @@ class SharedCases:
         counted = rows(CAPTURE, "select dispatch_id, kernel from counted")
         assert counted == [(row["dispatch_id"], "queues")]
 
+    def test_a_whole_range_keeps_the_order_between_queues(self):
+        self.assert_replayed("joined_early", 42, "--whole-range")
+
     def test_only_what_changed_is_saved_twice(self):
         row = self.assert_replayed("in_place", 4, "--replay-device-memory", 0)
         assert row["spilled_bytes"] == pytest.approx(SAVED_BYTES + CHANGED_BYTES, abs=4096)
@@ -111,6 +114,13 @@ class SharedCases:
         assert [row["name"] for row in replays] == ["step outer"] * 2
         assert rows(CAPTURE, OUTCOMES) == [("replayed", 3)] * 2
         assert scalar(CAPTURE, COUNTED) == 6
+
+    def test_started_markers_are_ranges_too(self):
+        replays = self.record("started_markers", "--replay-marker", "^step")
+        assert [row["name"] for row in replays] == ["step first", "step handed over", "step last"]
+        assert rows(CAPTURE, OUTCOMES) == [("replayed", 3), ("declined", 2), ("replayed", 1)]
+        assert "ended by another thread" in replays[1]["reason"]
+        assert scalar(CAPTURE, COUNTED) == 4
 
     def test_batches_end_where_the_program_could_see_a_result(self):
         replays = self.record("batches", "--passes", "replay")
@@ -178,6 +188,32 @@ class TestOpenCL(SharedCases):
         (row,) = self.record("host_changes", "--range-replay")
         assert (row["status"], row["passes"]) == ("diverged", 3)
         assert scalar(CAPTURE, COUNTED) == 4
+
+    # No process can have a number above 4,194,304, so those stand for other namespaces' too.
+    @pytest.mark.parametrize(
+        ("listed", "options", "status"),
+        [
+            ("", "", "replayed"),
+            ("$$ $$ $PPID", "", "replayed"),
+            ("5000001 5000002 5000001", "", "replayed"),
+            ("5000001 $$", "", "declined"),
+            ("5000001 5000002 5000003", "", "declined"),
+            ("5000001 $$", "--replay-shared-device", "replayed"),
+        ],
+    )
+    def test_another_process_on_the_device(self, listed, options, status):
+        kerntap("record", "--", program(self.cases), "empty")
+        env = {
+            "LD_LIBRARY_PATH": str(program("tests/monitor/libnvidia-ml.so.1").parent),
+            "MOCK_NVML_UUID": scalar(CAPTURE, "select uuid from devices"),
+            "MOCK_NVML_PIDS": "pids",
+        }
+        command = ("sh", "-c", f'echo {listed} >pids; exec "$0" in_place', program(self.cases))
+        options = (*self.counters, "--range-replay", *options.split())
+        assert kerntap("record", *options, "--", *command, env=env).stdout == "right\n"
+        (row,) = query(CAPTURE, "select * from replays")
+        assert (row["status"], row["dispatches"]) == (status, 4)
+        assert status == "replayed" or "another process" in row["reason"]
 
     def test_no_trace_leaves_only_counters(self):
         self.record("markers", "--passes", "replay", "--no-trace")

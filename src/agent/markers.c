@@ -58,10 +58,16 @@ uint64_t kt_marker_start(const char *domain, const char *name)
 {
 	uint64_t id = ++last_range;
 	write_marker(KT_MARKER_START, domain, name ? name : "", id);
+	for (struct kt_marker_watcher *watcher = watchers; watcher; watcher = watcher->next)
+		if (watcher->started)
+			watcher->started(name ? name : "", id);
 	return id;
 }
 
 void kt_marker_end(uint64_t id)
 {
+	for (struct kt_marker_watcher *watcher = watchers; watcher; watcher = watcher->next)
+		if (watcher->ending)
+			watcher->ending(id);
 	write_marker(KT_MARKER_END, NULL, NULL, id);
 }

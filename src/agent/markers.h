@@ -13,10 +13,12 @@ void kt_marker_mark(const char *domain, const char *name);
 uint64_t kt_marker_start(const char *domain, const char *name);
 void kt_marker_end(uint64_t id);
 
-/* Told of nested markers, on their thread, while the marker is open. It must last for ever. */
+/* Told of markers, on the calling thread, while the marker is open. It must last for ever. */
 struct kt_marker_watcher {
 	void (*pushed)(const char *name, int depth);
 	void (*popping)(int depth);
+	void (*started)(const char *name, uint64_t id); /* these two may be NULL */
+	void (*ending)(uint64_t id);
 	struct kt_marker_watcher *next;
 };
 

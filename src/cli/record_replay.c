@@ -12,6 +12,8 @@ const struct kt_option_group kt_record_options_replay = {
 		{ "replay-marker", 0, "REGEX", "the same for markers (NVTX ranges) that match" },
 		{ "whole-range", 0, NULL,
 		  "count each range as one, with its kernels running together as they would" },
+		{ "replay-shared-device", 0, NULL,
+		  "replay even while other processes use the GPU, whose work may then be counted too" },
 		{ "replay-device-memory", 0, "MIB",
 		  "the most that snapshots may take on a device (default: what it can spare)" },
 		{ "replay-host-memory", 0, "MIB",
@@ -53,6 +55,7 @@ enum kt_status kt_record_configure_replay(const struct kt_arguments *arguments,
 	struct kt_replay_request request = {
 		.ranges = kt_arguments_has(arguments, "range-replay"),
 		.whole = kt_arguments_has(arguments, "whole-range"),
+		.shared_device = kt_arguments_has(arguments, "replay-shared-device"),
 		.marker = kt_arguments_text(arguments, "replay-marker", NULL),
 	};
 	if (request.whole && !request.ranges && !request.marker)

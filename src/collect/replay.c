@@ -2,14 +2,19 @@
 
 #include <inttypes.h>
 #include <regex.h>
+#include <stdio.h>
+#include <string.h>
 
 #include "collect/drain.h"
 #include "collect/probe.h"
+#include "vendor/nvml.h"
 #include "wire/replay.h"
 
 struct replays {
 	struct kt_map last_ids; /* by pid */
 	int64_t declined_dispatches;
+	bool shared_device, tried_nvml;
+	struct kt_nvml *nvml;
 };
 
 static enum kt_status read_record(void *self, struct kt_session *session, struct kt_source *source,
@@ -20,7 +25,8 @@ static enum kt_status read_record(void *self, struct kt_session *session, struct
 								  "diverged" };
 	struct replays *replays = self;
 	const struct kt_wire_replay *record = kt_wire_as(struct kt_wire_replay, head);
-	if (!record || record->kind >= KT_REPLAY_KINDS || record->status >= KT_REPLAY_STATUSES)
+	if (!record || head->kind != KT_WIRE_REPLAY || record->kind >= KT_REPLAY_KINDS ||
+	    record->status >= KT_REPLAY_STATUSES)
 		return kt_drain_damage(session, source, err);
 	const uint64_t *last_id = kt_map_find(&replays->last_ids, (uint64_t)source->process->pid);
 	struct kt_replay row = {
@@ -45,6 +51,56 @@ static enum kt_status read_record(void *self, struct kt_session *session, struct
 	return kt_writer_add(session->writer, KT_TABLE_replays, &row, err);
 }
 
+static bool is_thread_of(pid_t process, unsigned thread)
+{
+	char path[64];
+	snprintf(path, sizeof path, "/proc/%d/task/%u", process, thread);
+	return access(path, F_OK) == 0;
+}
+
+/*
+ * The driver may number processes as another PID namespace does, and it then lists the program and
+ * perhaps the collector under numbers that mean nothing here. Two are then taken to be those.
+ */
+static int64_t count_others(const unsigned *pids, size_t count, pid_t program)
+{
+	bool recognised = false;
+	int64_t others = 0;
+	for (size_t i = 0; i < count; i++) {
+		if (is_thread_of(program, pids[i]))
+			recognised = true;
+		else if (!is_thread_of(getpid(), pids[i]))
+			others++;
+	}
+	return recognised ? others : KT_MAX(others - 2, 0);
+}
+
+static enum kt_status answer(void *self, struct kt_session *session, struct kt_peer *process,
+			     struct kt_exchange *exchange, struct kt_error *err)
+{
+	(void)err;
+	struct replays *replays = self;
+	uint64_t device;
+	if (replays->shared_device || exchange->kind != KT_REQUEST_OTHER_PROCESSES ||
+	    exchange->request.left != sizeof device)
+		return KT_OK;
+	memcpy(&device, exchange->request.at, sizeof device);
+	const char *uuid =
+		device < session->devices.count
+			? kt_writer_text_of(session->writer, session->devices.items[device].uuid)
+			: NULL;
+	if (!replays->tried_nvml && kt_nvml_open(&replays->nvml, NULL) != KT_OK)
+		replays->nvml = NULL;
+	replays->tried_nvml = true;
+	for (size_t gpu = 0; uuid && replays->nvml && gpu < kt_nvml_count(replays->nvml); gpu++) {
+		unsigned pids[KT_NVML_MOST_PROCESSES];
+		if (strcmp(kt_nvml_uuid(replays->nvml, gpu), uuid) == 0)
+			exchange->value = count_others(
+				pids, kt_nvml_processes(replays->nvml, gpu, pids), process->pid);
+	}
+	return KT_OK;
+}
+
 static enum kt_status finish(void *self, struct kt_session *session, struct kt_error *err)
 {
 	const struct replays *replays = self;
@@ -56,14 +112,17 @@ static enum kt_status finish(void *self, struct kt_session *session, struct kt_e
 
 static void destroy(void *self)
 {
-	kt_map_free(&((struct replays *)self)->last_ids);
-	free(self);
+	struct replays *replays = self;
+	kt_nvml_close(replays->nvml);
+	kt_map_free(&replays->last_ids);
+	free(replays);
 }
 
 static const struct kt_probe_ops ops = {
 	.first_kind = KT_WIRE_REPLAY_BASE,
 	.kind_count = KT_WIRE_REPLAY_END - KT_WIRE_REPLAY_BASE,
 	.record = read_record,
+	.answer = answer,
 	.finish = finish,
 	.destroy = destroy,
 };
@@ -97,5 +156,8 @@ enum kt_status kt_replay_add(struct kt_session *session, const struct kt_replay_
 		kt_session_option(session, KT_OPTION_REPLAY_SPILL, "%" PRId64,
 				  request->spill_bytes);
 	struct replays *replays = calloc(1, sizeof *replays);
-	return replays ? kt_session_add_probe(session, &ops, replays, err) : kt_fail_memory(err);
+	if (!replays)
+		return kt_fail_memory(err);
+	replays->shared_device = request->shared_device;
+	return kt_session_add_probe(session, &ops, replays, err);
 }

@@ -5,6 +5,7 @@
 
 struct kt_replay_request {
 	bool ranges, whole;
+	bool shared_device;		 /* replay even while other processes use it */
 	const char *marker;		 /* an extended regular expression, or NULL */
 	int64_t room_bytes, spill_bytes; /* KT_NULL for as much as can be spared */
 };

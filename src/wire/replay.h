@@ -3,7 +3,12 @@
 
 #include "wire/records.h"
 
-enum { KT_WIRE_REPLAY = KT_WIRE_REPLAY_BASE, KT_WIRE_REPLAY_END };
+enum {
+	KT_WIRE_REPLAY = KT_WIRE_REPLAY_BASE,
+	/* With a device's number, an int64_t. The answer's value is null if nobody can tell. */
+	KT_REQUEST_OTHER_PROCESSES,
+	KT_WIRE_REPLAY_END
+};
 
 enum kt_replay_kind { KT_REPLAY_KERNEL, KT_REPLAY_RANGE, KT_REPLAY_KINDS };
 

@@ -1,7 +1,8 @@
+import subprocess
 import sys
 
 import pytest
-from harness import ROOT, kerntap, rows, run, scalar
+from harness import ROOT, kerntap, program, rows, run, scalar
 from test_replay import CAPTURE, COUNTED, OUTCOMES, SharedCases
 
 THREADS = "sm__threads_launched.sum"
@@ -20,7 +21,8 @@ class TestCuda(SharedCases):
     names = 1
 
     @pytest.mark.parametrize(
-        ("case", "count"), [("allocators", 5), ("cooperative", 3), ("pinned_copied", 2)]
+        ("case", "count"),
+        [("allocators", 5), ("cooperative", 3), ("pinned_copied", 2), ("misnamed_copy", 2)],
     )
     def test_replays_here(self, case, count):
         self.assert_replayed(case, count)
@@ -46,6 +48,19 @@ class TestCuda(SharedCases):
     )
     def test_declines_here(self, case, reason, dispatches):
         self.assert_declined(case, reason, dispatches)
+
+    def test_other_processes_on_the_gpu(self):
+        def bystander():
+            command = (program(self.cases), "bystander")
+            return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+        # Two, since one goes unnoticed where the driver numbers processes otherwise.
+        with bystander() as first, bystander() as second:
+            assert first.stdout.readline() == second.stdout.readline() == b"ready\n"
+            self.assert_declined("in_place", "another process was using", 4)
+            self.assert_replayed("in_place", 4, "--replay-shared-device")
+            for process in (first, second):
+                process.communicate()
 
     def test_a_kernel_that_reads_the_clock_diverges(self):
         self.record("clock", "--range-replay")

@@ -1,4 +1,7 @@
-/* An older NVML with two GPUs, the second of which reports no power. MOCK_NVML_INIT fails it. */
+/*
+ * An older NVML with two GPUs, the second of which reports no power. MOCK_NVML_INIT fails it.
+ * MOCK_NVML_UUID renames the second, whose processes are in the file that MOCK_NVML_PIDS names.
+ */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -31,7 +34,25 @@ int nvmlDeviceGetHandleByIndex_v2(unsigned index, const unsigned **gpu)
 
 int nvmlDeviceGetUUID(const unsigned *gpu, char *uuid, unsigned length)
 {
+	const char *name = *gpu ? getenv("MOCK_NVML_UUID") : NULL;
 	snprintf(uuid, length, "GPU-%u", *gpu);
+	if (name)
+		snprintf(uuid, length, "%s", name);
+	return 0;
+}
+
+int nvmlDeviceGetComputeRunningProcesses_v3(const unsigned *gpu, unsigned *count,
+					    unsigned processes[][6])
+{
+	const char *path = *gpu ? getenv("MOCK_NVML_PIDS") : NULL;
+	FILE *file = path ? fopen(path, "r") : NULL;
+	if (!file)
+		return NOT_SUPPORTED;
+	unsigned room = *count;
+	char word[16];
+	for (*count = 0; *count < room && fscanf(file, "%15s", word) == 1;)
+		processes[(*count)++][0] = (unsigned)strtoul(word, NULL, 10);
+	fclose(file);
 	return 0;
 }
 

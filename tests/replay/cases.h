@@ -5,6 +5,7 @@
 #pragma once
 
 #include <kerntap/kerntap.h>
+#include <nvtx3/nvToolsExt.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -141,6 +142,17 @@ static void case_queues(void)
 	kerntap_replay_end();
 }
 
+/* The other queue's first kernel is not the first command after the wait. */
+static void case_joined_early(void)
+{
+	kerntap_replay_begin("joined");
+	steps(40);
+	order_after(1, 0);
+	step_some(0, 1, 2, ITEMS);
+	step_some(1, 0, 3, ITEMS);
+	kerntap_replay_end();
+}
+
 static void case_allocation(void)
 {
 	AROUND(allocate_and_free());
@@ -264,6 +276,37 @@ static void *step_once(void *buffer)
 	return NULL;
 }
 
+static nvtxRangeId_t started;
+
+static void *end_started(void *unused)
+{
+	nvtxRangeEnd(started);
+	return unused;
+}
+
+static void case_started_markers(void)
+{
+	nvtxRangeId_t epoch = nvtxRangeStartA("epoch");
+	steps(1);
+	started = nvtxRangeStartA("step first");
+	steps(1);
+	nvtxRangeId_t overlapping = nvtxRangeStartA("step overlapping");
+	nvtxRangeEnd(epoch);
+	steps(2);
+	nvtxRangeEnd(started);
+	steps(1);
+	nvtxRangeEnd(overlapping);
+
+	started = nvtxRangeStartA("step handed over");
+	steps(2);
+	in_threads(end_started, 1);
+	steps(1);
+
+	started = nvtxRangeStartA("step last");
+	steps(1);
+	nvtxRangeEnd(started);
+}
+
 static void case_other_thread(void)
 {
 	AROUND(in_threads(step_once, 1));
@@ -346,7 +389,7 @@ struct test_case {
 		CASE(callback), CASE(printing), CASE(empty), CASE(misuse), CASE(left_open),   \
 		CASE(too_large), CASE(long), CASE(consecutive), CASE(markers), CASE(batches), \
 		CASE(ends_in_batch), CASE(fork), CASE(other_thread), CASE(thread_ends),       \
-		CASE(many_threads), CASE(racing)
+		CASE(many_threads), CASE(racing), CASE(joined_early), CASE(started_markers)
 
 static int run_case(const struct test_case *cases, int argc, char **argv)
 {

@@ -158,6 +158,8 @@ static void enter_write(struct kt_replay_call *call, struct meaning meaning,
 		to_host = unsaid ? is_on_host(write.to) : meaning.detail == DEVICE_TO_HOST;
 		write.from_host =
 			unsaid ? is_on_host(write.from) : meaning.detail == HOST_TO_DEVICE;
+		/* A program may misname the direction, and the source cannot then be read here. */
+		write.from_host &= !kt_cuda_memory_covers(data->context, write.from, 1);
 	}
 	CUstream stream = meaning.has_stream ? (CUstream)words->fourth : NULL;
 	if (!stream)

@@ -36,6 +36,25 @@ static enum kt_status drain(const struct kt_replay_batch *batch, struct kt_error
 				 MOST_DRAIN_SECONDS);
 }
 
+/* Its work would be counted as the batch's. An answer of the collector's lasts for a second. */
+static enum kt_status check_other_processes(const struct kt_replay_batch *batch,
+					    struct kt_error *err)
+{
+	static int64_t device_number, stale_ns, others;
+	if (batch->device_number != device_number || kt_now_ns() >= stale_ns) {
+		KT_AUTO(kt_agent_answer_free) struct kt_agent_answer answer;
+		device_number = batch->device_number;
+		kt_agent_ask(KT_REQUEST_OTHER_PROCESSES, &device_number, sizeof device_number,
+			     10 * KT_SECOND, &answer);
+		others = answer.value;
+		stale_ns = kt_now_ns() + KT_SECOND;
+	}
+	return others > 0
+		       ? kt_fail(err, KT_UNAVAILABLE,
+				 "another process was using the device; --replay-shared-device replays all the same")
+		       : KT_OK;
+}
+
 static enum kt_status cover_new_memory(struct kt_replay_batch *batch, struct kt_error *err)
 {
 	KT_AUTO(kt_vec_free) kt_replay_regions regions = { 0 };
@@ -64,6 +83,13 @@ static enum kt_status prepare(struct kt_replay_batch *batch, const struct kt_rep
 {
 	KT_TRY(kt_vec_reserve(&batch->commands, batch->commands.count + 1, err));
 	KT_TRY(kt_vec_reserve(&batch->dispatches, batch->dispatches.count + 1, err));
+	if (!batch->open)
+		KT_TRY(check_other_processes(batch, err));
+	/* What this copies from the host may be what an earlier copy has yet to bring there. */
+	if (call->effect == KT_EFFECT_WRITE && batch->reading) {
+		KT_TRY(drain(batch, err));
+		batch->reading = false;
+	}
 	size_t bytes = 0;
 	KT_TRY(call->keep(call, &command->kept, &bytes, err));
 	if (batch->commands.count == MOST_COMMANDS ||
@@ -93,6 +119,7 @@ enum kt_status kt_batch_add(struct kt_replay_batch *batch, const struct kt_repla
 		batch->ops = call->ops;
 		batch->device = call->device;
 		batch->plan = call->plan;
+		batch->device_number = call->dispatch.device;
 	} else if (call->device != batch->device) {
 		return kt_fail(err, KT_UNAVAILABLE, "it uses a second device or context");
 	}
@@ -104,7 +131,7 @@ enum kt_status kt_batch_add(struct kt_replay_batch *batch, const struct kt_repla
 			batch->ops->discard(command.kept);
 		return status;
 	}
-	command.after_all = batch->queues.count > 1 && (batch->joins_queues || call->joins_queues);
+	command.after_all = batch->joins_queues || call->joins_queues;
 	batch->joins_queues = call->joins_queues;
 	batch->last_queue = call->queue;
 	batch->commands.items[batch->commands.count++] = command;
@@ -165,6 +192,7 @@ static enum kt_status replay(struct kt_replay_batch *batch, struct kt_error *err
 	KT_TRY(drain(batch, err));
 	if (batch->ops->check)
 		KT_TRY(batch->ops->check(batch->device, err));
+	KT_TRY(check_other_processes(batch, err));
 	KT_TRY(kt_snapshot_seal(&batch->snapshot, err));
 
 	enum kt_status status = kt_batch_run_passes(batch, err);

@@ -7,7 +7,7 @@
 struct kt_batch_command {
 	void *kept;
 	uint8_t lane;
-	bool after_all; /* every earlier command must be complete first */
+	bool after_all; /* every earlier command, of any lane, must be complete first */
 	bool is_dispatch;
 };
 
@@ -20,6 +20,7 @@ struct kt_replay_batch { /* set the first three, and zero the rest */
 	char reason[320]; /* empty until it is declined or has diverged */
 	int64_t seen;	  /* dispatches, those after it was declined too */
 	bool joins_queues;
+	bool reading; /* a copy to the host may be under way */
 
 	const struct kt_replay_ops *ops;
 	void *device;
@@ -30,6 +31,7 @@ struct kt_replay_batch { /* set the first three, and zero the rest */
 	KT_VEC(const void *) queues; /* by lane */
 	const void *last_queue;
 	size_t kept_bytes;
+	int64_t device_number; /* in the capture */
 	int64_t first_dispatch_id, wanted, passes, snapshot_ns;
 };
 

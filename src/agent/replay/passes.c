@@ -83,7 +83,7 @@ static enum kt_status play(struct player *player, struct kt_error *err)
 		const struct kt_batch_command *command = &batch->commands.items[i];
 		if (command->is_dispatch && dispatch == player->first)
 			KT_TRY(begin_stretch(player, err));
-		else if (command->after_all)
+		else if (command->after_all && batch->queues.count > 1)
 			KT_TRY(batch->ops->wait(batch->device, err));
 		KT_TRY(batch->ops->issue(batch->device, command->kept, command->lane, err));
 		dispatch += command->is_dispatch;

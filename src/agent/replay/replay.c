@@ -24,8 +24,11 @@ enum {
 struct range {
 	struct kt_replay_batch batch;
 	struct range *next;
-	int marker_depth; /* plus 1; 0 if kerntap_replay_begin opened it */
-	bool reported;
+	struct origin {	     /* both are 0 if kerntap_replay_begin opened it */
+		int depth;   /* of a pushed marker, plus 1 */
+		uint64_t id; /* of a started one */
+	} marker;
+	_Atomic bool reported; /* its thread then has only to forget it */
 	char name[];
 };
 
@@ -35,6 +38,7 @@ static bool ranges_only, by_call, whole;
 static regex_t marker_pattern;
 static pthread_key_t range_key;
 static _Atomic int unlocked_calls; /* that may touch memory, and are under way */
+static _Atomic int started_ranges; /* that any thread may end */
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct shared {
@@ -196,6 +200,7 @@ static void enter_range(struct kt_replay_batch *batch, struct kt_replay_call *ca
 		batch->joins_queues = true;
 	else if (add(batch, call, &err) != KT_OK)
 		kt_batch_decline(batch, "%s", err.what);
+	batch->reading |= call->effect == KT_EFFECT_READ;
 }
 
 bool kt_replay_enter(struct kt_replay_call *call)
@@ -259,21 +264,18 @@ void kt_replay_delegate(const struct kt_range_service *service)
 	range_service = service;
 }
 
-static int begin_range(const char *name, int marker_depth)
+static void begin_range(const char *name, struct origin marker)
 {
 	LOCKED_SECTION;
-	if (mine.range) {
-		report_misuse(name, "it began inside another range, and ranges do not nest");
-		return -1;
-	}
 	struct range *range = calloc(1, sizeof *range + strlen(name) + 1);
 	if (!range) {
 		report_misuse(name, "out of memory");
-		return 0;
+		return;
 	}
 	memcpy(range->name, name, strlen(name) + 1);
 	range->batch = (struct kt_replay_batch){ KT_REPLAY_RANGE, whole, range->name };
-	range->marker_depth = marker_depth;
+	range->marker = marker;
+	started_ranges += marker.id != 0;
 	range->next = shared.ranges;
 	meet_thread();
 	shared.ranges = mine.range = range;
@@ -281,7 +283,6 @@ static int begin_range(const char *name, int marker_depth)
 	set_gate();
 	if (range_service)
 		range_service->begin();
-	return 0;
 }
 
 /* `unfinished` is NULL if the program ended it. */
@@ -290,6 +291,7 @@ static void report_range(struct range *range, const char *unfinished)
 	if (range->reported)
 		return;
 	range->reported = true;
+	started_ranges -= range->marker.id != 0;
 	if (unfinished)
 		kt_batch_decline(&range->batch, "%s", unfinished);
 	if (range_service)
@@ -298,14 +300,10 @@ static void report_range(struct range *range, const char *unfinished)
 		kt_batch_finish(&range->batch);
 }
 
-static int end_range(const char *unfinished)
+static void end_range(const char *unfinished)
 {
 	LOCKED_SECTION;
 	KT_AUTOFREE struct range *range = KT_TAKE(mine.range);
-	if (!range) {
-		report_misuse(NULL, "kerntap_replay_end was called with no range open");
-		return -1;
-	}
 	report_range(range, unfinished);
 	struct range **link = &shared.ranges;
 	while (*link != range)
@@ -313,31 +311,78 @@ static int end_range(const char *unfinished)
 	*link = range->next;
 	pthread_setspecific(range_key, NULL);
 	set_gate();
-	return 0;
+}
+
+/* Whether this thread has a range open. One that another thread has ended is dropped here. */
+static bool in_range(void)
+{
+	if (mine.range && mine.range->marker.id && mine.range->reported)
+		end_range(NULL);
+	return mine.range;
 }
 
 int kt_replay_begin(const char *name)
 {
-	return kt_agent_start() && by_call && !mine.depth ? begin_range(name ? name : "", 0) : 0;
+	if (!kt_agent_start() || !by_call || mine.depth)
+		return 0;
+	if (!in_range()) {
+		begin_range(name ? name : "", (struct origin){ 0 });
+		return 0;
+	}
+	LOCKED_SECTION;
+	report_misuse(name ? name : "", "it began inside another range, and ranges do not nest");
+	return -1;
 }
 
 int kt_replay_end(void)
 {
 	if (!kt_agent_start() || !by_call || mine.depth)
 		return 0;
-	return mine.range && mine.range->marker_depth ? -1 : end_range(NULL);
+	if (in_range() && !mine.range->marker.depth && !mine.range->marker.id) {
+		end_range(NULL);
+		return 0;
+	}
+	LOCKED_SECTION;
+	report_misuse(NULL, mine.range ? "kerntap_replay_end was called in a marker's range"
+				       : "kerntap_replay_end was called with no range open");
+	return -1;
+}
+
+static void begin_if_matching(const char *name, struct origin marker)
+{
+	if (!mine.depth && !in_range() && regexec(&marker_pattern, name, 0, NULL, 0) == 0)
+		begin_range(name, marker);
 }
 
 static void marker_pushed(const char *name, int depth)
 {
-	if (!mine.range && !mine.depth && regexec(&marker_pattern, name, 0, NULL, 0) == 0)
-		begin_range(name, depth + 1);
+	begin_if_matching(name, (struct origin){ .depth = depth + 1 });
 }
 
 static void marker_popping(int depth)
 {
-	if (mine.range && !mine.depth && mine.range->marker_depth == depth + 1)
+	if (mine.range && !mine.depth && mine.range->marker.depth == depth + 1)
 		end_range(NULL);
+}
+
+static void marker_started(const char *name, uint64_t id)
+{
+	begin_if_matching(name, (struct origin){ .id = id });
+}
+
+/* Another thread may be one of the driver's, which could not wait for a replay. */
+static void marker_ending(uint64_t id)
+{
+	if (!id || !started_ranges || mine.locked)
+		return;
+	if (mine.range && mine.range->marker.id == id && !mine.depth) {
+		end_range(NULL);
+		return;
+	}
+	LOCKED_SECTION;
+	for (struct range *range = shared.ranges; range; range = range->next)
+		if (range->marker.id == id)
+			report_range(range, "it was ended by another thread, or in a callback");
 }
 
 static void thread_ended(void *range)
@@ -363,13 +408,14 @@ static void forget_parent(void)
 	lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	shared = (struct shared){ 0 };
 	memset(&mine, 0, sizeof mine);
-	unlocked_calls = 0;
+	unlocked_calls = started_ranges = 0;
 	kt_replay_lone_thread = NULL;
 }
 
 void kt_replay_start(void)
 {
-	static struct kt_marker_watcher watcher = { marker_pushed, marker_popping };
+	static struct kt_marker_watcher watcher = { marker_pushed, marker_popping, marker_started,
+						    marker_ending };
 	if (kt_counting_mode() != KT_PASSES_REPLAY)
 		return;
 	const char *marker = kt_agent_option(KT_OPTION_REPLAY_MARKER);

@@ -324,6 +324,21 @@ static void case_shared_with_process(void)
 	AROUND();
 }
 
+/* Holds a context until its input ends. */
+static void case_bystander(void)
+{
+	puts("ready");
+	fflush(stdout);
+	while (getchar() != EOF)
+		;
+}
+
+static void case_misnamed_copy(void)
+{
+	AROUND(if (cudaMemcpyAsync(buffers[1], buffers[0], 4, cudaMemcpyHostToDevice, streams[0]) ==
+		   cudaSuccess) model[1] = model[0]);
+}
+
 static void case_second_device(void)
 {
 	CUcontext other;
@@ -370,7 +385,8 @@ int main(int argc, char **argv)
 		CASE(pinned_written), CASE(pinned_copied), CASE(managed),
 		CASE(heap),	      CASE(collective),	   CASE(shared_with_process),
 		CASE(second_device),  CASE(clock),	   CASE(overlap),
-		CASE(reset),	      { NULL, NULL },
+		CASE(reset),	      CASE(bystander),	   CASE(misnamed_copy),
+		{ NULL, NULL },
 	};
 	return run_case(cases, argc, argv);
 }
