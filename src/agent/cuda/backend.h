@@ -19,6 +19,8 @@ int64_t kt_cuda_device_number(uint32_t ordinal);
 CUptiResult kt_cuda_kinds_enable(bool on);
 /* `noted` is the meter's own, and starts false. */
 void kt_cuda_kinds_note_meter(bool *noted, bool running);
+/* No thread of the program may launch while it runs. */
+void kt_cuda_kinds_note_replay(bool running);
 
 /* buffers.c */
 CUptiResult kt_cuda_buffers_register(void);

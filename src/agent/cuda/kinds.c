@@ -4,7 +4,8 @@
  * CUPTI times concurrent kernels by adding instructions to them. Counters would count those, and
  * the ones that patch the kernel themselves would read 0. So while a meter runs, kernels are traced
  * the other way, which leaves their code alone and runs them one at a time, as counting does
- * anyway.
+ * anyway. A replay's kernels are not traced at all: the program's own run has their times, and a
+ * whole range must keep its kernels side by side.
  */
 #include <pthread.h>
 
@@ -12,21 +13,22 @@
 #include "base/scope.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static bool enabled;
+static bool enabled, replaying;
 static int running_meters;
 static CUpti_ActivityKind kernel_kind = CUPTI_ACTIVITY_KIND_INVALID;
 
 static CUptiResult choose_kernel_kind(void)
 {
-	CUpti_ActivityKind wanted = !enabled	     ? CUPTI_ACTIVITY_KIND_INVALID
-				    : running_meters ? CUPTI_ACTIVITY_KIND_KERNEL
-						     : CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
+	CUpti_ActivityKind wanted = !enabled || replaying ? CUPTI_ACTIVITY_KIND_INVALID
+				    : running_meters	  ? CUPTI_ACTIVITY_KIND_KERNEL
+							  : CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
 	if (wanted == kernel_kind)
 		return CUPTI_SUCCESS;
 	if (kernel_kind != CUPTI_ACTIVITY_KIND_INVALID)
 		kt_cupti.cuptiActivityDisable(kernel_kind);
 	kernel_kind = wanted;
-	return enabled ? kt_cupti.cuptiActivityEnable(wanted) : CUPTI_SUCCESS;
+	return wanted == CUPTI_ACTIVITY_KIND_INVALID ? CUPTI_SUCCESS
+						     : kt_cupti.cuptiActivityEnable(wanted);
 }
 
 CUptiResult kt_cuda_kinds_enable(bool on)
@@ -45,15 +47,27 @@ CUptiResult kt_cuda_kinds_enable(bool on)
 	return result;
 }
 
-void kt_cuda_kinds_note_meter(bool *noted, bool running)
+static void choose_and_unlock(void)
 {
-	pthread_mutex_lock(&lock);
-	running_meters += running - *noted;
-	*noted = running;
 	CUptiResult result = choose_kernel_kind();
 	pthread_mutex_unlock(&lock);
 	if (result != CUPTI_SUCCESS)
 		kt_agent_loss("kernels", KT_WIRE_NULL,
 			      "CUPTI would not trace kernels beside their counters (%s)",
 			      kt_cupti_message(result));
+}
+
+void kt_cuda_kinds_note_meter(bool *noted, bool running)
+{
+	pthread_mutex_lock(&lock);
+	running_meters += running - *noted;
+	*noted = running;
+	choose_and_unlock();
+}
+
+void kt_cuda_kinds_note_replay(bool running)
+{
+	pthread_mutex_lock(&lock);
+	replaying = running;
+	choose_and_unlock();
 }

@@ -164,6 +164,7 @@ static void give_back(void *self)
 	(void)self;
 	if (--borrowings)
 		return;
+	kt_cuda_kinds_note_replay(false);
 	if (pushed_context)
 		kt_cuda.cuCtxPopCurrent(&(CUcontext){ NULL });
 	own_spans[(own_span_count - 1) % MOST_OWN_SPANS].end_ns = kt_now_ns();
@@ -300,6 +301,7 @@ static enum kt_status find_meter(void *self, size_t dispatches, bool whole, void
 	 */
 	for (size_t lane = 0; whole && lane < KT_REPLAY_LANES; lane++)
 		KT_TRY(open_lane(device, lane, err));
+	kt_cuda_kinds_note_replay(true); /* until the device is given back */
 	kt_cuda_meter_expect(*meter, dispatches, whole);
 	return KT_OK;
 }
