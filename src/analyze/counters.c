@@ -9,6 +9,7 @@
 
 #define BOUND_PERCENT 60 /* of a peak */
 #define BRIEF_KERNEL_NS 5000
+#define TIMING_SHOWS_NS 10000 /* CUPTI's timing of a kernel adds about 1 us */
 
 void kt_counted_kernels_free(struct kt_counted_kernels *kernels)
 {
@@ -91,6 +92,16 @@ static const char *find_bound(const struct kt_counted_kernel *kernel)
 	return kt_counted_kernel_value(kernel, "kernel_ns") < BRIEF_KERNEL_NS ? "size" : "latency";
 }
 
+static bool timing_shows(const struct kt_capture *capture, const struct inputs *inputs)
+{
+	const struct kt_tally *tally = inputs->tally;
+	const char *backend =
+		inputs->device ? kt_capture_text(capture, inputs->device->backend) : NULL;
+	return kt_capture_meta(capture, "control") && backend && strcmp(backend, "cuda") == 0 &&
+	       tally && tally->counted_ns > 0 &&
+	       tally->counted_ns < tally->counted * TIMING_SHOWS_NS;
+}
+
 static enum kt_status derive(struct kt_counted_kernel *kernel, const struct kt_formulas *formulas,
 			     const struct kt_pool *planned, const struct kt_summary *summary,
 			     struct kt_error *err)
@@ -124,6 +135,7 @@ static enum kt_status derive(struct kt_counted_kernel *kernel, const struct kt_f
 	}
 	kernel->launch_ns = kt_formulas_evaluate(formulas, "kernel_ns", input_value, &inputs);
 	kernel->bound = find_bound(kernel);
+	kernel->timing_shows = timing_shows(summary->capture, &inputs);
 	return KT_OK;
 }
 

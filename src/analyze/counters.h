@@ -27,6 +27,7 @@ struct kt_counted_kernel {
 	double launch_ns;  /* the mean, by the counters if they tell; or NaN */
 	const char *bound; /* `memory`, `compute`, `latency` or `size`; NULL if these counters
 			      cannot tell */
+	bool timing_shows; /* it is so short that timing it has raised its counters */
 	KT_VEC(struct kt_counter_mean) counters;
 	KT_VEC(struct kt_derived_value)
 	derived; /* those that could be computed, the user's first */

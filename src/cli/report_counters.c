@@ -89,7 +89,14 @@ enum kt_status kt_report_counters(const struct kt_report *report, struct kt_erro
 		return KT_OK;
 	fprintf(report->stream, "\nCounters, as means for one launch%s\n",
 		report->all ? "" : " (every value: kerntap report --all)");
-	for (size_t i = 0; i < kt_report_rows(report, kernels.list.count, MOST_KERNELS); i++)
+	bool timing_shows = false;
+	for (size_t i = 0; i < kt_report_rows(report, kernels.list.count, MOST_KERNELS); i++) {
 		KT_TRY(print_kernel(report, &kernels.list.items[i], err));
-	return KT_OK;
+		timing_shows |= kernels.list.items[i].timing_shows;
+	}
+	if (!timing_shows)
+		return KT_OK;
+	return kt_report_paragraph(
+		report->stream, "  ", err,
+		"The counters of kernels under 10 us include about 1 us of timing them; record --no-trace leaves that out.");
 }

@@ -39,6 +39,7 @@ def test_values_follow_from_arithmetic():
     bounds = {label: kernel["bound"] for label, kernel in counted().items()}
     assert bounds == {"add": "memory", "crunch": "compute", "tiny": "size"}, result.stderr
     assert 50 < counted()["add"]["derived"]["occupancy"] <= 100
+    assert "--no-trace" in result.stderr  # for the tiny kernel
 
 
 def test_tracing_adds_no_instructions():
@@ -136,6 +137,19 @@ def test_counters_held_by_another_profiler():
     assert result.stdout == "3\n"
     reasons = [reason for _, reason in rows("inner.ktap", LOST)]
     assert any("other profiler" in reason for reason in reasons), result.stderr
+
+
+@pytest.mark.parametrize(
+    "options", [("--pmc", BLOCKS), ("--pmc", BLOCKS, "--passes", "replay"), ("--gpu-metrics",)]
+)
+def test_no_permission_for_counters(options):
+    denying = {"KERNTAP_CUPTI": str(program("tests/gpu/libcupti-without-permission.so"))}
+    result = record(*options, env=denying)
+    assert result.stdout == "3\n"
+    assert "may not read the GPU's counters" in " ".join(result.stderr.split())
+    assert "NVreg_RestrictProfilingToAdminUsers=0" in result.stderr
+    assert rows(CAPTURE, "select count(end_ns) from kernels") == [(9,)]
+    assert scalar(CAPTURE, "select count(*) from counters") == 0
 
 
 def test_gpu_metrics_line_up_with_the_kernels():
