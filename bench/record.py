@@ -95,6 +95,19 @@ def cuda(table: Table, repeats: int) -> None:
     )
 
 
+def graph(table: Table, repeats: int) -> None:
+    program: Command = (BUILD / "bench/graph/graph-gaps",)
+
+    def gap_us(command: Command, env: Mapping[str, str] | None = None) -> Callable[[], float]:
+        return lambda: figure(r"([\d.]+) us between", run(command, env).stdout)
+
+    cases = {"plain": gap_us(program), "bare": gap_us(program, BARE)}
+    us = interleaved({**cases, "kerntap": gap_us((*RECORD, *program))}, repeats)
+    bytes_per_dispatch(int(figure(r"(\d+) ran", run(program).stdout)))
+    measured = f"{us['kerntap']:.2f} us; no tool {us['plain']:.2f}; bare CUPTI {us['bare']:.2f}"
+    table.add("The gap between a graph's kernels", measured)
+
+
 def mistral(table: Table, repeats: int) -> None:
     program: Command = (sys.executable, MISTRAL, "--warm-up", 1, "--repeats", repeats)
     plain = json.loads(run((*program, "--torch-profiler")).stdout)
@@ -167,6 +180,7 @@ PARTS: dict[str, Callable[[Table, int], None]] = {
     "opencl": opencl,
     "opencl-memory": lambda table, _: memory_of(table, "opencl"),
     "cuda": cuda,
+    "graph": graph,
     "cuda-memory": lambda table, _: memory_of(table, "cuda"),
     "mistral": mistral,
 }

@@ -13,9 +13,9 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from measure import BUILD, KERNTAP, ROOT, SHARED, Command, Run, Table, run
+from measure import BUILD, KERNTAP, ROOT, Command, Run, Table, run
 
-COUNTERS = SHARED / "data/mistral/counters_eight_passes.txt"
+COUNTERS = ROOT / "bench/counters_eight_passes.txt"
 RUNS = BUILD / "bench/replay/replay-runs"
 # These do not depend on the clock or on what the caches hold.
 STEADY = (

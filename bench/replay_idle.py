@@ -10,9 +10,11 @@ import re
 import shutil
 import sys
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 from measure import BUILD, KERNTAP, Command, Table, interleaved, run
+from record import BARE
 
 # The counter, the dispatches of a burst, and the limit.
 RUNTIMES = {
@@ -22,8 +24,8 @@ RUNTIMES = {
 CLOSED = "select (select count(*) from replays) + (select count(*) from counted) as closed"
 
 
-def microseconds(command: Command) -> float:
-    (figure,) = re.findall(r"([\d.]+) us per launch", run(command).stderr)
+def microseconds(command: Command, env: Mapping[str, str] | None = None) -> float:
+    (figure,) = re.findall(r"([\d.]+) us per launch", run(command, env).stderr)
     return float(figure)
 
 
@@ -49,7 +51,9 @@ def main() -> int:
 
     run(burst)  # which compiles its kernels
     cases = {"plain": lambda: microseconds(burst), "configured": configured}
-    plain, idle = interleaved(cases, options.repeats).values()
+    if options.runtime == "cuda":
+        cases["floor"] = lambda: microseconds(burst, {**BARE, "BARE_CUPTI_IDLE": "1"})
+    plain, idle, *floors = interleaved(cases, options.repeats).values()
     table = Table(
         f"The idle gate on {options.runtime}: {count:,} dispatches, median of {options.repeats}"
     )
@@ -57,6 +61,8 @@ def main() -> int:
     table.add(
         "replay configured, against no tool", figures, f"at most {limit}", idle / plain <= limit
     )
+    for floor in floors:
+        table.add("CUPTI with a subscriber that asks for nothing", f"{floor / plain:.3f}")
     table.add("ranges closed or dispatches counted", str(closed), "0", closed == 0)
     return table.finish()
 

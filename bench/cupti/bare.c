@@ -1,6 +1,7 @@
 /*
  * The floor for any CUPTI tracer: it asks for the records that kerntap would get from the synthetic
- * dispatch program, with CUPTI's default settings, and only counts them.
+ * dispatch program, with CUPTI's default settings, and only counts them. With BARE_CUPTI_IDLE set
+ * it is the floor for an idle tool: it subscribes, and asks for nothing.
  */
 #include <stdatomic.h>
 #include <stdio.h>
@@ -27,6 +28,11 @@ static void take_back(CUcontext context, uint32_t stream, uint8_t *data, size_t 
 	free(data);
 }
 
+static void ignore(void *user, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data)
+{
+	(void)user, (void)domain, (void)id, (void)data;
+}
+
 static void finish(void)
 {
 	kt_cupti.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
@@ -37,6 +43,12 @@ __attribute__((visibility("default"))) int InitializeInjection(void)
 {
 	if (kt_cupti_load(NULL) != KT_OK)
 		abort();
+	if (getenv("BARE_CUPTI_IDLE")) {
+		if (kt_cupti.cuptiSubscribe(&(CUpti_SubscriberHandle){ NULL }, ignore, NULL) !=
+		    CUPTI_SUCCESS)
+			abort();
+		return 1;
+	}
 	kt_cupti.cuptiActivityRegisterCallbacks(lend, take_back);
 	kt_cupti.cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
 	kt_cupti.cuptiActivityEnable(CUPTI_ACTIVITY_KIND_MEMCPY);
