@@ -79,21 +79,21 @@ def lock_contention(made, fixed):
         made.host(MS if fixed else 2 * MS, "work")
 
 
-@pytest.mark.parametrize(
-    "build",
-    [
-        launch_bound,
-        needless_sync,
-        pageable_copies,
-        tiny_copies,
-        allocation_in_loop,
-        low_occupancy,
-        small_grid,
-        memory_bound,
-        throttling,
-        lock_contention,
-    ],
-)
+FAULTS = [
+    launch_bound,
+    needless_sync,
+    pageable_copies,
+    tiny_copies,
+    allocation_in_loop,
+    low_occupancy,
+    small_grid,
+    memory_bound,
+    throttling,
+    lock_contention,
+]
+
+
+@pytest.mark.parametrize("build", FAULTS)
 def test_made_up_twins(build):
     faulty, fixed = Program(), Program()
     build(faulty, fixed=False)

@@ -1,12 +1,19 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-add_executable(kerntap ${sources})
+list(FILTER sources EXCLUDE REGEX /main.c$)
+# Apart from main, so that the fuzz targets can run the commands too.
+add_library(kt_commands STATIC ${sources})
+target_compile_definitions(kt_commands PRIVATE KT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(kt_commands PUBLIC kt_all)
+kerntap_sanitize(kt_commands)
+
+add_executable(kerntap main.c)
 target_compile_definitions(kerntap PRIVATE KT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(kerntap PRIVATE kt_all)
+target_link_libraries(kerntap PRIVATE kt_commands)
 kerntap_sanitize(kerntap)
 
 pkg_check_modules(yaml IMPORTED_TARGET yaml-0.1)
 if(yaml_FOUND)
-  target_link_libraries(kerntap PRIVATE PkgConfig::yaml)
+  target_link_libraries(kt_commands PRIVATE PkgConfig::yaml)
   set_source_files_properties(rocprofv3/input.c PROPERTIES COMPILE_DEFINITIONS KT_HAVE_YAML)
 else()
   message(STATUS "No libyaml: building without rocprofv3's YAML and JSON input files")

@@ -1,0 +1,22 @@
+# With fuzzer-no-link among the sanitizers these are libFuzzer programs. Otherwise they replay files.
+add_library(fuzz_shared STATIC fuzz.c commands.c requests.c)
+target_link_libraries(fuzz_shared PUBLIC kt_commands)
+kerntap_sanitize(fuzz_shared)
+
+file(GLOB sources CONFIGURE_DEPENDS fuzz_*.c)
+add_custom_target(fuzz)
+foreach(source ${sources})
+  get_filename_component(name ${source} NAME_WE)
+  kerntap_program(${name} SOURCES ${source} LINK fuzz_shared)
+  kerntap_sanitize(${name})
+  if(KERNTAP_SANITIZE MATCHES fuzzer)
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    target_sources(${name} PRIVATE replay.c)
+  endif()
+  add_dependencies(fuzz ${name})
+endforeach()
+target_sources(fuzz_commands PRIVATE ../report/rows.c)
+
+kerntap_program(damage SOURCES damage.c LINK fuzz_shared)
+kerntap_sanitize(damage)

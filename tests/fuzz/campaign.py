@@ -1,0 +1,74 @@
+"""Runs libFuzzer on each target in turn. scripts/fuzz builds them and starts this."""
+
+import os
+import re
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+
+from harness import ROOT
+from seeds import TARGETS, fill
+
+BUILD = ROOT / "build-fuzz"
+# The texts that a target's code compares its input with.
+SOURCES = {
+    "commands": "analyze/**/*.c capture/meaning.c",
+    "rocprof-csv": "import/rocprof/[tcw]*.c import/table*.c import/devices.c",
+    "rocprof-json": "import/rocprof/[jw]*.c import/devices.c",
+    "chrome": "import/chrome/*.c import/devices.c",
+    "ncu": "import/nsight/compute.c",
+    "series": "import/series/*.c capture/timeseries.c",
+    "time": "import/series/stamp.c",
+    "viewer": "view/viewer.c",
+}
+EDGES = [2**31, 2**32, 2**53, 2**62, 2**63 - 1, 1 - 2**63, -(2**63), 2**64, -1, 1e308, 5e-324]
+
+
+def write_dictionary(target, path):
+    words = {*map(str, EDGES), "nan", "inf", "null", "\\x1b"}
+    for pattern in SOURCES.get(target, "").split():
+        for source in (ROOT / "src").glob(pattern):
+            for text in re.findall(r'"([\w |%.:\[\]/-]{2,})"', source.read_text(), re.A):
+                words |= {word for word in text.split("|") if 1 < len(word) < 32}
+    path.write_text("".join(f'"{word}"\n' for word in sorted(words) if not word.endswith(".h")))
+
+
+def cpu_seconds():
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+def fuzz(target, seconds):
+    """Goes on after a fault, and returns whether there was none."""
+    folder = BUILD / "runs" / target
+    program, env = fill(target, folder / "corpus")
+    (folder / "faults").mkdir(exist_ok=True)
+    write_dictionary(target, folder / "words")
+    options = (
+        f"-fork=1 -ignore_crashes=1 -max_total_time={seconds} -timeout=60 -rss_limit_mb=2048 "
+        "-max_len=32768 -dict=words -artifact_prefix=faults/ corpus"
+    )
+    began, cpu = time.monotonic(), cpu_seconds()
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as scratch, (folder / "log").open("w") as log:
+        env |= {"TMPDIR": scratch, "UBSAN_OPTIONS": "print_stacktrace=1"}
+        command = [BUILD / program, *options.split()]
+        subprocess.run(command, cwd=folder, env=os.environ | env, stderr=log, check=False)
+    said = (folder / "log").read_text(errors="replace")
+    runs, edges = ([(0, 0), *re.findall(r"^#(\d+): cov: (\d+)", said, re.M)])[-1]
+    faults = [path for path in (folder / "faults").iterdir() if not path.name.startswith("slow")]
+    print(
+        f"{target}: {time.monotonic() - began:.0f} s, {cpu_seconds() - cpu:.0f} s of CPU, "
+        f"{int(runs):,} runs, {edges} edges, {len(faults)} faults in {folder / 'faults'}",
+        flush=True,
+    )
+    return runs and not faults
+
+
+if __name__ == "__main__":
+    words = sys.argv[1:]
+    limit = int(words.pop()) if words and words[-1].isdigit() else 600
+    if set(words) - set(TARGETS):
+        sys.exit(f"usage: scripts/fuzz [TARGET...] [SECONDS]\ntargets: {' '.join(TARGETS)}")
+    passed = [fuzz(target, limit) for target in words or TARGETS]
+    sys.exit(not all(passed))

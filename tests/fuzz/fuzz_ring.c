@@ -1,0 +1,165 @@
+/*
+ * The collector's side of the rings, from shared memory to the report. This process plays the
+ * program: an input is its records, among which some kinds stand for the steps below.
+ */
+#include "fuzz.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <yajl/yajl_version.h>
+
+#include "collect/counters.h"
+#include "collect/drain.h"
+#include "collect/host/host.h"
+#include "collect/peer.h"
+#include "collect/probe.h"
+#include "collect/replay.h"
+#include "collect/timeline.h"
+#include "wire/host.h"
+
+enum step { DRAIN = 0xf0, FLUSH, OTHER_RING, OVERWRITE_HEAD, EXEC, NUMBER_FUNCTIONS, STEPS_END };
+enum { RING_BYTES = KT_RING_LEAST_BYTES, MOST_EXECS = 2 };
+
+struct play {
+	struct kt_session session;
+	struct kt_peer *process;
+	struct kt_ring_writer rings[2];
+	int ring, execs;
+	bool lied; /* about a length or a position */
+	uint64_t kernels;
+};
+
+static int share(size_t bytes)
+{
+	int fd = memfd_create("fuzz", MFD_ALLOW_SEALING | MFD_CLOEXEC);
+	REQUIRE(ftruncate(fd, (off_t)bytes) == 0 && fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK) == 0);
+	return fd;
+}
+
+static void connect_program(struct play *play)
+{
+	KT_AUTOCLOSE int page = share(sizeof(struct kt_wire_page));
+	MUST(kt_peer_greet(&play->session, play->process, page, KT_NULL, &fuzz_error));
+	for (size_t i = 0; i < KT_COUNT(play->rings); i++) {
+		KT_AUTOCLOSE int ring = share(sizeof(struct kt_ring) + RING_BYTES);
+		MUST(kt_peer_add_ring(play->process, ring, &fuzz_error));
+		play->rings[i] =
+			(struct kt_ring_writer){ play->process->sources.items[i]->reader.ring,
+						 RING_BYTES };
+	}
+}
+
+static enum kt_status start_probes(struct kt_session *session, struct kt_error *err)
+{
+	KT_TRY(kt_counters_add(session, &(struct kt_counters_request){ 0 }, err));
+	KT_TRY(kt_replay_add(session, &(struct kt_replay_request){ 0 }, err));
+#ifdef KT_HAVE_LIBDW
+	struct kt_host_request request = { .functions = true,
+					   .function_pattern = "^yajl_(alloc|free|version)$",
+					   .function_least_ns = 2 };
+	KT_TRY(kt_host_add_probes(session, &request, err));
+	/* Its last step looks for the library to preload, which no program needs here. */
+	const struct kt_probe *host = &session->probes.items[session->probes.count - 1];
+	REQUIRE(host->ops->prepare(host->self, session, NULL) == KT_UNAVAILABLE);
+#endif
+	for (size_t i = 0; i < session->probes.count; i++) {
+		const struct kt_probe *probe = &session->probes.items[i];
+		for (unsigned kind = 0; kind < probe->ops->kind_count; kind++)
+			session->probe_of_kind[probe->ops->first_kind + kind] = probe;
+	}
+	KT_TRY(kt_drain_prepare(session, err));
+	KT_EACH_PROBE(session, start, err);
+	return KT_OK;
+}
+
+static enum kt_status finish(struct play *play, struct kt_error *err)
+{
+	KT_TRY(kt_peer_finish(&play->session, play->process, true, err));
+	KT_EACH_PROBE(&play->session, finish, err);
+	return kt_writer_finish(play->session.writer, err);
+}
+
+/* Some small library's functions, so that records of calls have some to name. */
+static void number_functions(struct play *play)
+{
+	const struct kt_probe *host = play->session.probe_of_kind[KT_REQUEST_PATCHES];
+	uint64_t address = (uintptr_t)yajl_version;
+	struct kt_exchange exchange = { KT_REQUEST_PATCHES, { (void *)&address, sizeof address } };
+	if (host)
+		MUST(host->ops->answer(host->self, &play->session, play->process, &exchange,
+				       &fuzz_error));
+	kt_buffer_free(&exchange.answer);
+}
+
+static void take_step(struct play *play, enum step step, uint32_t value)
+{
+	if (step == DRAIN || step == FLUSH)
+		MUST(kt_peer_drain(&play->session, play->process, &(size_t){ 0 }, &fuzz_error));
+	if (step == FLUSH)
+		MUST(kt_timeline_release(&play->session, play->process, false, &fuzz_error));
+	if (step == OTHER_RING)
+		play->ring ^= 1;
+	if (step == OVERWRITE_HEAD) {
+		play->rings[play->ring].ring->head += (uint64_t)(int32_t)value;
+		play->lied = true;
+	}
+	if (step == EXEC && play->execs++ < MOST_EXECS)
+		connect_program(play);
+	if (step == NUMBER_FUNCTIONS)
+		number_functions(play);
+}
+
+/* Returns how many bytes of the input it took. */
+static size_t write_record(struct play *play, struct kt_wire_head head, const uint8_t *data,
+			   size_t size)
+{
+	struct kt_ring_writer *ring = &play->rings[play->ring];
+	size_t bytes = KT_CLAMP(head.words * (size_t)8, 8, RING_BYTES / 4);
+	play->lied |= bytes != head.words * (size_t)8;
+	for (int tries = 0; tries < 2 && !kt_ring_make_room(ring, bytes); tries++)
+		take_step(play, DRAIN, 0);
+	void *room = kt_ring_reserve(ring, bytes);
+	REQUIRE(room || play->lied);
+	if (room) {
+		memcpy(room, data, KT_MIN(bytes, size));
+		kt_ring_commit(ring, bytes);
+	}
+	play->kernels += head.kind == KT_WIRE_KERNEL;
+	return KT_MIN(bytes, size);
+}
+
+static void require_kernels(const char *path, uint64_t count)
+{
+	KT_AUTO(kt_capture_drop) struct kt_capture *capture = NULL;
+	MUST(kt_capture_open(path, &capture, &fuzz_error));
+	REQUIRE(kt_capture_rows(capture, KT_TABLE_kernels) == count ||
+		kt_capture_find_text(capture, "records") >= 0); /* the kind of the loss */
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	fuzz_begin();
+	KT_AUTOFREE char *path = fuzz_path("output.ktap");
+	struct play play = { { .command = (char *[]){ "/bin/sh", NULL },
+			       .listener = &fuzz_listener,
+			       .program = getpid() } };
+	MUST(kt_writer_open(path, KT_WRITE_WHOLE, &play.session.writer, &fuzz_error));
+	MUST(start_probes(&play.session, &fuzz_error));
+	MUST(kt_peer_get(&play.session, getpid(), &play.process, &fuzz_error));
+	connect_program(&play);
+	struct kt_wire_head head;
+	for (size_t taken; size >= sizeof head; data += taken, size -= taken) {
+		memcpy(&head, data, taken = sizeof head);
+		if (head.kind >= DRAIN && head.kind < STEPS_END)
+			take_step(&play, head.kind, head.value);
+		else
+			taken = write_record(&play, head, data, size);
+	}
+	MUST(finish(&play, &fuzz_error));
+	kt_session_free(&play.session);
+	fuzz_require_whole(path);
+	if (!play.lied)
+		require_kernels(path, play.kernels);
+	return 0;
+}
