@@ -1,6 +1,7 @@
 #include "collect/gpu_metrics.h"
 
 #include <stdio.h>
+#include <strings.h>
 
 #include "base/clock.h"
 #include "collect/probe.h"
@@ -76,14 +77,10 @@ static enum kt_status configure(struct sampler *sampler, const char *chip, size_
 }
 
 static enum kt_status choose_metrics(struct sampler *sampler, struct kt_session *session,
-				     int ordinal, struct kt_error *err)
+				     const char *chip, int64_t device, struct kt_error *err)
 {
-	const char *chip;
-	KT_TRY(kt_cupti_chip_of(ordinal, &chip, err));
 	struct kt_metric row = kt_metric_null;
-	struct kt_wire_device device;
-	if (kt_cuda_describe(ordinal, &device))
-		KT_TRY(kt_session_device(session, &device, &row.device, err));
+	row.device = device;
 	char source[32];
 	snprintf(source, sizeof source, "gpu%d.pm", (int)row.device);
 	KT_TRY(kt_writer_text(session->writer, source, &row.source, err));
@@ -110,7 +107,13 @@ static enum kt_status clear_data(struct sampler *sampler, struct kt_error *err)
 static enum kt_status open_sampler(struct sampler *sampler, struct kt_session *session, int ordinal,
 				   int64_t interval_ns, struct kt_error *err)
 {
-	KT_TRY(choose_metrics(sampler, session, ordinal, err));
+	const char *chip;
+	KT_TRY(kt_cupti_chip_of(ordinal, &chip, err));
+	struct kt_wire_device facts = kt_wire_device_unknown;
+	int64_t device = KT_NULL;
+	if (kt_cuda_describe(ordinal, &facts))
+		KT_TRY(kt_session_device(session, &facts, &device, err));
+	KT_TRY(choose_metrics(sampler, session, chip, device, err));
 	KT_CUPTI_PARAMS(PmSampling_Enable, enable, .deviceIndex = (size_t)ordinal);
 	KT_TRY(KT_CUPTI_CALL(cuptiPmSamplingEnable, &enable, err));
 	sampler->object = enable.pPmSamplingObject;
@@ -119,6 +122,12 @@ static enum kt_status open_sampler(struct sampler *sampler, struct kt_session *s
 			.hardwareBufferSize = HARDWARE_BUFFER_BYTES,
 			.samplingInterval = (uint64_t)interval_ns,
 			.triggerMode = CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL);
+	/* These chips have no timer for it, only a clock whose rate varies with the core's. */
+	if ((strcasecmp(chip, "GA100") == 0 || strncasecmp(chip, "TU", 2) == 0) &&
+	    facts.clock_khz > 0) {
+		config.triggerMode = CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_SYSCLK_INTERVAL;
+		config.samplingInterval = (uint64_t)(interval_ns * facts.clock_khz / KT_MS);
+	}
 	KT_TRY(KT_CUPTI_CALL(cuptiPmSamplingSetConfig, &config, err));
 	KT_CUPTI_PARAMS(PmSampling_GetCounterDataSize, size, .pPmSamplingObject = sampler->object,
 			.pMetricNames = sampler->counters, .numMetrics = sampler->count,

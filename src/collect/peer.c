@@ -227,7 +227,9 @@ static enum kt_status finish_image(struct kt_session *session, struct kt_peer *p
 	if (process->page->buffering)
 		KT_TRY(kt_writer_loss(
 			session->writer, process->pid, "kernels", KT_NULL,
-			"the process ended abruptly, so up to its last half second of GPU work is missing",
+			process->page->buffering == KT_BUFFERING_UNFINISHED
+				? "GPU work was still running when the recording ended, so it and the work just before it are missing"
+				: "the process ended abruptly, so up to its last half second of GPU work is missing",
 			err));
 	return KT_OK;
 }

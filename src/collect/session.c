@@ -233,11 +233,21 @@ static bool goes_on(struct run *run)
 
 static bool still_handing_over(const struct kt_session *session, int64_t waited_ns)
 {
-	for (size_t i = 0; i < session->processes.count && waited_ns < 250 * KT_MS; i++)
-		if (session->processes.items[i]->page &&
-		    session->processes.items[i]->page->in_flight > 0)
+	if (waited_ns >= 2 * KT_SECOND)
+		return false;
+	if (!all_applied(session, KT_STATE_PAUSED))
+		return true;
+	for (size_t i = 0; i < session->processes.count; i++) {
+		const struct kt_peer *process = session->processes.items[i];
+		if (!process->page)
+			continue;
+		if (process->page->in_flight > 0 && waited_ns < 250 * KT_MS)
 			return true;
-	return waited_ns < 2 * KT_SECOND && !all_applied(session, KT_STATE_PAUSED);
+		if (process->page->buffering == KT_BUFFERING_UNFINISHED &&
+		    !kt_peer_has_ended(process))
+			return true;
+	}
+	return false;
 }
 
 static enum kt_status finish_processes(struct run *run, struct kt_error *err)

@@ -33,13 +33,16 @@ struct kt_message {
 
 enum kt_state { KT_STATE_RECORDING, KT_STATE_PAUSED, KT_STATE_STOPPED };
 
+/* What a vendor's library holds, which the end of the process or the recording would lose. */
+enum kt_buffering { KT_BUFFERING_NOTHING, KT_BUFFERING_RECENT, KT_BUFFERING_UNFINISHED };
+
 /* Shared between the collector and one process. What changes often has its own cache line. */
 struct kt_wire_page {		/* NOLINT(clang-analyzer-optin.performance.Padding) */
 	_Atomic uint32_t state; /* an enum kt_state and a futex; either side may change it */
 	/* The state that a back end which switches on a thread of its own has reached, plus 1. */
 	_Atomic uint32_t applied;
 	_Atomic uint32_t exit_status; /* plus 1; 0 until the process calls exit() */
-	_Atomic uint32_t buffering;   /* a vendor's library holds records that a kill would lose */
+	_Atomic uint32_t buffering;   /* an enum kt_buffering */
 	_Alignas(64) _Atomic int64_t heartbeat_ns;
 	_Alignas(64) _Atomic int64_t dropped; /* records that reached no ring */
 	_Atomic int64_t in_flight;	      /* commands launched and not yet recorded */

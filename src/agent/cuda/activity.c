@@ -16,9 +16,18 @@ typedef CUpti_ActivityMemcpyPtoP4 cupti_peer_copy;
 typedef CUpti_ActivityMemset4 cupti_memset;
 typedef CUpti_ActivityMemory3 cupti_memory;
 
-static int64_t correlation_of(uint32_t id)
+/* CUPTI numbers every call, recorded or not, in 32 bits, which a long job uses up. */
+int64_t kt_cuda_correlation(uint32_t id)
 {
-	return id ? kt_cuda_activity.correlation_base + id : KT_WIRE_NULL;
+	static _Atomic int64_t latest;
+	if (!id)
+		return KT_WIRE_NULL;
+	int64_t known = atomic_load_explicit(&latest, memory_order_relaxed);
+	int64_t whole = known + (int32_t)(id - (uint32_t)known);
+	whole = whole < 0 ? id : whole;
+	if (whole > known)
+		atomic_store_explicit(&latest, whole, memory_order_relaxed);
+	return kt_cuda_activity.correlation_base + whole;
 }
 
 static struct kt_wire_work work_of(struct reader *reader, uint64_t start, uint64_t end,
@@ -32,7 +41,7 @@ static struct kt_wire_work work_of(struct reader *reader, uint64_t start, uint64
 				      .launch_ns = KT_WIRE_NULL,
 				      .tid = KT_WIRE_NULL,
 				      .seen_ns = reader->seen_ns,
-				      .correlation_id = correlation_of(correlation),
+				      .correlation_id = kt_cuda_correlation(correlation),
 				      .device = kt_cuda_device_number(device),
 				      .queue = stream,
 				      .stream = KT_WIRE_NULL,
@@ -90,9 +99,12 @@ static void read_copy(struct reader *reader, const cupti_copy *from)
 	struct kt_wire_copy copy =
 		copy_of(from->copyKind < KT_COUNT(kinds) ? kinds[from->copyKind] : KT_COPY_OTHER,
 			WORK_OF(reader, from), from->bytes);
-	if (copy.head.value == KT_COPY_HOST_TO_DEVICE || copy.head.value == KT_COPY_DEVICE_TO_HOST)
-		copy.pageable = from->srcKind == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE ||
-				from->dstKind == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE;
+	uint8_t host_memory = copy.head.value == KT_COPY_HOST_TO_DEVICE ? from->srcKind
+			      : copy.head.value == KT_COPY_DEVICE_TO_HOST
+				      ? from->dstKind
+				      : CUPTI_ACTIVITY_MEMORY_KIND_UNKNOWN;
+	if (host_memory != CUPTI_ACTIVITY_MEMORY_KIND_UNKNOWN)
+		copy.pageable = host_memory == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE;
 	kt_thread_write(reader->thread, KT_WIRE_COPY, &copy, sizeof copy);
 }
 
@@ -139,7 +151,7 @@ static void read_memory(struct reader *reader, const cupti_memory *from)
 		.device = kt_cuda_device_number(from->deviceId),
 		.tid = KT_WIRE_NULL,
 		.queue = from->isAsync ? from->streamId : KT_WIRE_NULL,
-		.correlation_id = correlation_of(from->correlationId),
+		.correlation_id = kt_cuda_correlation(from->correlationId),
 	};
 	kt_thread_write(reader->thread, KT_WIRE_ALLOCATION, &allocation, sizeof allocation);
 }
@@ -148,6 +160,7 @@ static void read_call(struct reader *reader, const CUpti_ActivityAPI *from)
 {
 	bool runtime = from->kind == CUPTI_ACTIVITY_KIND_RUNTIME;
 	pid_t tid = (pid_t)from->threadId;
+	int64_t correlation = kt_cuda_correlation(from->correlationId); /* through pauses too */
 	if (!runtime && from->cbid == CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion &&
 	    tid == kt_cuda_activity.canary_thread) {
 		kt_cuda_activity.canaries_seen++;
@@ -162,7 +175,7 @@ static void read_call(struct reader *reader, const CUpti_ActivityAPI *from)
 				     .start_ns = (int64_t)from->start,
 				     .end_ns = from->end ? (int64_t)from->end : KT_WIRE_NULL,
 				     .tid = tid,
-				     .correlation_id = correlation_of(from->correlationId) };
+				     .correlation_id = correlation };
 	call.domain =
 		kt_thread_text(reader->thread, runtime ? "CUDA_RUNTIME_API" : "CUDA_DRIVER_API");
 	if (api->waits_for_context && from->end && !from->returnValue &&
@@ -223,17 +236,25 @@ static void read_record(struct reader *reader, const CUpti_Activity *record)
 void kt_cuda_activity_read(uint8_t *data, size_t bytes, int64_t seen_ns)
 {
 	struct reader reader = { kt_thread_enter(), seen_ns, 0 };
-	for (CUpti_Activity *record = NULL;
-	     reader.thread &&
-	     kt_cupti.cuptiActivityGetNextRecord(data, bytes, &record) == CUPTI_SUCCESS;) {
+	CUptiResult result = CUPTI_SUCCESS;
+	for (CUpti_Activity *record = NULL; reader.thread && bytes;) {
+		result = kt_cupti.cuptiActivityGetNextRecord(data, bytes, &record);
+		if (result != CUPTI_SUCCESS)
+			break;
 		if (record->kind ==
 		    CUPTI_ACTIVITY_KIND_KERNEL) /* the same record, timed the other way */
 			record->kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
 		read_record(&reader, record);
 	}
 	kt_thread_leave(&reader.thread);
+	if (result == CUPTI_ERROR_INVALID_KIND)
+		kt_agent_loss(
+			"records", 1,
+			"CUPTI left them incomplete, which hides any after them in their buffers");
 	if (reader.untimed)
 		kt_agent_loss(
 			"times", reader.untimed,
-			"GPU work had not finished when the process or the recording ended; synchronise before exiting");
+			kt_cuda_activity.forced
+				? "GPU work had not finished when the process ended; synchronise before exiting"
+				: "CUPTI did not time this GPU work, as happens when the GPU's memory is full");
 }

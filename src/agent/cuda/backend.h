@@ -28,6 +28,9 @@ CUptiResult kt_cuda_buffers_register(void);
 void kt_cuda_buffers_drain(void (*read)(uint8_t *data, size_t bytes, int64_t seen_ns));
 /* Sizes the next buffers by how much was completed over the last interval between flushes. */
 void kt_cuda_buffers_adapt(void);
+void kt_cuda_buffers_mark(void);
+/* Whether a buffer that was lent before the last mark is still unread. */
+bool kt_cuda_buffers_withheld(void);
 
 /* calls.c */
 struct kt_cuda_api {
@@ -47,6 +50,9 @@ extern struct kt_cuda_activity {
 	int64_t correlation_base;
 	pid_t own_thread, canary_thread; /* whose calls are the agent's, not the program's */
 	int64_t canaries_seen;
+	bool forced; /* the flush returned unfinished records too */
 	_Atomic int context_count;
 } kt_cuda_activity;
+/* CUPTI's correlation id as the capture has it. On any thread. */
+int64_t kt_cuda_correlation(uint32_t id);
 void kt_cuda_activity_read(uint8_t *data, size_t bytes, int64_t seen_ns);

@@ -22,7 +22,8 @@ struct buffer {
 	struct buffer *next;
 	size_t bytes, used_bytes;
 	int64_t seen_ns;
-	uint8_t data[];
+	size_t marks; /* when it was lent */
+	_Alignas(16) uint8_t data[];
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -31,6 +32,7 @@ static size_t spare_count;
 static struct buffer *returned, **returned_end = &returned;
 static _Atomic size_t next_bytes = LEAST_BYTES, lent_bytes;
 static size_t completed_bytes;
+static size_t marks, unread_count, marked_count; /* buffers lent; those lent before the last mark */
 
 /* On the program's threads. */
 static void lend(uint8_t **data, size_t *bytes, size_t *most_records)
@@ -46,6 +48,12 @@ static void lend(uint8_t **data, size_t *bytes, size_t *most_records)
 	if (!buffer && lent_bytes < MOST_LENT_BYTES &&
 	    (buffer = calloc(1, sizeof *buffer + wanted)))
 		buffer->bytes = wanted;
+	if (buffer) {
+		pthread_mutex_lock(&lock);
+		buffer->marks = marks;
+		unread_count++;
+		pthread_mutex_unlock(&lock);
+	}
 	*data = buffer ? buffer->data : NULL;
 	*bytes = buffer ? wanted : 0;
 	*most_records = 0;
@@ -83,6 +91,10 @@ CUptiResult kt_cuda_buffers_register(void)
 static void recycle(struct buffer *buffer)
 {
 	lent_bytes -= buffer->bytes;
+	pthread_mutex_lock(&lock);
+	unread_count--;
+	marked_count -= buffer->marks != marks;
+	pthread_mutex_unlock(&lock);
 	if (buffer->bytes == MOST_BYTES) {
 		memset(buffer->data, 0, buffer->bytes);
 		pthread_mutex_lock(&lock);
@@ -108,6 +120,22 @@ void kt_cuda_buffers_drain(void (*read)(uint8_t *data, size_t bytes, int64_t see
 		completed_bytes += list->used_bytes;
 		recycle(list);
 	}
+}
+
+void kt_cuda_buffers_mark(void)
+{
+	pthread_mutex_lock(&lock);
+	marks++;
+	marked_count = unread_count;
+	pthread_mutex_unlock(&lock);
+}
+
+bool kt_cuda_buffers_withheld(void)
+{
+	pthread_mutex_lock(&lock);
+	bool withheld = marked_count;
+	pthread_mutex_unlock(&lock);
+	return withheld;
 }
 
 void kt_cuda_buffers_adapt(void)

@@ -19,7 +19,7 @@ static void pass_on(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId 
 		    const void *data)
 {
 	(void)unused;
-	if (kt_cuda_muted &&
+	if (kt_cuda_muted && domain != CUPTI_CB_DOMAIN_STATE &&
 	    !(domain == CUPTI_CB_DOMAIN_RESOURCE && id == CUPTI_CBID_RESOURCE_MODULE_LOADED))
 		return;
 	int saved_errno = errno;

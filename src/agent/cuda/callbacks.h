@@ -4,7 +4,8 @@
 #include "agent/cuda/backend.h"
 
 /* It gets every callback that any feature has enabled, on the program's thread. Those caused by a
- * listener's own calls to CUDA are not passed on, except a module's loading. It must last for ever.
+ * listener's own calls to CUDA are not passed on, except a module's loading and CUPTI's failure. It
+ * must last for ever.
  */
 struct kt_cuda_listener {
 	void (*call)(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data);

@@ -13,6 +13,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pid_t attached_pid; /* CUDA does not survive a fork, so a child leaves CUPTI alone */
 static bool traces, tracing, detached;
 static int missed_canaries;
+static _Atomic bool shut_down; /* CUPTI has finalised itself, and must be left alone */
 
 static uint64_t timestamp(void)
 {
@@ -24,22 +25,35 @@ static CUptiResult switch_tracing(bool on)
 	if (!traces || on == tracing)
 		return CUPTI_SUCCESS;
 	tracing = on;
-	kt_agent_page->buffering |= on;
+	if (on)
+		kt_agent_page->buffering = KT_BUFFERING_RECENT;
 	/* The period opens first and closes last, so that no kernel is recorded without its launch.
 	 */
 	if (on)
 		kt_cuda_calls_period(true);
 	CUptiResult result = kt_cuda_kinds_enable(on);
-	if (!on)
+	if (!on) {
 		kt_cuda_calls_period(false);
+		kt_cuda_buffers_mark();
+	}
 	return result;
 }
 
 static void detach(void)
 {
 	detached = true;
-	kt_agent_page->buffering = 0;
+	kt_agent_page->buffering = KT_BUFFERING_NOTHING;
 	kt_agent_page->applied = 0;
+}
+
+static bool is_attached(void)
+{
+	if (shut_down && !detached) {
+		kt_cuda_devices_announce();
+		kt_cuda_buffers_drain(kt_cuda_activity_read);
+		detach();
+	}
+	return !detached;
 }
 
 /*
@@ -54,6 +68,7 @@ static void flush(bool last)
 	kt_cuda_activity.canary_thread = gettid();
 	bool sent = tracing && has_devices && kt_cuda.cuDriverGetVersion(&version) == CUDA_SUCCESS;
 
+	kt_cuda_activity.forced = last;
 	kt_cupti.cuptiActivityFlushAll(last ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
 	kt_cuda_buffers_drain(kt_cuda_activity_read);
 	kt_cuda_buffers_adapt();
@@ -87,7 +102,9 @@ static void follow(enum kt_state state)
 		flush(false);
 	if (detached)
 		return;
-	kt_agent_page->buffering = tracing;
+	kt_agent_page->buffering = tracing			? KT_BUFFERING_RECENT
+				   : kt_cuda_buffers_withheld() ? KT_BUFFERING_UNFINISHED
+								: KT_BUFFERING_NOTHING;
 	if (atomic_exchange(&kt_agent_page->applied, state + 1) != state + 1)
 		kt_futex_wake(&kt_agent_page->applied);
 }
@@ -100,7 +117,7 @@ static void *keep_flushing(void *unused)
 		state = kt_agent_state();
 		kt_cuda_counters_flush(state == KT_STATE_RECORDING);
 		pthread_mutex_lock(&lock);
-		if (!detached)
+		if (is_attached())
 			follow(state);
 		if (state == KT_STATE_STOPPED && traces && !detached)
 			kt_cuda_calls_enable(false);
@@ -118,10 +135,19 @@ static void flush_at_exit(void)
 	kt_cuda_counters_flush(false);
 	kt_replay_at_exit();
 	pthread_mutex_lock(&lock);
-	if (!detached)
+	if (is_attached())
 		flush(true);
 	detach();
 	pthread_mutex_unlock(&lock);
+}
+
+static void note_shutdown(const CUpti_StateData *state)
+{
+	const char *message = state->notification.message;
+	if (!atomic_exchange(&shut_down, true))
+		kt_agent_loss("kernels", KT_WIRE_NULL,
+			      "CUPTI failed and shut itself down, so later GPU work is missing: %s",
+			      message ? message : kt_cupti_message(state->notification.result));
 }
 
 static void on_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data)
@@ -129,6 +155,8 @@ static void on_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const 
 	const CUpti_CallbackData *call = data;
 	if (domain == CUPTI_CB_DOMAIN_RESOURCE && id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED)
 		kt_cuda_activity.context_count++;
+	else if (domain == CUPTI_CB_DOMAIN_STATE && id == CUPTI_CBID_STATE_FATAL_ERROR)
+		note_shutdown(data);
 	else if (domain == CUPTI_CB_DOMAIN_DRIVER_API &&
 		 (id == CUPTI_DRIVER_TRACE_CBID_cuProfilerStart ||
 		  id == CUPTI_DRIVER_TRACE_CBID_cuProfilerStop) &&
@@ -156,6 +184,7 @@ static enum kt_status attach(struct kt_error *err)
 	static struct kt_cuda_listener listener = { on_callback };
 	kt_cuda_listen(&listener);
 	KT_TRY(check(kt_cuda_subscribe(), "subscribe", err));
+	kt_cuda_callback(CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR, true);
 	kt_cuda_callback(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_CREATED, true);
 	kt_cuda_callback(CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuProfilerStart, true);
 	kt_cuda_callback(CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuProfilerStop, true);

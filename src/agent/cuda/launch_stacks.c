@@ -13,7 +13,7 @@ static void on_call(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void
 	if (domain == CUPTI_CB_DOMAIN_DRIVER_API && call->callbackSite == CUPTI_API_EXIT &&
 	    (id == graph_launches[0] || id == graph_launches[1] ||
 	     kt_cuda_launch_of(domain, id, call, &launch)))
-		kt_launch_stack_record(kt_cuda_activity.correlation_base + call->correlationId);
+		kt_launch_stack_record(kt_cuda_correlation(call->correlationId));
 }
 
 void kt_cuda_launch_stacks_attach(void)

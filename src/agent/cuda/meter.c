@@ -87,10 +87,12 @@ static enum kt_status configure(struct meter *meter, struct kt_error *err)
 	const struct kt_pass *pass = &meter->plan->passes.items[meter->pass];
 	struct setup *setup = &meter->setups[meter->pass];
 	if (!setup->host) {
-		KT_TRY(kt_cupti_host_open(meter->chip, CUPTI_PROFILER_TYPE_RANGE_PROFILER,
-					  &setup->host, err));
-		KT_TRY(kt_cupti_host_configure(setup->host, pass->names.items, pass->names.count,
+		KT_AUTO(kt_cupti_host_close) CUpti_Profiler_Host_Object *host = NULL;
+		KT_TRY(kt_cupti_host_open(meter->chip, CUPTI_PROFILER_TYPE_RANGE_PROFILER, &host,
+					  err));
+		KT_TRY(kt_cupti_host_configure(host, pass->names.items, pass->names.count,
 					       &setup->config, err));
+		setup->host = KT_TAKE(host);
 	}
 	KT_CUPTI_PARAMS(RangeProfiler_GetCounterDataSize, size,
 			.pRangeProfilerObject = meter->profiler, .pMetricNames = pass->names.items,
@@ -116,9 +118,9 @@ static enum kt_status configure(struct meter *meter, struct kt_error *err)
 	return KT_CUPTI_CALL(cuptiRangeProfilerSetConfig, &config, err);
 }
 
-static enum kt_status begin(void *self, size_t pass, size_t round, struct kt_error *err)
+static enum kt_status start_pass(struct meter *meter, size_t pass, size_t round,
+				 struct kt_error *err)
 {
-	struct meter *meter = self;
 	/* A profiler keeps measuring its first set of counters, whatever it is given later. */
 	if (pass != meter->pass)
 		disable(meter);
@@ -133,6 +135,14 @@ static enum kt_status begin(void *self, size_t pass, size_t round, struct kt_err
 	KT_CUPTI_PARAMS(RangeProfiler_PushRange, push, .pRangeProfilerObject = meter->profiler,
 			.pRangeName = "whole");
 	return meter->whole ? KT_CUPTI_CALL(cuptiRangeProfilerPushRange, &push, err) : KT_OK;
+}
+
+static enum kt_status begin(void *self, size_t pass, size_t round, struct kt_error *err)
+{
+	enum kt_status status = start_pass(self, pass, round, err);
+	if (status != KT_OK)
+		disable(self); /* or kernels would go on running one at a time */
+	return status;
 }
 
 static enum kt_status stop_and_decode(struct meter *meter, size_t dispatches, bool *again,

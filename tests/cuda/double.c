@@ -1,0 +1,206 @@
+/*
+ * One GPU, and the rare behaviour that CUPTI's headers describe. DOUBLE_CHIP names the chip.
+ * Each record has a buffer of its own, and no counter can be read.
+ */
+#include "double.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "vendor/cupti_counters.h"
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+/* NOLINTBEGIN(misc-unused-parameters, readability-*) */
+
+enum { MOST_HELD = 256, CLOCK_KHZ = 1500000 };
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static CUpti_CallbackFunc subscriber;
+static CUpti_BuffersCallbackRequestFunc request;
+static CUpti_BuffersCallbackCompleteFunc complete;
+static struct held {
+	uint8_t *data;
+	size_t bytes, used_bytes;
+	int64_t ready_ns;
+} held[MOST_HELD];
+static size_t held_count;
+static _Atomic uint32_t last_call;
+static _Atomic bool kinds[CUPTI_ACTIVITY_KIND_COUNT], tells_of_failure, finalised;
+
+static void add(const void *record, size_t bytes, int64_t ready_ns)
+{
+	struct held buffer = { .used_bytes = bytes, .ready_ns = ready_ns };
+	request(&buffer.data, &buffer.bytes, &(size_t){ 0 });
+	memcpy(buffer.data, record, bytes);
+	pthread_mutex_lock(&lock);
+	held[held_count++] = buffer;
+	pthread_mutex_unlock(&lock);
+}
+
+static uint32_t add_call(CUpti_CallbackId id)
+{
+	uint64_t now_ns = (uint64_t)kt_now_ns();
+	CUpti_ActivityAPI call = {
+		CUPTI_ACTIVITY_KIND_DRIVER, id,		now_ns, now_ns, (uint32_t)getpid(),
+		(uint32_t)gettid(),	    ++last_call
+	};
+	add(&call, sizeof call, 0);
+	return call.correlationId;
+}
+
+void double_start(void)
+{
+	void *agent = dlopen(getenv("CUDA_INJECTION64_PATH"), RTLD_NOW);
+	((int (*)(void))dlsym(agent, "InitializeInjection"))();
+}
+
+void double_skip_calls(uint32_t count)
+{
+	last_call += count;
+}
+
+void double_launch(int64_t duration_ns)
+{
+	struct {
+		CUfunction function;
+		unsigned grid[3], block[3], shared_bytes;
+		void *stream, *arguments, *extra;
+	} parameters = { NULL, { 1, 1, 1 }, { 1, 1, 1 } };
+	CUpti_CallbackData call = { CUPTI_API_ENTER,
+				    .functionParams = &parameters,
+				    .functionReturnValue = &(CUresult){ CUDA_SUCCESS },
+				    .symbolName = "kernel",
+				    .context = (CUcontext)&lock,
+				    .correlationId =
+					    add_call(CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel) };
+	subscriber(NULL, CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, &call);
+	bool serial = kinds[CUPTI_ACTIVITY_KIND_KERNEL];
+	CUpti_ActivityKernel9 kernel = { serial ? CUPTI_ACTIVITY_KIND_KERNEL
+						: CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+					 .name = serial ? "serial" : "concurrent",
+					 .correlationId = call.correlationId };
+	if (duration_ns >= 0) {
+		kernel.start = (uint64_t)kt_now_ns();
+		kernel.end = kernel.start + (uint64_t)duration_ns;
+	}
+	if (kinds[kernel.kind])
+		add(&kernel, sizeof kernel, (int64_t)kernel.end);
+	call.callbackSite = CUPTI_API_EXIT;
+	subscriber(NULL, CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, &call);
+}
+
+void double_copy_from(int memory_kind)
+{
+	uint64_t now_ns = (uint64_t)kt_now_ns();
+	CUpti_ActivityMemcpy5 copy = { CUPTI_ACTIVITY_KIND_MEMCPY,
+				       CUPTI_ACTIVITY_MEMCPY_KIND_HTOD,
+				       (uint8_t)memory_kind,
+				       CUPTI_ACTIVITY_MEMORY_KIND_DEVICE,
+				       .start = now_ns,
+				       .end = now_ns };
+	add(&copy, sizeof copy, 0);
+}
+
+void double_incomplete_record(void)
+{
+	add(&(CUpti_ActivityAPI){ CUPTI_ACTIVITY_KIND_INVALID }, sizeof(CUpti_ActivityAPI), 0);
+}
+
+void double_shut_down(void)
+{
+	cuptiActivityFlushAll(0);
+	CUpti_StateData state = { .notification = { CUPTI_ERROR_OUT_OF_MEMORY, "no room" } };
+	if (tells_of_failure)
+		subscriber(NULL, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR, &state);
+	usleep(100000); /* for a flush that had already begun */
+	finalised = true;
+}
+
+#define ANSWERS(type, name, parameters, ...) \
+	type name parameters                 \
+	{                                    \
+		__VA_ARGS__;                 \
+		return 0;                    \
+	}
+#define DRIVER(...) ANSWERS(CUresult, __VA_ARGS__)
+#define CUPTI(...) ANSWERS(CUptiResult, __VA_ARGS__)
+
+/* clang-format off */
+DRIVER(cuInit, (unsigned flags))
+DRIVER(cuDeviceGetCount, (int *count), *count = 1)
+DRIVER(cuDeviceGet, (CUdevice *device, int ordinal), *device = ordinal)
+DRIVER(cuDeviceGetUuid, (CUuuid *uuid, CUdevice device), *uuid = (CUuuid){ { 1 } })
+DRIVER(cuDeviceGetName, (char *name, int size, CUdevice device), snprintf(name, (size_t)size, "Double"))
+DRIVER(cuDeviceTotalMem, (size_t *bytes, CUdevice device), *bytes = 1 << 30)
+DRIVER(cuDeviceGetAttribute, (int *value, CUdevice_attribute name, CUdevice device),
+       *value = name == CU_DEVICE_ATTRIBUTE_CLOCK_RATE ? CLOCK_KHZ : 8)
+DRIVER(cuDriverGetVersion, (int *version),
+       *version = CUDA_VERSION; if (request) add_call(CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion))
+
+CUPTI(cuptiSubscribe, (CUpti_SubscriberHandle *handle, CUpti_CallbackFunc call, void *data), subscriber = call)
+CUPTI(cuptiEnableCallback, (uint32_t on, CUpti_SubscriberHandle handle, CUpti_CallbackDomain domain, CUpti_CallbackId id),
+      tells_of_failure |= domain == CUPTI_CB_DOMAIN_STATE && id == CUPTI_CBID_STATE_FATAL_ERROR)
+CUPTI(cuptiGetCallbackName, (CUpti_CallbackDomain domain, uint32_t id, const char **name),
+      *name = id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel ? "cuLaunchKernel" : NULL)
+CUPTI(cuptiGetDeviceId, (CUcontext context, uint32_t *device), *device = 0)
+CUPTI(cuptiSetThreadIdType, (CUpti_ActivityThreadIdType type))
+CUPTI(cuptiActivityRegisterTimestampCallback, (CUpti_TimestampCallbackFunc clock))
+CUPTI(cuptiActivitySetAttribute, (CUpti_ActivityAttribute name, size_t *size, void *value))
+CUPTI(cuptiActivityRegisterCallbacks, (CUpti_BuffersCallbackRequestFunc lend, CUpti_BuffersCallbackCompleteFunc take),
+      request = lend; complete = take)
+CUPTI(cuptiActivityEnable, (CUpti_ActivityKind kind), kinds[kind] = true)
+CUPTI(cuptiActivityDisable, (CUpti_ActivityKind kind), kinds[kind] = false)
+CUPTI(cuptiActivityEnableDriverApi, (CUpti_CallbackId id, uint8_t on))
+CUPTI(cuptiActivityEnableRuntimeApi, (CUpti_CallbackId id, uint8_t on))
+CUPTI(cuptiActivityGetNumDroppedRecords, (CUcontext context, uint32_t stream, size_t *count), *count = 0)
+CUPTI(cuptiProfilerInitialize, (CUpti_Profiler_Initialize_Params *given))
+CUPTI(cuptiDeviceGetChipName, (CUpti_Device_GetChipName_Params *given), given->pChipName = getenv("DOUBLE_CHIP"))
+CUPTI(cuptiRangeProfilerEnable, (CUpti_RangeProfiler_Enable_Params *given), given->pRangeProfilerObject = (void *)&lock)
+CUPTI(cuptiRangeProfilerDisable, (CUpti_RangeProfiler_Disable_Params *given))
+CUPTI(cuptiPmSamplingEnable, (CUpti_PmSampling_Enable_Params *given))
+/* clang-format on */
+
+CUptiResult cuptiActivityFlushAll(uint32_t flags)
+{
+	if (finalised)
+		abort();
+	pthread_mutex_lock(&lock);
+	size_t kept = 0;
+	for (size_t i = 0; i < held_count; i++) {
+		if (flags || held[i].ready_ns <= kt_now_ns())
+			complete(NULL, 0, held[i].data, held[i].bytes, held[i].used_bytes);
+		else
+			held[kept++] = held[i];
+	}
+	held_count = kept;
+	pthread_mutex_unlock(&lock);
+	return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityGetNextRecord(uint8_t *data, size_t bytes, CUpti_Activity **record)
+{
+	if (*record)
+		return CUPTI_ERROR_MAX_LIMIT_REACHED;
+	*record = (CUpti_Activity *)data;
+	return (*record)->kind ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_KIND;
+}
+
+CUptiResult
+cuptiRangeProfilerGetCounterDataSize(CUpti_RangeProfiler_GetCounterDataSize_Params *given)
+{
+	return CUPTI_ERROR_HARDWARE_BUSY;
+}
+
+CUptiResult cuptiPmSamplingSetConfig(CUpti_PmSampling_SetConfig_Params *given)
+{
+	bool timed = given->triggerMode == CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL;
+	fprintf(stderr, "a sample every %lu %s\n", given->samplingInterval,
+		timed ? "ns" : "cycles");
+	return CUPTI_ERROR_HARDWARE_BUSY;
+}
+/* NOLINTEND(misc-unused-parameters, readability-*) */

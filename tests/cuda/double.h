@@ -1,0 +1,15 @@
+/* What a program can make the double of CUDA and CUPTI do. */
+#pragma once
+
+#include <stdint.h>
+
+void double_start(void);
+/* Numbers calls that leave no record. */
+void double_skip_calls(uint32_t count);
+/* Launches a kernel, named by the way it is traced. It has no times if `duration_ns` is negative.
+ */
+void double_launch(int64_t duration_ns);
+void double_copy_from(int memory_kind);
+void double_incomplete_record(void);
+/* As CUPTI does after a fatal error; any later flush aborts the program. */
+void double_shut_down(void);

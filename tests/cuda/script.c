@@ -1,0 +1,30 @@
+/* Carries out its arguments, in pairs of a command and a number, on the double. */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "double.h"
+
+int main(int argc, char **argv)
+{
+	double_start();
+	for (int i = 1; i + 1 < argc; i += 2) {
+		const char *command = argv[i];
+		int64_t number = strtoll(argv[i + 1], NULL, 10);
+		if (strcmp(command, "launch-ms") == 0)
+			double_launch(number * 1000000);
+		else if (strcmp(command, "skip-calls") == 0)
+			double_skip_calls((uint32_t)number);
+		else if (strcmp(command, "copy-from") == 0)
+			double_copy_from((int)number);
+		else if (strcmp(command, "incomplete") == 0)
+			double_incomplete_record();
+		else if (strcmp(command, "shut-down") == 0)
+			double_shut_down();
+		else if (strcmp(command, "sleep-ms") == 0)
+			usleep((useconds_t)number * 1000);
+		else
+			return 2;
+	}
+	return 0;
+}
