@@ -43,6 +43,10 @@ def record_and_watch(program: Command) -> tuple[str, dict[str, list[float]]]:
 def soak(table: Table, runtime: str, count: int, launch: str) -> None:
     count -= count % KERNELS
     program = DISPATCH / f"dispatch-{runtime}"
+    # The smaller of two, since the first run may compile the kernels.
+    plain_mb = min(
+        run((program, "--count", 100_000, "--kernels", KERNELS)).peak_mb for _ in range(2)
+    )
     started = time.perf_counter()
     output, sizes = record_and_watch((program, "--count", count, "--kernels", KERNELS))
     took = f"{time.perf_counter() - started:.0f} s, {CAPTURE.stat().st_size / 1e6:.0f} MB"
@@ -59,8 +63,6 @@ def soak(table: Table, runtime: str, count: int, launch: str) -> None:
         early, late = max(series[: len(series) // 4]), max(series)
         measured = f"{early:.0f} MB in the first quarter, {late:.0f} MB to the end"
         table.add(f"the {name}'s peak", measured, f"within {FLAT_MB} MB", late - early <= FLAT_MB)
-    # The smaller of two, since the first run may compile the kernels.
-    plain_mb = min(run((program, "--count", 100_000)).peak_mb for _ in range(2))
     table.add("the program's peak with no tool", f"{plain_mb:.0f} MB")
 
 
