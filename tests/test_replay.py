@@ -117,9 +117,11 @@ class SharedCases:
 
     def test_started_markers_are_ranges_too(self):
         replays = self.record("started_markers", "--replay-marker", "^step")
-        assert [row["name"] for row in replays] == ["step first", "step handed over", "step last"]
-        assert rows(CAPTURE, OUTCOMES) == [("replayed", 3), ("declined", 2), ("replayed", 1)]
-        assert "ended by another thread" in replays[1]["reason"]
+        assert {row["name"]: (row["dispatches"], row["reason"]) for row in replays} == {
+            "step first": (3, None),
+            "step handed over": (2, "it was ended by another thread, or in a callback"),
+            "step last": (1, None),
+        }
         assert scalar(CAPTURE, COUNTED) == 4
 
     def test_batches_end_where_the_program_could_see_a_result(self):
@@ -165,7 +167,20 @@ class TestOpenCL(SharedCases):
     names = 2
 
     @pytest.mark.parametrize(
-        ("case", "count"), [("view", 3), ("released_queue", 2), ("failed_launch", 2), ("fork", 2)]
+        ("case", "count"),
+        [
+            ("view", 3),
+            ("released_queue", 2),
+            ("failed_launch", 2),
+            ("fork", 2),
+            ("relay", 41),
+            ("shared_memory_freed_in_queue", 2),
+            ("bystanders", 2),
+            ("host_prepares", 100),
+            ("host_memory", 2),
+            ("out_of_order", 3),
+            ("context_released", 2),
+        ],
     )
     def test_replays_here(self, case, count):
         replays = self.record(case, "--range-replay")
@@ -173,16 +188,28 @@ class TestOpenCL(SharedCases):
         assert own == [("replayed", count)]
 
     @pytest.mark.parametrize(
-        ("case", "reason"),
+        ("case", "reason", "dispatches"),
         [
-            ("mapped", "is mapped"),
-            ("shared_memory", "shared virtual memory"),
-            ("user_event", "user event"),
-            ("command_buffers", "command buffers"),
+            ("mapped", "is mapped", 3),
+            ("mapped_view", "is mapped", 3),
+            ("writable_image", "an image", 3),
+            ("shared_memory", "shared virtual memory", 2),
+            ("system_pointer", "pointer to the host's memory", 3),
+            ("user_event", "user event", 2),
+            ("command_buffers", "command buffers", 2),
+            ("rebuilt", "clBuildProgram", 3),
+            ("sampler_released", "clReleaseSampler", 3),
         ],
     )
-    def test_declines_here(self, case, reason):
-        self.assert_declined(case, reason, 2)
+    def test_declines_here(self, case, reason, dispatches):
+        self.assert_declined(case, reason, dispatches)
+
+    def test_a_kernel_that_prints_through_a_build_option(self):
+        self.assert_declined("printing_by_option", "may print", 3, output="once\nright\n")
+
+    @pytest.mark.parametrize("case", ["bystanders", "host_prepares", "host_memory", "relay"])
+    def test_batches_leave_the_hosts_own_memory_alone(self, case):
+        assert {row["status"] for row in self.record(case, "--passes", "replay")} == {"replayed"}
 
     def test_changing_host_memory_diverges_and_the_result_stays(self):
         (row,) = self.record("host_changes", "--range-replay")
@@ -239,6 +266,14 @@ class TestOpenCL(SharedCases):
     def test_declined_dispatches_count_as_lost(self):
         self.record("allocation", "--range-replay")
         assert scalar(CAPTURE, "select sum(count) from losses where kind = 'counters'") == 2
+
+
+@pytest.mark.parametrize("options", ["--no-trace", "--no-trace --passes replay", ""])
+def test_a_kernel_is_not_charged_for_the_copy_before_it(options):
+    command = (program(TestOpenCL.cases), "after_copies")
+    kerntap("record", "--pmc", "page-faults", *options.split(), "--", *command)
+    (_, (faults,)) = rows(CAPTURE, "select value from counters order by dispatch_id")
+    assert faults < 32  # the copy's, even with huge pages
 
 
 @pytest.mark.parametrize("options", [None, (), ("--pmc", "task-clock")])

@@ -1,3 +1,5 @@
+#include <sys/mman.h>
+
 #include "../../examples/opencl.h"
 #include "cases.h"
 
@@ -70,11 +72,16 @@ static void do_nothing(void)
 	launch(queues[0], setup.program, "nothing", 1, NULL, NULL, 0);
 }
 
+static cl_program build(const char *text, const char *options)
+{
+	cl_program program = CL_MAKE(clCreateProgramWithSource, setup.context, 1, &text, NULL);
+	CL_CHECK(clBuildProgram(program, 0, NULL, options, NULL, NULL));
+	return program;
+}
+
 static void print_once(void)
 {
-	const char *text = "kernel void speak() { printf(\"once\\n\"); }";
-	cl_program program = CL_MAKE(clCreateProgramWithSource, setup.context, 1, &text, NULL);
-	CL_CHECK(clBuildProgram(program, 0, NULL, NULL, NULL, NULL));
+	cl_program program = build("kernel void speak() { printf(\"once\\n\"); }", NULL);
 	launch(queues[0], program, "speak", 1, NULL, NULL, 0);
 }
 
@@ -181,7 +188,8 @@ static void case_mapped(void)
 {
 	void *mapped = CL_MAKE(clEnqueueMapBuffer, queues[0], buffers[5], CL_TRUE, CL_MAP_READ, 0,
 			       4, 0, NULL, NULL);
-	AROUND();
+	AROUND(histogram(5, 1));
+	model[1] = ITEMS;
 	CL_CHECK(clEnqueueUnmapMemObject(queues[0], buffers[5], mapped, 0, NULL, NULL));
 }
 
@@ -227,13 +235,235 @@ static void case_failed_launch(void)
 	AROUND(EXPECT(clEnqueueTask(queues[0], unset, 0, NULL, NULL), CL_INVALID_KERNEL_ARGS));
 }
 
+/* The write's source is filled only when the read before it has run. */
+static void case_relay(void)
+{
+	static unsigned relayed[ITEMS];
+	kerntap_replay_begin("relay");
+	steps(40);
+	CL_CHECK(clEnqueueReadBuffer(queues[0], buffers[0], CL_FALSE, 0, sizeof relayed, relayed, 0,
+				     NULL, NULL));
+	CL_CHECK(clEnqueueWriteBuffer(queues[0], buffers[1], CL_FALSE, 0, sizeof relayed, relayed,
+				      0, NULL, NULL));
+	model[1] = model[0];
+	step_some(0, 1, 1, ITEMS);
+	kerntap_replay_end();
+}
+
+static void case_rebuilt(void)
+{
+	cl_program program = build("kernel void idle() {}", NULL);
+	AROUND(launch(queues[0], program, "idle", 1, NULL, NULL, 0), wait_for(0),
+	       usleep(200000), /* for the driver to let go of the kernel */
+	       CL_CHECK(clBuildProgram(program, 0, NULL, "-DAGAIN", NULL, NULL)));
+}
+
+static void case_printing_by_option(void)
+{
+	cl_program program = build("kernel void speak() { SAY(\"once\\n\"); }", "-DSAY=printf");
+	AROUND(launch(queues[0], program, "speak", 1, NULL, NULL, 0));
+}
+
+static void case_system_pointer(void)
+{
+	static _Alignas(128) unsigned host[64];
+	cl_kernel kernel = CL_MAKE(clCreateKernel, setup.program, "advance");
+	CL_CHECK(clSetKernelArgSVMPointer(kernel, 0, host));
+	CL_CHECK(clSetKernelArg(kernel, 1, sizeof(unsigned), &(unsigned){ 5 }));
+	AROUND(CL_CHECK(clEnqueueTask(queues[0], kernel, 0, NULL, NULL)));
+	wait_for(0);
+	EXPECT(host[0], 5);
+}
+
+static void case_shared_memory_freed_in_queue(void)
+{
+	void *memory = clSVMAlloc(setup.context, CL_MEM_READ_WRITE, 4096, 0);
+	CL_CHECK(clEnqueueSVMFree(queues[0], 1, &memory, NULL, NULL, 0, NULL, NULL));
+	AROUND();
+}
+
+static cl_mem new_image(cl_mem_flags flags)
+{
+	static unsigned pixels[16] = { 7 };
+	return CL_MAKE(clCreateImage, setup.context, flags | CL_MEM_COPY_HOST_PTR,
+		       &(cl_image_format){ CL_RGBA, CL_UNSIGNED_INT32 },
+		       &(cl_image_desc){ CL_MEM_OBJECT_IMAGE2D, 2, 2 }, pixels);
+}
+
+static void look_at(cl_mem image, cl_sampler sampler)
+{
+	cl_program program = build("kernel void look(global uint *x, image2d_t image, sampler_t by)"
+				   "{ *x = read_imageui(image, by, (int2)(-9, 0)).x; }",
+				   NULL);
+	cl_kernel kernel = CL_MAKE(clCreateKernel, program, "look");
+	CL_CHECK(clSetKernelArg(kernel, 0, sizeof(cl_mem), &buffers[1]));
+	CL_CHECK(clSetKernelArg(kernel, 1, sizeof(cl_mem), &image));
+	CL_CHECK(clSetKernelArg(kernel, 2, sizeof(cl_sampler), &sampler));
+	CL_CHECK(clEnqueueTask(queues[0], kernel, 0, NULL, NULL));
+	model[1] = 7;
+}
+
+static cl_sampler new_sampler(void)
+{
+	return CL_MAKE(clCreateSampler, setup.context, CL_FALSE, CL_ADDRESS_CLAMP_TO_EDGE,
+		       CL_FILTER_NEAREST);
+}
+
+static void case_sampler_released(void)
+{
+	cl_mem image = new_image(CL_MEM_READ_ONLY);
+	cl_sampler sampler = new_sampler();
+	AROUND(look_at(image, sampler), wait_for(0), CL_CHECK(clReleaseSampler(sampler)));
+}
+
+static void case_writable_image(void)
+{
+	cl_mem image = new_image(CL_MEM_READ_WRITE);
+	AROUND(look_at(image, new_sampler()));
+}
+
+static cl_mem over_new_pages(unsigned **host)
+{
+	*host = mmap(NULL, ITEMS * sizeof **host, PROT_READ | PROT_WRITE,
+		     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	return CL_MAKE(clCreateBuffer, setup.context, CL_MEM_USE_HOST_PTR, ITEMS * sizeof **host,
+		       *host);
+}
+
+/* None of these is the range's concern; the pages of the first are as good as freed. */
+static void case_bystanders(void)
+{
+	unsigned *host;
+	step_in(queues[0], over_new_pages(&host), 1, ITEMS);
+	wait_for(0);
+	EXPECT(mprotect(host, ITEMS * sizeof *host, PROT_NONE), 0);
+	CL_MAKE(clEnqueueMapBuffer, queues[0], new_buffer(setup.context, CL_MEM_ALLOC_HOST_PTR),
+		CL_TRUE, CL_MAP_WRITE, 0, 4, 0, NULL, NULL);
+	new_image(CL_MEM_READ_WRITE);
+	AROUND();
+}
+
+static void *count_up(void *item)
+{
+	unsigned count = 0;
+	for (; __atomic_load_n(&disturbing, __ATOMIC_RELAXED); usleep(20))
+		EXPECT(__atomic_fetch_add((unsigned *)item, 1, __ATOMIC_RELAXED), count++);
+	return NULL;
+}
+
+/* A thread prepares the next input in the host's own memory, while kernels work on other memory. */
+static void case_host_prepares(void)
+{
+	unsigned *host;
+	pthread_t thread;
+	over_new_pages(&host);
+	disturbing = 1;
+	EXPECT(pthread_create(&thread, NULL, count_up, host), 0);
+	kerntap_replay_begin("range");
+	steps(100);
+	kerntap_replay_end();
+	__atomic_store_n(&disturbing, 0, __ATOMIC_RELAXED);
+	pthread_join(thread, NULL);
+}
+
+/* The host's memory is reached through a view, a cloned kernel, a copy and a fill. */
+static void case_host_memory(void)
+{
+	unsigned *host;
+	cl_mem copied = over_new_pages(&host), filled = over_new_pages(&host);
+	cl_mem view = CL_MAKE(clCreateSubBuffer, over_new_pages(&host), 0,
+			      CL_BUFFER_CREATE_TYPE_REGION, &(cl_buffer_region){ 4096, 4096 });
+	cl_kernel kernel = CL_MAKE(clCreateKernel, setup.program, "advance");
+	CL_CHECK(clSetKernelArg(kernel, 0, sizeof(cl_mem), &view));
+	CL_CHECK(clSetKernelArg(kernel, 1, sizeof(unsigned), &(unsigned){ 5 }));
+	cl_kernel clone = CL_MAKE(clCloneKernel, kernel);
+	CL_CHECK(clReleaseKernel(kernel));
+	kerntap_replay_begin("range");
+	steps(1);
+	CL_CHECK(clEnqueueTask(queues[0], clone, 0, NULL, NULL));
+	CL_CHECK(clEnqueueCopyBuffer(queues[0], view, copied, 0, 0, 4, 0, NULL, NULL));
+	CL_CHECK(clEnqueueCopyBuffer(queues[0], filled, buffers[1], 0, 0, 4, 0, NULL, NULL));
+	CL_CHECK(clEnqueueFillBuffer(queues[0], filled, "\1", 1, 0, 4, 0, NULL, NULL));
+	kerntap_replay_end();
+	expect_first(queues[0], view, 5);
+	expect_first(queues[0], copied, 5);
+	expect_first(queues[0], filled, 0x01010101);
+}
+
+static void case_out_of_order(void)
+{
+	queues[0] = CL_MAKE(clCreateCommandQueue, setup.context, setup.device,
+			    CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
+	AROUND(step_some(0, 1, 2, ITEMS),
+	       CL_CHECK(clEnqueueBarrierWithWaitList(queues[0], 0, NULL, NULL)));
+}
+
+/* A fill that keeps the device's threads busy, and then a kernel that needs next to no time. */
+static void case_after_copies(void)
+{
+	size_t bytes = 64 << 20;
+	cl_mem large = CL_MAKE(clCreateBuffer, setup.context, 0, bytes, NULL);
+	do_nothing();
+	CL_CHECK(clEnqueueFillBuffer(queues[0], large, "\1", 1, 0, bytes, 0, NULL, NULL));
+	do_nothing();
+}
+
+static void case_mapped_view(void)
+{
+	cl_mem view = CL_MAKE(clCreateSubBuffer, buffers[5], 0, CL_BUFFER_CREATE_TYPE_REGION,
+			      &(cl_buffer_region){ 4096, 4096 });
+	CL_MAKE(clEnqueueMapBuffer, queues[0], view, CL_TRUE, CL_MAP_WRITE, 0, 4, 0, NULL, NULL);
+	AROUND(step_some(0, 5, 1, 64));
+}
+
+static void note_gone(cl_context context, void *gone)
+{
+	(void)context;
+	__atomic_store_n((int *)gone, 1, __ATOMIC_RELEASE);
+}
+
+static void case_context_released(void)
+{
+	static int gone;
+	cl_context context = CL_MAKE(clCreateContext, NULL, 1, &setup.device, NULL, NULL);
+	CL_CHECK(clSetContextDestructorCallback(context, note_gone, &gone));
+	CL_CHECK(clReleaseCommandQueue(CL_MAKE(clCreateCommandQueue, context, setup.device, 0)));
+	usleep(200000); /* however busy the machine is */
+	CL_CHECK(clReleaseContext(context));
+	for (int i = 0; i < 5000 && !__atomic_load_n(&gone, __ATOMIC_ACQUIRE); i++)
+		usleep(1000);
+	EXPECT(gone, 1);
+	AROUND();
+}
+
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
-		SHARED_CASES,	     CASE(second_device),   CASE(host_changes),
-		CASE(view),	     CASE(mapped),	    CASE(shared_memory),
-		CASE(user_event),    CASE(command_buffers), CASE(released_queue),
-		CASE(failed_launch), { NULL, NULL },
+		SHARED_CASES,
+		CASE(second_device),
+		CASE(host_changes),
+		CASE(view),
+		CASE(mapped),
+		CASE(shared_memory),
+		CASE(user_event),
+		CASE(command_buffers),
+		CASE(released_queue),
+		CASE(failed_launch),
+		CASE(relay),
+		CASE(rebuilt),
+		CASE(printing_by_option),
+		CASE(system_pointer),
+		CASE(shared_memory_freed_in_queue),
+		CASE(sampler_released),
+		CASE(writable_image),
+		CASE(bystanders),
+		CASE(host_prepares),
+		CASE(host_memory),
+		CASE(out_of_order),
+		CASE(after_copies),
+		CASE(mapped_view),
+		CASE(context_released),
+		{ NULL, NULL },
 	};
 	return run_case(cases, argc, argv);
 }

@@ -1,6 +1,9 @@
 /* Runs each counted kernel alone, between the start and the end of its device's meter. */
 #include "agent/opencl/counters.h"
 
+#include <string.h>
+
+#include "agent/opencl/drain.h"
 #include "base/map.h"
 #include "base/scope.h"
 
@@ -9,7 +12,10 @@ bool kt_cl_counts;
 static const struct kt_pmc_plan *plan;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* from `before` to `after` */
 static struct kt_map rotations;				 /* by device number */
-static _Atomic int64_t open_user_events;
+
+static cl_icd_dispatch next;
+static _Atomic bool may_be_busy; /* a command was enqueued, and has not been waited for */
+static __thread bool waited;	 /* for the command that this thread is enqueuing */
 
 static struct kt_rotation *rotation_of(struct kt_cl_queue *queue)
 {
@@ -40,15 +46,19 @@ void kt_cl_counting_before(struct kt_cl_counted *counted, struct kt_cl_queue *qu
 		pthread_mutex_lock(&lock);
 	if (!kt_counting_select(&counted->dispatch))
 		return;
-	if (!obstacle && open_user_events)
+	if (!obstacle && kt_cl_has_open_user_events())
 		obstacle =
 			"a user event was not yet set, so waiting for them could have hung the program";
+	struct kt_error err = { 0 };
+	if (!obstacle && atomic_exchange(&may_be_busy, false) &&
+	    kt_cl_drain(KT_CL_FOR_EVER, &(bool){ false }, &err) != KT_OK) {
+		may_be_busy = true;
+		obstacle = err.what;
+	}
 	if (obstacle) {
 		kt_agent_loss("counters", 1, "dispatches ran uncounted: %s", obstacle);
 		return;
 	}
-	for (struct kt_cl_queue *other = kt_cl_queue_list(); other; other = other->next)
-		kt_cl_pending_wait(other);
 	struct kt_rotation *rotation = rotation_of(queue);
 	if (rotation && kt_rotation_before(rotation, &counted->dispatch))
 		counted->rotation = rotation;
@@ -58,65 +68,50 @@ void kt_cl_counting_after(struct kt_cl_counted *counted, cl_int result, cl_event
 {
 	if (counted->rotation) {
 		bool ran = result == CL_SUCCESS && kt_cl.clWaitForEvents(1, &event) == CL_SUCCESS;
+		waited = ran;
 		kt_rotation_after(counted->rotation, &counted->dispatch, ran);
 	}
+	if (!waited) /* before another thread can begin to count */
+		may_be_busy = true;
 	if (counted->locked)
 		pthread_mutex_unlock(&lock);
 }
 
-static cl_event create_user_event(cl_context context, cl_int *result)
+static intptr_t enqueued(intptr_t result)
 {
-	cl_event event = kt_cl.clCreateUserEvent(context, result);
-	open_user_events += event != NULL;
-	return event;
-}
-
-static cl_int set_user_event_status(cl_event event, cl_int status)
-{
-	cl_int result = kt_cl.clSetUserEventStatus(event, status);
-	open_user_events -= result == CL_SUCCESS;
+	if (!waited)
+		may_be_busy = true;
+	waited = false;
 	return result;
 }
 
-static __thread int callback_depth;
+#define USUAL(name)                                                                    \
+	static intptr_t noted_##name(KT_CL_WORDS(intptr_t))                            \
+	{                                                                              \
+		return enqueued(((kt_cl_function *)(void *)next.name)(KT_CL_WORDS())); \
+	}
+#define OTHER USUAL
+#include "agent/opencl/calls.def"
+#undef USUAL
 
-bool kt_cl_in_callback(void)
-{
-	return callback_depth;
-}
-
-struct callback {
-	void (*function)(cl_event event, cl_int status, void *data);
-	void *data;
+static const struct {
+	const char *name;
+	size_t offset;
+	kt_cl_function *noted;
+} wrappers[] = {
+#define USUAL(name) { #name, offsetof(cl_icd_dispatch, name), noted_##name },
+#include "agent/opencl/calls.def" /* NOLINT(readability-duplicate-include) */
 };
-
-static void run_callback(cl_event event, cl_int status, void *data)
-{
-	KT_AUTOFREE struct callback *callback = data;
-	callback_depth++;
-	callback->function(event, status, callback->data);
-	callback_depth--;
-}
-
-static cl_int set_event_callback(cl_event event, cl_int when,
-				 void (*function)(cl_event, cl_int, void *), void *data)
-{
-	struct callback *callback = function ? malloc(sizeof *callback) : NULL;
-	if (!callback)
-		return function ? CL_OUT_OF_HOST_MEMORY : CL_INVALID_VALUE;
-	*callback = (struct callback){ function, data };
-	cl_int result = kt_cl.clSetEventCallback(event, when, run_callback, callback);
-	if (result != CL_SUCCESS)
-		free(callback);
-	return result;
-}
 
 void kt_cl_hook_counters(cl_icd_dispatch *hooks)
 {
 	if (kt_counting_mode() == KT_PASSES_REPLAY || !(plan = kt_counting_plan("perf")))
 		return;
 	kt_cl_counts = true;
-	hooks->clCreateUserEvent = create_user_event;
-	hooks->clSetUserEventStatus = set_user_event_status;
-	hooks->clSetEventCallback = set_event_callback;
+	kt_cl_hook_drain(hooks);
+	next = *hooks;
+	for (size_t i = 0; i < KT_COUNT(wrappers); i++)
+		if (strstr(wrappers[i].name, "Enqueue"))
+			memcpy((char *)hooks + wrappers[i].offset, &wrappers[i].noted,
+			       sizeof wrappers[i].noted);
 }

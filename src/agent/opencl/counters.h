@@ -22,7 +22,6 @@ struct kt_cl_counted {
 };
 
 extern bool kt_cl_counts;
-bool kt_cl_in_callback(void);
 void kt_cl_hook_counters(cl_icd_dispatch *hooks);
 
 /* Around the enqueuing of each kernel, when kt_cl_counts. A counted kernel runs alone, and has

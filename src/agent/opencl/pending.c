@@ -140,18 +140,6 @@ void kt_cl_pending_collect(struct kt_cl_queue *queue)
 		collect_queue(each, pthread_mutex_lock);
 }
 
-void kt_cl_pending_wait(struct kt_cl_queue *queue)
-{
-	if (!queue->waiting)
-		return;
-	pthread_mutex_lock(&queue->collect_lock);
-	take_arrived(queue);
-	for (size_t i = queue->first_pending; i < queue->pending.count; i++)
-		kt_cl.clWaitForEvents(1, &queue->pending.items[i].event);
-	pthread_mutex_unlock(&queue->collect_lock);
-	collect_queue(queue, pthread_mutex_lock);
-}
-
 void kt_cl_pending_add(struct kt_cl_queue *queue, const struct kt_cl_command *command)
 {
 	kt_agent_page->in_flight++;

@@ -14,6 +14,16 @@ struct kt_cl_queue *kt_cl_queue_list(void)
 	return queues;
 }
 
+cl_command_queue kt_cl_queue_retain(struct kt_cl_queue *queue)
+{
+	pthread_mutex_lock(&queue->lock);
+	cl_command_queue handle = queue->handle;
+	if (handle)
+		kt_cl.clRetainCommandQueue(handle);
+	pthread_mutex_unlock(&queue->lock);
+	return handle;
+}
+
 static struct kt_cl_queue *find_known(cl_command_queue handle)
 {
 	struct kt_cl_queue *queue = handle ? queues : NULL;
@@ -144,7 +154,9 @@ static cl_int release_queue(cl_command_queue handle)
 	struct kt_cl_queue *queue = find_known(handle);
 	if (queue && --queue->references == 0) {
 		kt_cl_pending_collect(queue);
+		pthread_mutex_lock(&queue->lock);
 		queue->handle = NULL;
+		pthread_mutex_unlock(&queue->lock);
 	}
 	return kt_cl.clReleaseCommandQueue(handle);
 }

@@ -35,7 +35,7 @@ struct kt_cl_queue { /* never freed, only reused, so a pointer to one is always 
 	bool profiling_hidden;
 	KT_VEC(cl_queue_properties) asked_properties;
 
-	/* No driver call is made under `lock`, since drivers call back into the program. */
+	/* No driver call that could call back into the program is made under `lock`. */
 	pthread_mutex_t lock;
 	KT_VEC(struct kt_cl_command) arrived;
 	struct kt_pool names;
@@ -51,6 +51,8 @@ struct kt_cl_queue { /* never freed, only reused, so a pointer to one is always 
 /* NULL for a handle that is no queue. */
 struct kt_cl_queue *kt_cl_queue_find(cl_command_queue handle);
 struct kt_cl_queue *kt_cl_queue_list(void);
+/* A reference to its handle for the caller to release, or NULL if the program has released it. */
+cl_command_queue kt_cl_queue_retain(struct kt_cl_queue *queue);
 
 /* The kernel's name, in memory that lasts; NULL if there is none. */
 const char *kt_cl_kernel_name(struct kt_cl_queue *queue, cl_kernel kernel);
@@ -59,7 +61,5 @@ const char *kt_cl_kernel_name(struct kt_cl_queue *queue, cl_kernel kernel);
 void kt_cl_pending_add(struct kt_cl_queue *queue, const struct kt_cl_command *command);
 /* Records the commands that are complete: of one queue, or with NULL of all. */
 void kt_cl_pending_collect(struct kt_cl_queue *queue);
-/* Waits until the commands of the queue that are being recorded are complete. */
-void kt_cl_pending_wait(struct kt_cl_queue *queue);
 /* Starts the thread, once in each process. */
 void kt_cl_pending_start(void);

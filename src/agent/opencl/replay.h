@@ -3,6 +3,7 @@
 
 #include "agent/opencl/counters.h"
 #include "agent/replay/replay.h"
+#include "base/map.h"
 
 /* replay_calls.c */
 /* Puts replay in front of the table's functions, if it is wanted. */
@@ -12,18 +13,22 @@ extern __thread int64_t kt_cl_replay_dispatch_id;
 
 /* replay_memory.c: what the program holds. It follows these calls whether or not it is idle. */
 void kt_cl_replay_hook_memory(cl_icd_dispatch *table);
-/* Fails if the context has memory that cannot be saved, or if the host may act unseen. */
+/*
+ * Lists the context's buffers. Those that are mapped or lie in the program's own memory are put in
+ * `set_aside` instead: the host may be using them, so only a command that names one may list it.
+ */
 KT_MUST_CHECK enum kt_status kt_cl_replay_list(cl_context context, kt_replay_regions *regions,
-					       struct kt_error *err);
+					       struct kt_map *set_aside, struct kt_error *err);
+/* A command names this, which may be no memory object. Fails if it cannot be saved. */
+KT_MUST_CHECK enum kt_status kt_cl_replay_reach(cl_mem memory, kt_replay_regions *regions,
+						struct kt_map *set_aside, struct kt_error *err);
+/* The memory object that is this argument of the kernel, or NULL. */
+cl_mem kt_cl_replay_argument(cl_kernel kernel, cl_uint index);
+/* Fails if kernels may reach memory unseen, or if the host may act unseen. */
 KT_MUST_CHECK enum kt_status kt_cl_replay_check_host(struct kt_error *err);
-/* Hands over the events that end the work of queues which the program has released. */
-typedef KT_VEC(cl_event) kt_cl_events;
-kt_cl_events kt_cl_replay_take_orphans(void);
-void kt_cl_replay_add_orphan(cl_event event);
 
 /* replay_device.c */
 extern const struct kt_replay_ops kt_cl_replay_ops;
-bool kt_cl_is_pending(cl_event event);
 /* The queue's context and device, as those operations take them; NULL if it is no queue. */
 void *kt_cl_replay_device(cl_command_queue queue, const struct kt_pmc_plan *plan);
 

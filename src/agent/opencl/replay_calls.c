@@ -1,6 +1,7 @@
 /* Tells replay of the program's calls. While it is idle, each wrapper is a load and a jump. */
 #include <string.h>
 
+#include "agent/opencl/drain.h"
 #include "agent/opencl/replay.h"
 #include "base/scope.h"
 
@@ -142,6 +143,7 @@ static const struct rule {
 	{ "clCreatePipe", KT_EFFECT_BARRIER, KT_REASON_ALLOCATION },
 	{ "clCreateFrom", KT_EFFECT_BARRIER, KT_REASON_ALLOCATION },
 	{ "clReleaseMemObject", KT_EFFECT_BARRIER, KT_REASON_ALLOCATION },
+	{ "clReleaseSampler", KT_EFFECT_BARRIER, KT_REASON_COMMAND },
 	{ "clSVM", KT_EFFECT_BARRIER, KT_REASON_ALLOCATION },
 };
 
@@ -184,6 +186,26 @@ static const struct {
 #include "agent/opencl/calls.def" /* NOLINT(readability-duplicate-include) */
 };
 
+/* A program cannot be built again while it has kernels, and a batch may be holding some. */
+static intptr_t build(const char *name, kt_cl_function *function, KT_CL_WORDS(intptr_t))
+{
+	intptr_t result = function(KT_CL_WORDS());
+	if ((cl_int)result != CL_INVALID_OPERATION || kt_replay_is_idle())
+		return result;
+	kt_replay_enter(&(struct kt_replay_call){ &kt_cl_replay_ops, KT_EFFECT_BARRIER, name,
+						  KT_REASON_COMMAND });
+	kt_replay_leave(true);
+	return function(KT_CL_WORDS());
+}
+
+#define DEFINE_BUILDER(name)                                                             \
+	static intptr_t retried_##name(KT_CL_WORDS(intptr_t))                            \
+	{                                                                                \
+		return build(#name, (kt_cl_function *)(void *)next.name, KT_CL_WORDS()); \
+	}
+DEFINE_BUILDER(clBuildProgram)
+DEFINE_BUILDER(clCompileProgram)
+
 static cl_command_queue followed(cl_command_queue queue)
 {
 	if (queue)
@@ -219,6 +241,7 @@ void kt_cl_hook_replay(cl_icd_dispatch *table)
 		return;
 	if (!kt_agent_option_int("trace", 1))
 		bypass_trace(table);
+	kt_cl_hook_drain(table);
 	kt_cl_replay_hook_memory(table);
 	next = *table;
 	for (size_t i = 0; i < KT_COUNT(wrappers); i++)
@@ -230,5 +253,8 @@ void kt_cl_hook_replay(cl_icd_dispatch *table)
 	table->clEnqueueWriteBuffer = write_buffer;
 	table->clEnqueueCopyBuffer = copy_buffer;
 	table->clEnqueueFillBuffer = fill_buffer;
+	table->clBuildProgram = (__typeof__(table->clBuildProgram))(void *)retried_clBuildProgram;
+	table->clCompileProgram =
+		(__typeof__(table->clCompileProgram))(void *)retried_clCompileProgram;
 	kt_replay_attach(&kt_cl_replay_ops);
 }

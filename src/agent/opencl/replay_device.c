@@ -4,8 +4,8 @@
  */
 #include <string.h>
 
+#include "agent/opencl/drain.h"
 #include "agent/opencl/replay.h"
-#include "base/clock.h"
 #include "base/scope.h"
 
 /* It holds nothing of its context's between batches, so the program can release that. */
@@ -17,6 +17,8 @@ struct device {
 	void *meter;
 	cl_command_queue lanes[KT_REPLAY_LANES];
 	bool listed;
+	struct kt_map set_aside;
+	KT_VEC(cl_mem) named;	    /* by the command that was kept last */
 	cl_program checked_program; /* a kept kernel holds it */
 };
 
@@ -76,53 +78,29 @@ static void close_device(void *self)
 		if (device->lanes[i])
 			kt_cl.clReleaseCommandQueue(KT_TAKE(device->lanes[i]));
 	device->listed = false;
+	kt_map_clear(&device->set_aside);
 	device->checked_program = NULL;
-}
-
-bool kt_cl_is_pending(cl_event event)
-{
-	cl_int status = CL_COMPLETE;
-	kt_cl.clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status,
-			     NULL);
-	return status > CL_COMPLETE;
 }
 
 static enum kt_status drain(void *self, int64_t deadline_ns, bool *drained, struct kt_error *err)
 {
 	(void)self;
-	for (struct kt_cl_queue *queue = kt_cl_queue_list(); queue; queue = queue->next) {
-		cl_event event;
-		if (!queue->handle)
-			continue;
-		KT_TRY(CALL(clEnqueueMarkerWithWaitList, queue->handle, 0, NULL, &event));
-		kt_cl_replay_add_orphan(event);
-		KT_TRY(CALL(clFlush, queue->handle));
-	}
-	KT_AUTO(kt_vec_free) kt_cl_events events = kt_cl_replay_take_orphans();
-	*drained = true;
-	for (size_t i = 0; i < events.count; i++) {
-		while (*drained && kt_cl_is_pending(events.items[i])) {
-			usleep(20);
-			*drained = kt_now_ns() < deadline_ns;
-		}
-		if (*drained)
-			kt_cl.clReleaseEvent(events.items[i]);
-		else
-			kt_cl_replay_add_orphan(events.items[i]);
-	}
-	return KT_OK;
+	return kt_cl_drain(deadline_ns, drained, err);
 }
 
 static enum kt_status list(void *self, kt_replay_regions *regions, struct kt_error *err)
 {
 	struct device *device = self;
-	if (device->listed)
-		return KT_OK;
-	device->listed = true;
 	if (!device->meter && !(device->meter = kt_cl_meter_create(device->lanes[0], device->handle,
 								   device->plan, err)))
 		return KT_UNAVAILABLE;
-	return kt_cl_replay_list(device->context, regions, err);
+	if (!device->listed)
+		KT_TRY(kt_cl_replay_list(device->context, regions, &device->set_aside, err));
+	device->listed = true;
+	for (size_t i = 0; i < device->named.count; i++)
+		KT_TRY(kt_cl_replay_reach(device->named.items[i], regions, &device->set_aside,
+					  err));
+	return KT_OK;
 }
 
 static enum kt_status check_host(void *self, struct kt_error *err)
@@ -210,16 +188,22 @@ static enum kt_status find_meter(void *self, size_t dispatches, bool whole, void
 	return KT_OK;
 }
 
-/* Its source tells, unless it has none or includes more; then its binary names the function. */
-static enum kt_status may_print(cl_program program, bool *prints, struct kt_error *err)
+/* Its source and options tell, unless it has no source or includes more; then its binary does. */
+static enum kt_status may_print(cl_program program, cl_device_id device, bool *prints,
+				struct kt_error *err)
 {
-	size_t bytes = 0, sizes[64] = { 0 };
+	size_t bytes = 0, option_bytes = 0, sizes[64] = { 0 };
 	KT_TRY(CALL(clGetProgramInfo, program, CL_PROGRAM_SOURCE, 0, NULL, &bytes));
-	KT_AUTOFREE char *source = calloc(1, bytes + 1);
+	KT_TRY(CALL(clGetProgramBuildInfo, program, device, CL_PROGRAM_BUILD_OPTIONS, 0, NULL,
+		    &option_bytes));
+	KT_AUTOFREE char *source = calloc(1, bytes + option_bytes + 1);
 	if (!source)
 		return kt_fail_memory(err);
 	KT_TRY(CALL(clGetProgramInfo, program, CL_PROGRAM_SOURCE, bytes, source, NULL));
-	if ((*prints = strstr(source, "printf")) || (*source && !strstr(source, "include")))
+	bool has_source = *source;
+	KT_TRY(CALL(clGetProgramBuildInfo, program, device, CL_PROGRAM_BUILD_OPTIONS, option_bytes,
+		    source + strlen(source), NULL));
+	if ((*prints = strstr(source, "printf")) || (has_source && !strstr(source, "include")))
 		return KT_OK;
 	KT_TRY(CALL(clGetProgramInfo, program, CL_PROGRAM_BINARY_SIZES, sizeof sizes, sizes, NULL));
 	KT_AUTOFREE char *binary = malloc(sizes[0] + 1);
@@ -250,7 +234,7 @@ static enum kt_status clone_kernel(struct device *device, cl_kernel *kernel, str
 		if (variable_bytes)
 			return kt_fail(err, KT_UNAVAILABLE,
 				       "a program's global variables cannot be saved");
-		KT_TRY(may_print(program, &prints, err));
+		KT_TRY(may_print(program, device->handle, &prints, err));
 		if (prints)
 			return kt_fail(err, KT_UNAVAILABLE, KT_REASON_PRINTS);
 		device->checked_program = program;
@@ -260,12 +244,28 @@ static enum kt_status clone_kernel(struct device *device, cl_kernel *kernel, str
 	return check(result, "clCloneKernel", err);
 }
 
+static enum kt_status note_named(struct device *device, const struct kt_cl_kept *command,
+				 struct kt_error *err)
+{
+	cl_uint count = 0;
+	if (command->kind == KT_CL_KERNEL)
+		KT_TRY(CALL(clGetKernelInfo, command->kernel, CL_KERNEL_NUM_ARGS, sizeof count,
+			    &count, NULL));
+	KT_TRY(kt_vec_resize(&device->named, count + (size_t)2, err));
+	for (cl_uint i = 0; i < count; i++)
+		device->named.items[i] = kt_cl_replay_argument(command->kernel, i);
+	device->named.items[count] = command->to;
+	device->named.items[count + 1] = command->from;
+	return KT_OK;
+}
+
 enum kt_status kt_cl_replay_keep(const struct kt_replay_call *call, void **command, size_t *bytes,
 				 struct kt_error *err)
 {
 	const struct kt_cl_kept *given = call->arguments;
 	if (given->data_bytes > KT_REPLAY_MOST_KEPT_BYTES || (given->data_bytes && !given->data))
 		return kt_fail(err, KT_UNAVAILABLE, KT_REASON_LARGE_COPY);
+	KT_TRY(note_named(call->device, given, err));
 	*bytes = sizeof *given + given->data_bytes;
 	KT_AUTOFREE struct kt_cl_kept *kept = malloc(*bytes);
 	if (!kept)

@@ -1,21 +1,33 @@
 /*
- * Follows the program's memory objects, and whatever lets the host act on them unseen.
+ * Follows the program's memory, and which of it each kernel is given.
  *
  * It counts the program's own references: the driver's count includes commands in flight, and falls
  * to zero on threads that replay cannot hold back.
  */
 #include <string.h>
 
+#include "agent/opencl/drain.h"
 #include "agent/opencl/replay.h"
-#include "base/map.h"
 #include "base/scope.h"
+
+#define NO_MEMORY "the program's memory could not be followed: out of memory"
+#define HOST_POINTER "a kernel was given a pointer to the host's memory, which cannot be saved"
+
+enum { PROGRAMS_OWN, MAPPED }; /* why a buffer is set aside */
 
 static cl_icd_dispatch next;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct kt_map references; /* by cl_mem; a view holds one to its buffer */
-static kt_cl_events orphans;
-static _Atomic int64_t shared_allocations, open_user_events, open_callbacks;
+static struct kt_map arguments;	 /* the memory objects among them, by argument_key */
+static struct kt_map shared;	 /* the size of each allocation of shared virtual memory */
 static _Atomic(const char *) lasting_obstacle;
+
+static void unlock(pthread_mutex_t **held)
+{
+	pthread_mutex_unlock(*held);
+}
+
+#define LOCKED KT_AUTO(unlock) pthread_mutex_t *held_ = (pthread_mutex_lock(&lock), &lock)
 
 #define MEMORY_INFO(memory, name, type)                                             \
 	({                                                                          \
@@ -39,7 +51,7 @@ static intptr_t created(intptr_t memory)
 		return memory;
 	pthread_mutex_lock(&lock);
 	if (kt_map_put(&references, (uint64_t)memory, 1, NULL) != KT_OK)
-		lasting_obstacle = "a buffer could not be followed: out of memory";
+		lasting_obstacle = NO_MEMORY;
 	count_reference(MEMORY_INFO((cl_mem)memory, CL_MEM_ASSOCIATED_MEMOBJECT, cl_mem), 1);
 	pthread_mutex_unlock(&lock);
 	return memory;
@@ -78,47 +90,133 @@ static cl_int release_memory(cl_mem memory)
 	return next.clReleaseMemObject(memory);
 }
 
-static enum kt_status list_one(cl_mem memory, kt_replay_regions *regions, struct kt_error *err)
+/* Addresses leave the top bits free. */
+static uint64_t argument_key(cl_kernel kernel, cl_uint index)
 {
-	if (MEMORY_INFO(memory, CL_MEM_MAP_COUNT, cl_uint))
-		return kt_fail(err, KT_UNAVAILABLE,
-			       "a buffer is mapped, so the host may change it");
-	if (MEMORY_INFO(memory, CL_MEM_ASSOCIATED_MEMOBJECT, cl_mem))
-		return KT_OK;
-	if (MEMORY_INFO(memory, CL_MEM_TYPE, cl_mem_object_type) == CL_MEM_OBJECT_BUFFER)
-		return kt_vec_push(regions,
-				   ((struct kt_replay_region){
-					   { memory }, MEMORY_INFO(memory, CL_MEM_SIZE, size_t) }),
-				   err);
-	return MEMORY_INFO(memory, CL_MEM_FLAGS, cl_mem_flags) & CL_MEM_READ_ONLY
-		       ? KT_OK
-		       : kt_fail(err, KT_UNAVAILABLE,
-				 "an image or a pipe that kernels can write cannot be saved");
+	return (uintptr_t)kernel ^ (uint64_t)index << 52;
+}
+
+static void note_argument(cl_kernel kernel, cl_uint index, cl_mem memory)
+{
+	pthread_mutex_lock(&lock);
+	if (!memory || !kt_map_find(&references, (uintptr_t)memory))
+		kt_map_remove(&arguments, argument_key(kernel, index));
+	else if (kt_map_put(&arguments, argument_key(kernel, index), (uintptr_t)memory, NULL) !=
+		 KT_OK)
+		lasting_obstacle = NO_MEMORY;
+	pthread_mutex_unlock(&lock);
+}
+
+cl_mem kt_cl_replay_argument(cl_kernel kernel, cl_uint index)
+{
+	pthread_mutex_lock(&lock);
+	const uint64_t *found = kt_map_find(&arguments, argument_key(kernel, index));
+	cl_mem memory = found ? (cl_mem)*found : NULL;
+	pthread_mutex_unlock(&lock);
+	return memory;
+}
+
+static cl_int set_argument(cl_kernel kernel, cl_uint index, size_t bytes, const void *value)
+{
+	cl_int result = next.clSetKernelArg(kernel, index, bytes, value);
+	cl_mem memory = NULL;
+	if (result != CL_SUCCESS)
+		return result;
+	if (value && bytes == sizeof memory)
+		memcpy(&memory, value, sizeof memory);
+	note_argument(kernel, index, memory);
+	return result;
+}
+
+static cl_kernel clone_kernel(cl_kernel kernel, cl_int *result)
+{
+	cl_kernel clone = next.clCloneKernel(kernel, result);
+	cl_uint count = 0;
+	if (clone)
+		kt_cl.clGetKernelInfo(clone, CL_KERNEL_NUM_ARGS, sizeof count, &count, NULL);
+	for (cl_uint i = 0; i < count; i++)
+		note_argument(clone, i, kt_cl_replay_argument(kernel, i));
+	return clone;
+}
+
+static cl_mem root_of(cl_mem memory)
+{
+	for (cl_mem parent; (parent = MEMORY_INFO(memory, CL_MEM_ASSOCIATED_MEMOBJECT, cl_mem));)
+		memory = parent;
+	return memory;
+}
+
+static bool is_buffer(cl_mem memory)
+{
+	return MEMORY_INFO(memory, CL_MEM_TYPE, cl_mem_object_type) == CL_MEM_OBJECT_BUFFER;
+}
+
+static enum kt_status list_buffer(cl_mem buffer, kt_replay_regions *regions, struct kt_error *err)
+{
+	struct kt_replay_region region = { { buffer }, MEMORY_INFO(buffer, CL_MEM_SIZE, size_t) };
+	return kt_vec_push(regions, region, err);
+}
+
+static cl_mem object_at(size_t place, cl_context context)
+{
+	cl_mem memory = (cl_mem)references.entries[place].key;
+	return references.entries[place].used &&
+			       MEMORY_INFO(memory, CL_MEM_CONTEXT, cl_context) == context
+		       ? memory
+		       : NULL;
 }
 
 enum kt_status kt_cl_replay_list(cl_context context, kt_replay_regions *regions,
-				 struct kt_error *err)
+				 struct kt_map *set_aside, struct kt_error *err)
 {
-	enum kt_status status = KT_OK;
-	pthread_mutex_lock(&lock);
-	for (size_t i = 0; i < references.capacity && status == KT_OK; i++) {
-		cl_mem memory = (cl_mem)references.entries[i].key;
-		if (references.entries[i].used &&
-		    MEMORY_INFO(memory, CL_MEM_CONTEXT, cl_context) == context)
-			status = list_one(memory, regions, err);
+	LOCKED;
+	for (size_t i = 0; i < references.capacity; i++) {
+		cl_mem memory = object_at(i, context);
+		if (memory && MEMORY_INFO(memory, CL_MEM_MAP_COUNT, cl_uint))
+			KT_TRY(kt_map_put(set_aside, (uintptr_t)root_of(memory), MAPPED, err));
 	}
-	pthread_mutex_unlock(&lock);
-	return status;
+	for (size_t i = 0; i < references.capacity; i++) {
+		cl_mem memory = object_at(i, context);
+		if (!memory || root_of(memory) != memory || !is_buffer(memory) ||
+		    kt_map_find(set_aside, (uintptr_t)memory))
+			continue;
+		KT_TRY(MEMORY_INFO(memory, CL_MEM_FLAGS, cl_mem_flags) & CL_MEM_USE_HOST_PTR
+			       ? kt_map_put(set_aside, (uintptr_t)memory, PROGRAMS_OWN, err)
+			       : list_buffer(memory, regions, err));
+	}
+	return KT_OK;
+}
+
+enum kt_status kt_cl_replay_reach(cl_mem memory, kt_replay_regions *regions,
+				  struct kt_map *set_aside, struct kt_error *err)
+{
+	LOCKED;
+	if (!kt_map_find(&references, (uintptr_t)memory))
+		return KT_OK;
+	cl_mem root = root_of(memory);
+	const uint64_t *cause = kt_map_find(set_aside, (uintptr_t)root);
+	if (cause && *cause == MAPPED)
+		return kt_fail(err, KT_UNAVAILABLE,
+			       "a buffer is mapped, so the host may change it");
+	if (!is_buffer(root) &&
+	    !(MEMORY_INFO(memory, CL_MEM_FLAGS, cl_mem_flags) & CL_MEM_READ_ONLY))
+		return kt_fail(err, KT_UNAVAILABLE,
+			       "an image or a pipe that kernels can write cannot be saved");
+	if (!cause)
+		return KT_OK;
+	kt_map_remove(set_aside, (uintptr_t)root);
+	return list_buffer(root, regions, err);
 }
 
 enum kt_status kt_cl_replay_check_host(struct kt_error *err)
 {
+	LOCKED;
 	const char *obstacle = lasting_obstacle;
-	if (shared_allocations > 0)
+	if (shared.count)
 		obstacle = "shared virtual memory cannot be saved";
-	else if (open_user_events > 0)
+	else if (kt_cl_has_open_user_events())
 		obstacle = "a user event was not yet set";
-	else if (open_callbacks > 0)
+	else if (kt_cl_has_open_callbacks())
 		obstacle = KT_REASON_CALLBACK;
 	return obstacle ? kt_fail(err, KT_UNAVAILABLE, "%s", obstacle) : KT_OK;
 }
@@ -127,56 +225,68 @@ static void *allocate_shared(cl_context context, cl_svm_mem_flags flags, size_t 
 			     unsigned alignment)
 {
 	void *address = next.clSVMAlloc(context, flags, bytes, alignment);
-	shared_allocations += address != NULL;
+	LOCKED;
+	if (address && kt_map_put(&shared, (uintptr_t)address, bytes, NULL) != KT_OK)
+		lasting_obstacle = NO_MEMORY;
 	return address;
+}
+
+static void forget_shared(const void *address)
+{
+	LOCKED;
+	kt_map_remove(&shared, (uintptr_t)address);
 }
 
 static void free_shared(cl_context context, void *address)
 {
+	forget_shared(address);
 	next.clSVMFree(context, address);
-	shared_allocations -= address != NULL;
 }
 
-static cl_event create_user_event(cl_context context, cl_int *result)
+/* With a function of its own, the program frees them itself. */
+static cl_int enqueue_free_shared(cl_command_queue queue, cl_uint count, void *addresses[],
+				  void (*function)(cl_command_queue, cl_uint, void *[], void *),
+				  void *data, cl_uint wait_count, const cl_event *waits,
+				  cl_event *event)
 {
-	cl_event event = next.clCreateUserEvent(context, result);
-	open_user_events += event != NULL;
-	return event;
-}
-
-static cl_int set_user_event(cl_event event, cl_int status)
-{
-	cl_int result = next.clSetUserEventStatus(event, status);
-	open_user_events -= result == CL_SUCCESS;
+	cl_int result = next.clEnqueueSVMFree(queue, count, addresses, function, data, wait_count,
+					      waits, event);
+	for (cl_uint i = 0; result == CL_SUCCESS && !function && i < count; i++)
+		forget_shared(addresses[i]);
 	return result;
 }
 
-typedef void event_callback(cl_event event, cl_int status, void *data);
-
-struct callback {
-	event_callback *function;
-	void *data;
-};
-
-static void run_callback(cl_event event, cl_int status, void *data)
+static void note_pointer(const void *address)
 {
-	KT_AUTOFREE struct callback *callback = data;
-	callback->function(event, status, callback->data);
-	open_callbacks--;
+	LOCKED;
+	for (size_t i = 0; i < shared.capacity; i++)
+		if (shared.entries[i].used &&
+		    (uintptr_t)address - shared.entries[i].key < shared.entries[i].value)
+			return;
+	if (address)
+		lasting_obstacle = HOST_POINTER;
 }
 
-static cl_int set_event_callback(cl_event event, cl_int when, event_callback *function, void *data)
+static cl_int set_pointer_argument(cl_kernel kernel, cl_uint index, const void *address)
 {
-	struct callback *callback = function ? malloc(sizeof *callback) : NULL;
-	if (!callback)
-		return function ? CL_OUT_OF_HOST_MEMORY : CL_INVALID_VALUE;
-	*callback = (struct callback){ function, data };
-	open_callbacks++;
-	cl_int result = next.clSetEventCallback(event, when, run_callback, callback);
-	if (result != CL_SUCCESS) {
-		open_callbacks--;
-		free(callback);
+	cl_int result = next.clSetKernelArgSVMPointer(kernel, index, address);
+	if (result == CL_SUCCESS) {
+		note_argument(kernel, index, NULL);
+		note_pointer(address);
 	}
+	return result;
+}
+
+static cl_int set_execution(cl_kernel kernel, cl_kernel_exec_info name, size_t bytes,
+			    const void *value)
+{
+	cl_int result = next.clSetKernelExecInfo(kernel, name, bytes, value);
+	if (result != CL_SUCCESS || !value)
+		return result;
+	if (name == CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM && *(const cl_bool *)value)
+		lasting_obstacle = HOST_POINTER;
+	for (size_t i = 0; name == CL_KERNEL_EXEC_INFO_SVM_PTRS && i < bytes / sizeof(void *); i++)
+		note_pointer(((void *const *)value)[i]);
 	return result;
 }
 
@@ -199,37 +309,6 @@ static void *find_platform_extension(cl_platform_id platform, const char *name)
 	return extension_found(name, next.clGetExtensionFunctionAddressForPlatform(platform, name));
 }
 
-void kt_cl_replay_add_orphan(cl_event event)
-{
-	pthread_mutex_lock(&lock);
-	for (size_t i = orphans.count; i--;) {
-		if (!kt_cl_is_pending(orphans.items[i])) {
-			kt_cl.clReleaseEvent(orphans.items[i]);
-			orphans.items[i] = orphans.items[--orphans.count];
-		}
-	}
-	if (kt_vec_push(&orphans, event, NULL) != KT_OK)
-		lasting_obstacle = "a queue could not be followed: out of memory";
-	pthread_mutex_unlock(&lock);
-}
-
-kt_cl_events kt_cl_replay_take_orphans(void)
-{
-	pthread_mutex_lock(&lock);
-	kt_cl_events taken = orphans;
-	orphans = (kt_cl_events){ 0 };
-	pthread_mutex_unlock(&lock);
-	return taken;
-}
-
-static cl_int release_queue(cl_command_queue queue)
-{
-	cl_event event;
-	if (kt_cl.clEnqueueMarkerWithWaitList(queue, 0, NULL, &event) == CL_SUCCESS)
-		kt_cl_replay_add_orphan(event);
-	return next.clReleaseCommandQueue(queue);
-}
-
 void kt_cl_replay_hook_memory(cl_icd_dispatch *table)
 {
 	next = *table;
@@ -239,10 +318,11 @@ void kt_cl_replay_hook_memory(cl_icd_dispatch *table)
 	table->clReleaseMemObject = release_memory;
 	table->clSVMAlloc = allocate_shared;
 	table->clSVMFree = free_shared;
-	table->clCreateUserEvent = create_user_event;
-	table->clSetUserEventStatus = set_user_event;
-	table->clSetEventCallback = set_event_callback;
+	table->clEnqueueSVMFree = enqueue_free_shared;
+	table->clSetKernelArg = set_argument;
+	table->clSetKernelArgSVMPointer = set_pointer_argument;
+	table->clSetKernelExecInfo = set_execution;
+	table->clCloneKernel = clone_kernel;
 	table->clGetExtensionFunctionAddress = find_extension;
 	table->clGetExtensionFunctionAddressForPlatform = find_platform_extension;
-	table->clReleaseCommandQueue = release_queue;
 }
