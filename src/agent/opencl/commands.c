@@ -102,7 +102,7 @@ static cl_int enqueue_kernel(cl_command_queue handle, cl_kernel kernel, cl_uint 
 	cl_int result = kt_cl.clEnqueueNDRangeKernel(handle, kernel, dimensions, offset, global,
 						     local, wait_count, waits, enqueue.event);
 	bool launched = succeeded(&enqueue, result);
-	if (enqueue.queue && kt_cl_counts)
+	if (kt_cl_counts)
 		kt_cl_counting_after(&counted, result, launched ? *enqueue.event : NULL);
 	if (launched)
 		submit_kernel(&enqueue, kernel, &counted.dispatch, counted.rotation != NULL);

@@ -15,7 +15,7 @@ static struct kt_map rotations;				 /* by device number */
 
 static cl_icd_dispatch next;
 static _Atomic bool may_be_busy; /* a command was enqueued, and has not been waited for */
-static __thread bool waited;	 /* for the command that this thread is enqueuing */
+static _Atomic int enqueuing;	 /* calls for commands other than kernels that are under way */
 
 static struct kt_rotation *rotation_of(struct kt_cl_queue *queue)
 {
@@ -49,6 +49,8 @@ void kt_cl_counting_before(struct kt_cl_counted *counted, struct kt_cl_queue *qu
 	if (!obstacle && kt_cl_has_open_user_events())
 		obstacle =
 			"a user event was not yet set, so waiting for them could have hung the program";
+	while (!obstacle && enqueuing)
+		usleep(20);
 	struct kt_error err = { 0 };
 	if (!obstacle && atomic_exchange(&may_be_busy, false) &&
 	    kt_cl_drain(KT_CL_FOR_EVER, &(bool){ false }, &err) != KT_OK) {
@@ -66,29 +68,35 @@ void kt_cl_counting_before(struct kt_cl_counted *counted, struct kt_cl_queue *qu
 
 void kt_cl_counting_after(struct kt_cl_counted *counted, cl_int result, cl_event event)
 {
-	if (counted->rotation) {
-		bool ran = result == CL_SUCCESS && kt_cl.clWaitForEvents(1, &event) == CL_SUCCESS;
-		waited = ran;
+	bool ran = counted->rotation && result == CL_SUCCESS &&
+		   kt_cl.clWaitForEvents(1, &event) == CL_SUCCESS;
+	if (counted->rotation)
 		kt_rotation_after(counted->rotation, &counted->dispatch, ran);
-	}
-	if (!waited) /* before another thread can begin to count */
+	if (!ran) /* before another thread can begin to count */
 		may_be_busy = true;
 	if (counted->locked)
 		pthread_mutex_unlock(&lock);
 }
 
-static intptr_t enqueued(intptr_t result)
+/* A copy runs on the same threads as kernels do, so it waits for one that is being counted. */
+static intptr_t enqueue_other(kt_cl_function *function, KT_CL_WORDS(intptr_t))
 {
-	if (!waited)
-		may_be_busy = true;
-	waited = false;
+	bool waits = !kt_cl_in_callback();
+	if (waits) {
+		pthread_mutex_lock(&lock);
+		enqueuing++;
+		pthread_mutex_unlock(&lock);
+	}
+	intptr_t result = function(KT_CL_WORDS());
+	may_be_busy = true;
+	enqueuing -= waits;
 	return result;
 }
 
-#define USUAL(name)                                                                    \
-	static intptr_t noted_##name(KT_CL_WORDS(intptr_t))                            \
-	{                                                                              \
-		return enqueued(((kt_cl_function *)(void *)next.name)(KT_CL_WORDS())); \
+#define USUAL(name)                                                                       \
+	static intptr_t noted_##name(KT_CL_WORDS(intptr_t))                               \
+	{                                                                                 \
+		return enqueue_other((kt_cl_function *)(void *)next.name, KT_CL_WORDS()); \
 	}
 #define OTHER USUAL
 #include "agent/opencl/calls.def"
@@ -114,4 +122,6 @@ void kt_cl_hook_counters(cl_icd_dispatch *hooks)
 		if (strstr(wrappers[i].name, "Enqueue"))
 			memcpy((char *)hooks + wrappers[i].offset, &wrappers[i].noted,
 			       sizeof wrappers[i].noted);
+	hooks->clEnqueueNDRangeKernel = next.clEnqueueNDRangeKernel;
+	hooks->clEnqueueTask = next.clEnqueueTask;
 }
