@@ -211,6 +211,15 @@ class TestOpenCL(SharedCases):
     def test_batches_leave_the_hosts_own_memory_alone(self, case):
         assert {row["status"] for row in self.record(case, "--passes", "replay")} == {"replayed"}
 
+    def test_filters_choose_whole_ranges_and_do_not_cut_them_short(self):
+        options = ("--range-replay", "--whole-range", "--kernel-include")
+        (row,) = self.record("slow_start", *options, "nothing")
+        assert (row["status"], row["dispatches"]) == ("replayed", 2)
+        # No processor makes 2^26 dependent stores in less.
+        assert scalar(CAPTURE, "select value from counters where name = 'task-clock'") > 5e6
+        (row,) = self.record("slow_start", *options, "absent")
+        assert (row["passes"], row["reason"]) == (1, "none of its dispatches was to be counted")
+
     def test_changing_host_memory_diverges_and_the_result_stays(self):
         (row,) = self.record("host_changes", "--range-replay")
         assert (row["status"], row["passes"]) == ("diverged", 3)
@@ -274,6 +283,13 @@ def test_a_kernel_is_not_charged_for_the_copy_before_it(options):
     kerntap("record", "--pmc", "page-faults", *options.split(), "--", *command)
     (_, (faults,)) = rows(CAPTURE, "select value from counters order by dispatch_id")
     assert faults < 32  # the copy's, even with huge pages
+
+
+def test_a_kernel_is_not_charged_for_another_threads_copies():
+    command = (program(TestOpenCL.cases), "beside_copies")
+    kerntap("record", "--pmc", "page-faults", "--no-trace", "--", *command)
+    faults = rows(CAPTURE, "select value from counters order by dispatch_id")[1:]
+    assert [count < 16 for (count,) in faults] == [True] * 3, faults
 
 
 @pytest.mark.parametrize("options", [None, (), ("--pmc", "task-clock")])

@@ -40,6 +40,7 @@ class TestCuda(SharedCases):
         [
             ("graph", "graph was launched", 2),
             ("pinned_written", "pinned host memory changed", 3),
+            ("pinned_reset", "pinned host memory changed", 3),
             ("managed", "managed memory", 3),
             ("heap", "device's heap", 3),
             ("collective", "collective", 3),
@@ -71,6 +72,10 @@ class TestCuda(SharedCases):
             r["status"] for r in self.record("racing_graphs", "--range-replay")
         }
 
+    def test_another_contexts_work_is_waited_for(self):
+        self.record("busy_context", "--range-replay", "--replay-shared-device")
+        assert rows(CAPTURE, OUTCOMES) == [("replayed", 2)] * 2
+
     def test_a_device_is_reset(self):
         self.record("reset", "--range-replay")
         assert rows(CAPTURE, OUTCOMES) == [("replayed", 2)] * 2
@@ -80,6 +85,10 @@ class TestCuda(SharedCases):
         assert (row["status"], row["passes"] > 3) == ("replayed", True)
         assert scalar(CAPTURE, "select count(value) from counters") == 67 * len(MANY.split())
         assert scalar(CAPTURE, WRONG_THREADS) == 0
+
+    def test_filters_do_not_cut_a_whole_range_short(self):
+        self.record("in_place", "--range-replay", "--whole-range", "--kernel-include", "count_bins")
+        assert scalar(CAPTURE, "select value from counters") == 4 << 17
 
     def test_a_range_is_longer_than_the_meters_batch(self):
         self.assert_replayed("long", 1100)

@@ -408,6 +408,44 @@ static void case_after_copies(void)
 	do_nothing();
 }
 
+#define LINGER "kernel void linger(volatile global uint *x, uint turns) { while (turns--) x[1]++; }"
+
+static void *keep_filling(void *unused)
+{
+	size_t bytes = 40 << 20; /* so large that its pages are always new */
+	while (__atomic_load_n(&disturbing, __ATOMIC_RELAXED)) {
+		cl_mem large = CL_MAKE(clCreateBuffer, setup.context, 0, bytes, NULL);
+		CL_CHECK(clEnqueueFillBuffer(queues[1], large, "\1", 1, 0, bytes, 0, NULL, NULL));
+		wait_for(1);
+		CL_CHECK(clReleaseMemObject(large));
+	}
+	return unused;
+}
+
+/* Another thread's fills arrive while a long kernel, which touches no new page, is running. */
+static void case_beside_copies(void)
+{
+	cl_program program = build(LINGER, NULL);
+	pthread_t thread;
+	launch(queues[0], program, "linger", 1, &buffers[0], &(unsigned){ 1 }, 4);
+	disturbing = 1;
+	EXPECT(pthread_create(&thread, NULL, keep_filling, NULL), 0);
+	for (int i = 0; i < 3; i++)
+		launch(queues[0], program, "linger", 1, &buffers[0], &(unsigned){ 1 << 26 }, 4);
+	__atomic_store_n(&disturbing, 0, __ATOMIC_RELAXED);
+	pthread_join(thread, NULL);
+}
+
+/* Nearly all of the range's time is its first kernel's. */
+static void case_slow_start(void)
+{
+	cl_program program = build(LINGER, NULL);
+	kerntap_replay_begin("range");
+	launch(queues[0], program, "linger", 1, &buffers[0], &(unsigned){ 1 << 26 }, 4);
+	do_nothing();
+	kerntap_replay_end();
+}
+
 static void case_mapped_view(void)
 {
 	cl_mem view = CL_MAKE(clCreateSubBuffer, buffers[5], 0, CL_BUFFER_CREATE_TYPE_REGION,
@@ -461,6 +499,8 @@ int main(int argc, char **argv)
 		CASE(host_memory),
 		CASE(out_of_order),
 		CASE(after_copies),
+		CASE(beside_copies),
+		CASE(slow_start),
 		CASE(mapped_view),
 		CASE(context_released),
 		{ NULL, NULL },

@@ -217,6 +217,9 @@ static void follow_success(struct meaning meaning, const CUpti_CallbackData *dat
 {
 	const struct words *words = data->functionParams;
 	const uint64_t *result = (const uint64_t *)words->first;
+	/* While replay is idle, this is how it learns of a context whose work it must wait for. */
+	if (meaning.action >= ALLOCATE && meaning.action <= MAP)
+		kt_cuda_replay_device(data->context, plan);
 	if (meaning.action == ALLOCATE && meaning.detail == KT_CUDA_POOLED && captures)
 		kt_cuda_memory_give_up(KT_CUDA_REASON_GRAPH_MEMORY);
 	else if (meaning.action == ALLOCATE && words->second)

@@ -194,14 +194,15 @@ static enum kt_status open_device(void *self, struct kt_error *err)
 					     &graph_bytes);
 	if (graph_bytes)
 		return kt_fail(err, KT_UNAVAILABLE, KT_CUDA_REASON_GRAPH_MEMORY);
-	if (!own->idle)
-		KT_TRY(KT_CUDA_CALL(cuEventCreate, &own->idle, CU_EVENT_DISABLE_TIMING));
 	return open_lane(self, 0, err);
 }
 
-static enum kt_status drain(void *self, int64_t deadline_ns, bool *drained, struct kt_error *err)
+/* With its context current. */
+static enum kt_status drain_context(struct device *device, int64_t deadline_ns, bool *drained,
+				    struct kt_error *err)
 {
-	const struct device *device = self;
+	if (!device->own.idle)
+		KT_TRY(KT_CUDA_CALL(cuEventCreate, &device->own.idle, CU_EVENT_DISABLE_TIMING));
 	KT_TRY(KT_CUDA_CALL(cuCtxRecordEvent, device->context, device->own.idle));
 	CUresult result;
 	for (int tries = 0;
@@ -213,6 +214,25 @@ static enum kt_status drain(void *self, int64_t deadline_ns, bool *drained, stru
 	}
 	*drained = true;
 	return kt_cuda_check(result, "the program's work", err);
+}
+
+/*
+ * Other contexts too, since their copies need no peer access to write this one's memory, and their
+ * kernels reach pooled and virtual memory. One that has failed has no work left.
+ */
+static enum kt_status drain(void *self, int64_t deadline_ns, bool *drained, struct kt_error *err)
+{
+	for (struct device *other = devices; other; other = other->next) {
+		CUcontext context = other->context;
+		if (other == self || !context || kt_cuda.cuCtxPushCurrent(context) != CUDA_SUCCESS)
+			continue;
+		bool idle = false;
+		enum kt_status status = drain_context(other, deadline_ns, &idle, NULL);
+		kt_cuda.cuCtxPopCurrent(&(CUcontext){ NULL });
+		if (status == KT_OK && !idle)
+			return KT_OK;
+	}
+	return drain_context(self, deadline_ns, drained, err);
 }
 
 /* Loading a module waits for the device, so this comes after the first drain. */

@@ -186,17 +186,26 @@ void kt_batch_decline(struct kt_replay_batch *batch, const char *format, ...)
 	release(batch);
 }
 
+void kt_batch_check(struct kt_replay_batch *batch)
+{
+	struct kt_error err = { 0 };
+	if (batch->open && batch->ops->check(batch->device, &err) != KT_OK)
+		kt_batch_decline(batch, "%s", err.what);
+}
+
 static enum kt_status replay(struct kt_replay_batch *batch, struct kt_error *err)
 {
 	BORROW_DEVICE(batch);
 	KT_TRY(drain(batch, err));
-	if (batch->ops->check)
-		KT_TRY(batch->ops->check(batch->device, err));
+	KT_TRY(batch->ops->check(batch->device, err));
 	KT_TRY(check_other_processes(batch, err));
 	KT_TRY(kt_snapshot_seal(&batch->snapshot, err));
 
 	enum kt_status status = kt_batch_run_passes(batch, err);
 	struct kt_error fault = { 0 };
+	if (status == KT_OK && batch->ops->check(batch->device, &fault) != KT_OK)
+		snprintf(batch->reason, sizeof batch->reason, "during a replay, %.256s",
+			 fault.what);
 	if (batch->ops->wait(batch->device, &fault) == KT_OK &&
 	    kt_snapshot_restore(&batch->snapshot, &fault) == KT_OK)
 		return status;

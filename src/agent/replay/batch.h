@@ -42,6 +42,9 @@ KT_MUST_CHECK enum kt_status kt_batch_add(struct kt_replay_batch *batch,
 /* Takes the last command back, since the program's call failed. */
 void kt_batch_retract(struct kt_replay_batch *batch);
 
+/* Declines it if memory that it cannot save has changed, before the host can undo that change. */
+void kt_batch_check(struct kt_replay_batch *batch);
+
 /* Releases all that it holds. The first reason stays. */
 KT_PRINTF(2) void kt_batch_decline(struct kt_replay_batch *batch, const char *format, ...);
 /* Replays it if it is open, and writes its row. */

@@ -140,6 +140,7 @@ enum kt_status kt_batch_run_passes(struct kt_replay_batch *batch, struct kt_erro
 		return kt_fail_memory(err);
 	for (size_t i = 0; i < count; i++)
 		values[i] = NAN;
+	batch->dispatches.items[0].wanted |= batch->whole; /* it stands for them all */
 	struct player player = { .batch = batch, .values = values };
 	KT_TRY(batch->ops->meter(batch->device, dispatches, batch->whole, &player.meter, err));
 	for (; player.pass < batch->plan->passes.count; player.pass++)

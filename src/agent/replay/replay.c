@@ -56,6 +56,7 @@ static __thread struct {
 	struct range *range;
 	int depth;		       /* of calls, which a driver's callbacks can nest */
 	bool locked, counted, nested;  /* of the outermost call */
+	bool may_reveal;	       /* that call lets the host see what an open range has done */
 	struct kt_replay_batch *batch; /* which took that call */
 	int cancel_state;
 } mine;
@@ -191,8 +192,12 @@ static void enter_range(struct kt_replay_batch *batch, struct kt_replay_call *ca
 	bool wanted = call->effect == KT_EFFECT_DISPATCH && kt_counting_select(&call->dispatch);
 	struct kt_error err = { 0 };
 	count_dispatch(batch, call);
-	/* What comes before its first wanted dispatch is only how the range finds memory. */
-	if (*batch->reason || !(batch->open || wanted || call->effect == KT_EFFECT_HIDDEN_WORK))
+	/* What comes before its first wanted dispatch is only how the range finds memory. A whole
+	 * range is counted from its start, though, if any of its dispatches turns out to be wanted.
+	 */
+	bool opens = wanted || call->effect == KT_EFFECT_HIDDEN_WORK ||
+		     (batch->whole && call->effect == KT_EFFECT_DISPATCH && kt_agent_recording());
+	if (*batch->reason || !(batch->open || opens))
 		return;
 	if (call->effect >= KT_EFFECT_BARRIER)
 		kt_batch_decline(batch, "%s (%s)", call->reason, call->name);
@@ -222,8 +227,10 @@ bool kt_replay_enter(struct kt_replay_call *call)
 	else if (mine.range && !mine.range->reported)
 		enter_range(&mine.range->batch, call);
 
-	bool within = mine.batch ||
-		      (call->effect == KT_EFFECT_READ && mine.range && mine.range->batch.open);
+	bool in_open_range = mine.range && mine.range->batch.open;
+	bool within = mine.batch || (call->effect == KT_EFFECT_READ && in_open_range);
+	mine.may_reveal =
+		in_open_range && (call->effect == KT_EFFECT_READ || call->effect == KT_EFFECT_WAIT);
 	unlocked_calls += mine.counted = !within && touches_memory;
 	if (!within)
 		drop_lock();
@@ -236,13 +243,18 @@ void kt_replay_leave(bool succeeded)
 	if (--mine.depth)
 		return;
 	unlocked_calls -= mine.counted;
-	if (!mine.locked)
+	if (!mine.locked && !mine.may_reveal)
 		return;
 	int saved_errno = errno;
+	bool within = mine.locked;
+	if (!within)
+		take_lock();
+	if (mine.may_reveal)
+		kt_batch_check(&mine.range->batch);
 	struct kt_replay_batch *batch = KT_TAKE(mine.batch);
 	if (batch && !succeeded)
 		kt_batch_retract(batch);
-	if (mine.nested)
+	if (within && mine.nested)
 		kt_batch_decline(batch ? batch : &mine.range->batch, KT_REASON_CALLBACK);
 	if (!ranges_only && !shared.kernels.wanted)
 		finish_kernels();

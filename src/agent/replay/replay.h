@@ -56,7 +56,7 @@ struct kt_replay_ops {
 				struct kt_error *err);
 	/* Appends the memory that kernels can write, except what it has listed since `open`. */
 	enum kt_status (*list)(void *device, kt_replay_regions *regions, struct kt_error *err);
-	/* Fails if memory outside that list has changed since it was first made; may be NULL. */
+	/* Fails if memory outside that list has changed since it was made. It needs no `borrow`. */
 	enum kt_status (*check)(void *device, struct kt_error *err);
 
 	bool (*allocate)(void *device, uint64_t bytes, bool on_host, struct kt_replay_place *place);

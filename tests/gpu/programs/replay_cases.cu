@@ -59,6 +59,11 @@ __global__ void add_through(unsigned **pointer)
 	++**pointer;
 }
 
+__global__ void add_one(unsigned *x)
+{
+	++*x;
+}
+
 __global__ void read_clock(long long *out)
 {
 	asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(*out));
@@ -291,6 +296,18 @@ static void case_pinned_written(void)
 	EXPECT(*pinned, 1);
 }
 
+/* By the range's end, the host has undone what the kernel did. */
+static void case_pinned_reset(void)
+{
+	unsigned *pinned = pinned_item(), **pointer;
+	CUDA_CHECK(cudaMalloc(&pointer, sizeof pinned));
+	transfer(pointer, &pinned, 2, cudaMemcpyHostToDevice);
+	AROUND(add_through<<<1, 1, 0, streams[0]>>>(pointer), wait_for(0), EXPECT(*pinned, 1),
+	       *pinned = 0);
+	wait_for(0);
+	EXPECT(*pinned, 0);
+}
+
 static void case_pinned_copied(void)
 {
 	unsigned *pinned = pinned_item();
@@ -339,13 +356,41 @@ static void case_misnamed_copy(void)
 		   cudaSuccess) model[1] = model[0]);
 }
 
-static void case_second_device(void)
+static CUcontext second_context(void)
 {
 	CUcontext other;
 	void *create;
 	CUDA_CHECK(cudaGetDriverEntryPointByVersion("cuCtxCreate", &create, 11000, 0));
 	EXPECT(((CUresult(*)(CUcontext *, unsigned, CUdevice))create)(&other, 0, 0), CUDA_SUCCESS);
 	CUDA_CHECK(cudaSetDevice(0));
+	return other;
+}
+
+/* Unless it is waited for, the other context's write arrives during the range's replay. */
+static void case_busy_context(void)
+{
+	unsigned *shared = map_virtual(2 << 20), *own;
+	CUDA_CHECK(cudaMemset(shared, 0, 256));
+	CUDA_CHECK(cudaDeviceSynchronize());
+	AROUND();
+	CUcontext other = second_context();
+	DRIVER(cuCtxSetCurrent, other);
+	CUDA_CHECK(cudaMalloc(&own, 4096));
+	for (int i = 0; i < 500; i++) {
+		spin<<<1, 1>>>(1000000);
+		add_one<<<1, 1>>>(shared);
+	}
+	CUDA_CHECK(cudaSetDevice(0));
+	AROUND();
+	DRIVER(cuCtxSetCurrent, other);
+	CUDA_CHECK(cudaDeviceSynchronize());
+	CUDA_CHECK(cudaSetDevice(0));
+	expect_first(shared, 500);
+}
+
+static void case_second_device(void)
+{
+	CUcontext other = second_context();
 	kerntap_replay_begin("range");
 	steps(1);
 	DRIVER(cuCtxSetCurrent, other);
@@ -386,7 +431,7 @@ int main(int argc, char **argv)
 		CASE(heap),	      CASE(collective),	   CASE(shared_with_process),
 		CASE(second_device),  CASE(clock),	   CASE(overlap),
 		CASE(reset),	      CASE(bystander),	   CASE(misnamed_copy),
-		{ NULL, NULL },
+		CASE(pinned_reset),   CASE(busy_context),  { NULL, NULL },
 	};
 	return run_case(cases, argc, argv);
 }
