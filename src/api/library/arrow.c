@@ -5,7 +5,7 @@
 
 #include "export/dictionary.h"
 
-enum { ALIGNMENT = 64, HUGE_PAGE_BYTES = 2 << 20 };
+enum { ALIGNMENT = 64 };
 
 struct view { /* Arrow's: up to 12 bytes of text in place, or its first 4 and where it is */
 	int32_t size;
@@ -67,8 +67,27 @@ enum kt_status kt_arrow_schema(const struct kt_arrow_shape *shape, struct ArrowS
 	return status;
 }
 
+struct kt_arrow_constant {
+	_Atomic size_t references;
+	_Alignas(ALIGNMENT) int64_t cells[KT_ARROW_MOST_ROWS];
+};
+
+static void release_constant(struct kt_arrow_constant *constant)
+{
+	if (constant && !--constant->references)
+		free(constant);
+}
+
+void kt_arrow_constants_free(kt_arrow_constants *constants)
+{
+	for (size_t i = 0; i < constants->count; i++)
+		release_constant(constants->items[i]);
+	kt_vec_free(constants);
+}
+
 struct column {
 	struct ArrowArray array, dictionary;
+	struct kt_arrow_constant *constant;
 	const void *buffers[4], *dictionary_buffers[3];
 	int64_t text_bytes;
 	struct kt_buffer text;
@@ -79,7 +98,6 @@ struct column {
 struct batch {
 	_Atomic size_t references;
 	uint8_t *cells, *spare;
-	size_t mapped_bytes; /* 0 if `cells` is from malloc */
 	const void *no_validity;
 	KT_VEC(struct ArrowArray *) children;
 	size_t count;
@@ -97,13 +115,11 @@ static void release_array(struct ArrowArray *array)
 	if (--batch->references)
 		return;
 	for (size_t i = 0; i < batch->count; i++) {
+		release_constant(batch->columns[i].constant);
 		kt_buffer_free(&batch->columns[i].text);
 		kt_vec_free(&batch->columns[i].offsets);
 	}
-	if (batch->mapped_bytes)
-		munmap(batch->cells, batch->mapped_bytes);
-	else
-		free(batch->cells);
+	free(batch->cells);
 	kt_vec_free(&batch->children);
 	free(batch);
 }
@@ -124,21 +140,18 @@ static size_t rounded(size_t bytes, size_t unit)
 	return (bytes + unit - 1) / unit * unit;
 }
 
-/* Page faults would take longer than decoding, so a large batch asks for huge pages. */
+/*
+ * One call maps the pages faster than a fault for each. Huge pages would take several times as long
+ * on a virtual machine that gives its free ones back to the host.
+ */
 static enum kt_status reserve(struct batch *batch, size_t bytes, struct kt_error *err)
 {
-	if (bytes < HUGE_PAGE_BYTES) {
-		batch->spare = batch->cells = aligned_alloc(ALIGNMENT, bytes + ALIGNMENT);
-		return batch->cells ? KT_OK : kt_fail_memory(err);
-	}
-	void *memory = mmap(NULL, bytes + HUGE_PAGE_BYTES, PROT_READ | PROT_WRITE,
-			    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	if (memory == MAP_FAILED)
+	if (!(batch->spare = batch->cells = aligned_alloc(ALIGNMENT, bytes + ALIGNMENT)))
 		return kt_fail_memory(err);
-	batch->cells = memory;
-	batch->mapped_bytes = bytes + HUGE_PAGE_BYTES;
-	batch->spare = (uint8_t *)rounded((uintptr_t)memory, HUGE_PAGE_BYTES);
-	madvise(memory, batch->mapped_bytes, MADV_HUGEPAGE);
+#ifdef MADV_POPULATE_WRITE
+	size_t lead = (uintptr_t)batch->cells % (size_t)getpagesize();
+	madvise(batch->cells - lead, lead + bytes, MADV_POPULATE_WRITE);
+#endif
 	return KT_OK;
 }
 
@@ -225,38 +238,77 @@ static size_t cell_bytes(enum kt_type type, enum kerntap_text_form form)
 	return form == KERNTAP_TEXT_DICTIONARY ? sizeof(uint32_t) : sizeof(struct view);
 }
 
-static enum kt_status fill_column(struct batch *batch, size_t index, enum kt_type type,
+static enum kt_status share_constant(struct column *column, struct kt_arrow_constant **kept,
+				     int64_t value, struct kt_error *err)
+{
+	if (!*kept || (*kept)->cells[0] != value) {
+		release_constant(*kept);
+		if (!(*kept = aligned_alloc(ALIGNMENT, sizeof **kept)))
+			return kt_fail_memory(err);
+		atomic_init(&(*kept)->references, 1);
+		for (size_t row = 0; row < KT_ARROW_MOST_ROWS; row++)
+			(*kept)->cells[row] = value;
+	}
+	(*kept)->references++;
+	column->constant = *kept;
+	column->buffers[1] = (*kept)->cells;
+	return KT_OK;
+}
+
+/*
+ * Fresh memory costs more than decoding, so a column shares its values if it can; if not, that
+ * buffer is left NULL. Adds what the column needs of its own to *bytes.
+ */
+static enum kt_status plan_column(struct batch *batch, size_t index, enum kt_type type,
 				  enum kerntap_text_form form, const struct kt_arrow_cells *source,
-				  struct kt_error *err)
+				  size_t *bytes, struct kt_error *err)
 {
 	struct column *column = &batch->columns[index];
 	const union kt_cell *cells = source->columns[index];
-	size_t rows = source->rows, nulls = count_nulls(type, cells, rows);
+	size_t rows = source->rows;
+	bool constant = memcmp(cells, cells + 1, (rows - 1) * sizeof *cells) == 0;
+	size_t nulls =
+		constant ? count_nulls(type, cells, 1) * rows : count_nulls(type, cells, rows);
 	bool indexed = type == KT_TYPE_TEXT && form == KERNTAP_TEXT_DICTIONARY;
-	bool viewed = type == KT_TYPE_TEXT && !indexed;
-	column->array = new_array(batch, rows, viewed ? 4 : 2, column->buffers);
+	column->array =
+		new_array(batch, rows, type == KT_TYPE_TEXT && !indexed ? 4 : 2, column->buffers);
 	column->array.null_count = (int64_t)nulls;
-	column->buffers[0] = column->buffers[1] = column->buffers[2] = zeros;
+	column->buffers[0] = nulls ? zeros : NULL;
+	column->buffers[1] = column->buffers[2] = zeros;
 	column->buffers[3] = &column->text_bytes;
 	if (indexed) {
 		column->dictionary = new_array(batch, 0, 3, column->dictionary_buffers);
 		column->dictionary_buffers[1] = column->dictionary_buffers[2] = zeros;
 		column->array.dictionary = &column->dictionary;
 	}
-	if (nulls == rows)
+	bool one_number = constant && type != KT_TYPE_TEXT;
+	if (nulls == rows || (one_number && !cells->integer))
 		return KT_OK;
+	if (one_number && source->constants && rows == KT_ARROW_MOST_ROWS)
+		return share_constant(column, &source->constants->items[index], cells->integer,
+				      err);
+	column->buffers[1] = NULL;
+	*bytes += rounded(rows * cell_bytes(type, form), ALIGNMENT) +
+		  (nulls ? rounded((rows + 7) / 8, ALIGNMENT) : 0);
+	return KT_OK;
+}
 
-	column->buffers[0] = nulls ? make_validity(batch, type, cells, rows) : NULL;
-	if (type != KT_TYPE_TEXT && memcmp(cells, zeros, rows * sizeof *cells) == 0)
-		return KT_OK;
-	void *values = take(batch, rows * cell_bytes(type, form));
+static enum kt_status fill_column(struct batch *batch, size_t index, enum kt_type type,
+				  enum kerntap_text_form form, const struct kt_arrow_cells *source,
+				  struct kt_error *err)
+{
+	struct column *column = &batch->columns[index];
+	const union kt_cell *cells = source->columns[index];
+	if (column->array.null_count)
+		column->buffers[0] = make_validity(batch, type, cells, source->rows);
+	void *values = take(batch, source->rows * cell_bytes(type, form));
 	column->buffers[1] = values;
-	if (viewed)
-		return fill_views(column, source, cells, values, err);
-	if (!indexed) {
-		memcpy(values, cells, rows * sizeof *cells);
+	if (type != KT_TYPE_TEXT) {
+		memcpy(values, cells, source->rows * sizeof *cells);
 		return KT_OK;
 	}
+	if (form != KERNTAP_TEXT_DICTIONARY)
+		return fill_views(column, source, cells, values, err);
 	KT_TRY(gather_texts(column, source, cells, values, err));
 	column->dictionary.length = (int64_t)column->offsets.count - 1;
 	column->dictionary_buffers[1] = column->offsets.items;
@@ -275,19 +327,19 @@ enum kt_status kt_arrow_batch(const struct kt_arrow_shape *shape,
 	batch->count = count;
 	KT_AUTO(kt_arrow_release)
 	struct ArrowArray whole = new_array(batch, cells->rows, 1, &batch->no_validity);
-	for (size_t i = 0; i < count; i++)
-		bytes +=
-			rounded((cells->rows + 7) / 8, ALIGNMENT) +
-			rounded(cells->rows * cell_bytes(shape->columns.items[i].type, shape->form),
-				ALIGNMENT);
-	KT_TRY(reserve(batch, bytes, err));
+	if (cells->constants)
+		KT_TRY(kt_vec_resize(cells->constants, count, err));
 	KT_TRY(kt_vec_resize(&batch->children, count, err));
 	whole.children = batch->children.items;
+	const struct kt_column_schema *columns = shape->columns.items;
 	for (size_t i = 0; i < count; i++) {
 		whole.children[whole.n_children++] = &batch->columns[i].array;
-		KT_TRY(fill_column(batch, i, shape->columns.items[i].type, shape->form, cells,
-				   err));
+		KT_TRY(plan_column(batch, i, columns[i].type, shape->form, cells, &bytes, err));
 	}
+	KT_TRY(reserve(batch, bytes, err));
+	for (size_t i = 0; i < count; i++)
+		if (!batch->columns[i].buffers[1])
+			KT_TRY(fill_column(batch, i, columns[i].type, shape->form, cells, err));
 	*out = whole;
 	whole.release = NULL;
 	return KT_OK;

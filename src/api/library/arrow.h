@@ -13,11 +13,16 @@ struct kt_arrow_shape {
 	enum kerntap_text_form form;
 };
 
+/* For each column, a buffer of one number over and over, which batches share. Zeroed is ready. */
+typedef KT_VEC(struct kt_arrow_constant *) kt_arrow_constants;
+void kt_arrow_constants_free(kt_arrow_constants *constants);
+
 struct kt_arrow_cells {
 	size_t rows; /* 1 to KT_ARROW_MOST_ROWS */
 	const union kt_cell *const *columns;
 	const char *(*text)(const void *self, int64_t cell);
 	const void *self;
+	kt_arrow_constants *constants; /* one thread's; NULL to share none */
 };
 
 KT_MUST_CHECK enum kt_status kt_arrow_schema(const struct kt_arrow_shape *shape,

@@ -19,6 +19,7 @@ struct worker {
 	pthread_t thread;
 	bool has_thread;
 	struct ArrowArray batch;
+	kt_arrow_constants constants;
 	enum kt_status status;
 	struct kt_error error;
 };
@@ -42,13 +43,14 @@ static const char *text_of(const void *capture, int64_t cell)
 }
 
 static enum kt_status convert(const struct table *table, const union kt_cell *const *all,
-			      size_t rows, struct ArrowArray *out, struct kt_error *err)
+			      size_t rows, kt_arrow_constants *constants, struct ArrowArray *out,
+			      struct kt_error *err)
 {
 	KT_AUTO(kt_vec_free) KT_VEC(const union kt_cell *) columns = { 0 };
 	for (size_t i = 0; i < table->chosen.count; i++)
 		KT_TRY(kt_vec_push(&columns, all[table->chosen.items[i]], err));
-	struct kt_arrow_cells cells = { rows, columns.items, text_of,
-					table->source.handle->capture };
+	struct kt_arrow_cells cells = { rows, columns.items, text_of, table->source.handle->capture,
+					constants };
 	return rows ? kt_arrow_batch(&table->source.shape, &cells, out, err) : KT_OK;
 }
 
@@ -58,7 +60,7 @@ static void *work(void *self)
 	struct kt_batch batch;
 	worker->status = kt_scan_chunk(worker->scan, worker->chunk, &batch, &worker->error)
 				 ?: convert(worker->table, batch.columns, batch.rows,
-					    &worker->batch, &worker->error);
+					    &worker->constants, &worker->batch, &worker->error);
 	return NULL;
 }
 
@@ -89,7 +91,7 @@ static enum kt_status next_batch(struct kt_arrow_source *source, struct ArrowArr
 	if (!table->worker_count) {
 		struct kt_feed_batch batch;
 		KT_TRY(kt_feed_next(table->feed, &batch, err));
-		return convert(table, batch.columns, batch.rows, out, err);
+		return convert(table, batch.columns, batch.rows, NULL, out, err);
 	}
 	if (table->delivered == table->chunk_count)
 		return KT_OK;
@@ -109,6 +111,7 @@ static void close_table(struct kt_arrow_source *source)
 	for (size_t i = 0; i < table->worker_count; i++) {
 		join(&table->workers[i]);
 		kt_arrow_release(&table->workers[i].batch);
+		kt_arrow_constants_free(&table->workers[i].constants);
 		kt_scan_drop(&table->workers[i].scan);
 	}
 	kt_feed_close(table->feed);
