@@ -18,16 +18,29 @@
 #define UNUSED __attribute__((unused))
 #define OWNED KT_AUTO(object_drop)
 
+static _Thread_local PyThreadState *waiting; /* this thread's, while it is in a CALL */
+
 /* Returns from the function with an exception, unless the call, which may use `err`, succeeds. */
-#define CALL(call)                                          \
-	do {                                                \
-		struct kt_error err = { 0 };                \
-		PyThreadState *state = PyEval_SaveThread(); \
-		enum kt_status status = (call);             \
-		PyEval_RestoreThread(state);                \
-		if (status != KT_OK)                        \
-			return raise_error(&err);           \
+#define CALL(call)                                                          \
+	do {                                                                \
+		struct kt_error err = { 0 };                                \
+		waiting = PyEval_SaveThread();                              \
+		enum kt_status status = (call);                             \
+		PyEval_RestoreThread(KT_TAKE(waiting));                     \
+		if (status != KT_OK)                                        \
+			return PyErr_Occurred() ? NULL : raise_error(&err); \
 	} while (0)
+
+/* Runs Python's signal handlers, so that Ctrl-C ends a long statement. */
+static int is_interrupted(UNUSED void *self)
+{
+	if (!waiting)
+		return 0;
+	PyEval_RestoreThread(KT_TAKE(waiting));
+	int raised = PyErr_Occurred() || PyErr_CheckSignals() < 0;
+	waiting = PyEval_SaveThread();
+	return raised;
+}
 
 KT_DEFINE_DROP(object_drop, PyObject, Py_DecRef)
 
@@ -86,6 +99,7 @@ static PyObject *open_capture(UNUSED PyObject *module, PyObject *tuple)
 	size_t count = (size_t)PyTuple_Size(tuple);
 	struct kerntap_capture *capture;
 	CALL(kerntap_open(paths, count, &capture, &err));
+	kerntap_set_interrupt(capture, is_interrupted, NULL);
 	PyObject *capsule = PyCapsule_New(capture, CAPTURE, close_capture);
 	if (!capsule)
 		kerntap_close(capture);
@@ -243,7 +257,8 @@ static PyObject *ranks_compare(UNUSED PyObject *module, PyObject *digests)
 /* A context manager. It has no state but its name, so it may nest and serve several threads. */
 struct region {
 	PyObject base;
-	PyObject *name; /* bytes; NULL without a recording */
+	PyObject *given; /* str */
+	PyObject *name;	 /* bytes; NULL without a recording */
 };
 
 static int init_region(PyObject *self, PyObject *arguments, PyObject *keywords)
@@ -254,9 +269,11 @@ static int init_region(PyObject *self, PyObject *arguments, PyObject *keywords)
 		PyErr_SetString(PyExc_TypeError, "give one str, the name");
 		return -1;
 	}
+	struct region *region = (struct region *)self;
+	Py_XDECREF(region->given);
+	region->given = Py_NewRef(name);
 	if (!KERNTAP_HAS(push))
 		return 0;
-	struct region *region = (struct region *)self;
 	Py_XDECREF(region->name);
 	region->name = PyUnicode_AsEncodedString(name, "utf-8", "replace");
 	return region->name ? 0 : -1;
@@ -265,9 +282,17 @@ static int init_region(PyObject *self, PyObject *arguments, PyObject *keywords)
 static void destroy_region(PyObject *self)
 {
 	PyTypeObject *type = Py_TYPE(self);
+	Py_XDECREF(((struct region *)self)->given);
 	Py_XDECREF(((struct region *)self)->name);
 	((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
 	Py_DECREF(type);
+}
+
+/* Dask, Ray and joblib pickle a decorated function whole, and its worker may be the one recorded.
+ */
+static PyObject *reduce_region(PyObject *self, UNUSED PyObject *none)
+{
+	return Py_BuildValue("O(O)", Py_TYPE(self), ((struct region *)self)->given);
 }
 
 static const char *name_of(PyObject *self)
@@ -324,6 +349,7 @@ static PyObject *steer(UNUSED PyObject *module, PyObject *recording)
 static PyMethodDef region_methods[] = {
 	{ "__enter__", enter_range, METH_NOARGS },
 	{ "__exit__", (PyCFunction)(void (*)(void))exit_range, METH_FASTCALL },
+	{ "__reduce__", reduce_region, METH_NOARGS },
 	{ "_mark", mark, METH_NOARGS },
 	{ "_begin_replay", begin_replay, METH_NOARGS },
 	{ "_end_replay", end_replay, METH_NOARGS },
@@ -363,7 +389,6 @@ PyMODINIT_FUNC PyInit__native(void)
 	OWNED PyObject *module = PyModule_Create(&definition);
 	OWNED PyObject *region = module ? PyType_FromSpec(&region_spec) : NULL;
 	if (!region || PyModule_AddObjectRef(module, "Region", region) < 0 ||
-	    PyModule_AddIntConstant(module, "recorded", KERNTAP_HAS(push)) < 0 ||
 	    PyModule_AddStringConstant(module, "version", kerntap_version()) < 0)
 		return NULL;
 	return KT_TAKE(module);

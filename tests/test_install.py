@@ -105,7 +105,9 @@ def test_the_library_exports_what_its_header_declares_with_a_version():
     declared = {
         word.split("(")[0] for word in header if word.startswith("kerntap_") and "(" in word
     }
-    assert set(symbols) - {"KERNTAP_0.1"} == {f"{name}@@KERNTAP_0.1" for name in declared}
+    functions = [symbol for symbol in symbols if not symbol.startswith("KERNTAP_")]
+    assert {symbol.partition("@@KERNTAP_")[0] for symbol in functions} == declared
+    assert all("@@" in symbol for symbol in functions)
 
 
 def test_the_manual_has_every_option():

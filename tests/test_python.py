@@ -9,6 +9,7 @@ import threading
 import warnings
 from pathlib import Path
 
+import cloudpickle
 import duckdb
 import harness
 import polars
@@ -79,6 +80,19 @@ def test_each_library_reads_real_kernels(mistral):
     assert kernels.to_polars().equals(polars.read_parquet("kernels.parquet"))
 
 
+def test_batches_share_a_columns_one_value_until_it_changes(mistral):
+    harness.run(harness.program("bench/report/repeat_capture"), mistral, "long.ktap", 12 << 16)
+    batches = kerntap.open("long.ktap").table("kernels", ["block_z", "end_ns"]).to_arrow()
+    assert set(batches["block_z"].unique().to_pylist()) == {1}
+    assert len({chunk.buffers()[1].address for chunk in batches["block_z"].chunks}) <= 8
+
+    queues = [1] * (9 << 16) + [2] * (1 << 16) + [None] * (1 << 16) + [3]
+    program = Program()
+    program.rows = [("kernels", {"queue": queue}) for queue in queues]
+    read = kerntap.open(program.save()).table("kernels", ["queue"]).to_arrow()
+    assert read["queue"].to_pylist() == queues
+
+
 def test_a_foreign_file_opens_as_it_is():
     capture = kerntap.open(harness.shared("data/rocprofv3/rope_kernel_trace.csv"))
     assert capture.table("kernels", ["end_ns", "name"]).to_arrow().shape == (10_836, 2)
@@ -123,11 +137,29 @@ def test_errors_carry_the_c_message(made):
         (lambda: capture.table("kernel").to_arrow(), "no table 'kernel'"),
         (lambda: capture.table("kernels", ["nme"]).to_pandas(), "no column 'nme'"),
         (lambda: capture.save_html(made), "is an input"),
+        (lambda: kerntap.open(b".").save_html(made), "is an input"),
         (lambda: kerntap.open([]), "no file"),
+        (lambda: kerntap.ranks("absent*.ktap"), "No such file"),
         (lambda: kerntap._capture.compare([b"junk"]), "digest is damaged"),
     ]:
         with pytest.raises(kerntap.Error, match=message):
             action()
+
+
+@pytest.mark.parametrize("read", ["rows(sql)", "query(sql).__arrow_c_stream__()"])
+def test_ctrl_c_ends_an_endless_statement(made, read):
+    script = f"""
+import kerntap, signal
+capture = kerntap.open({made!r})
+sql = "with recursive n(i) as (select 1 union all select i + 1 from n) select count(*) from n"
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+try:
+    signal.setitimer(signal.ITIMER_REAL, 0.2)
+    capture.{read}
+except KeyboardInterrupt:
+    print(capture.rows("select count(*) n from kernels"))
+"""
+    assert python(script).stdout == "[{'n': 3001}]\n"
 
 
 def test_closing_harms_nothing_in_use(mistral):
@@ -239,6 +271,13 @@ def test_markers_and_steering():
         kerntap.range(print)
 
 
+def test_a_decorated_function_travels_to_a_recorded_worker():
+    Path("task").write_bytes(cloudpickle.dumps(kerntap.range("task")(lambda: 5)))
+    script = "import pickle; print(pickle.load(open('task', 'rb'))())"
+    assert python(script, "-o", "worker.ktap").stdout == "5\n"
+    assert harness.rows("worker.ktap", "select name from regions") == [("task",)]
+
+
 def test_replay_reaches_the_agent():
     script = "import kerntap\nwith kerntap.replay('a'), kerntap.replay('b'): pass"
     options = ("--pmc", "task-clock,page-faults", "--range-replay")
@@ -263,6 +302,15 @@ def test_dask_equals_one_process(monkeypatch):
         totals = frame[frame.name == "gemm"].groupby("rank").ns.sum().compute()
         assert (frame.npartitions, len(frame), frame.file.nunique().compute()) == (24, 960, 24)
         assert len(kerntap.dask.read(paths[:2], "devices").compute()) == 2
+        Path("empty").touch()
+        Path("cut").write_bytes(Path(paths[0]).read_bytes()[:-9])
+        with pytest.warns(kerntap.CaptureWarning) as told:
+            names = kerntap.dask.read(["empty", "cut", paths[1]]).name.compute()
+        assert len(names) == 80
+        for words in ("left out .*/empty:", "/cut"):
+            assert any(re.search(words, str(warning.message)) for warning in told)
+        with pytest.raises(FileNotFoundError, match="absent"):
+            kerntap.dask.read([paths[0], "absent"]).compute()
     assert ranks == kerntap.ranks(paths)
     assert [row["rank"] for row in ranks if row["straggling"]] == [17]
     report = json.loads(harness.kerntap("report", *paths, "--format=json").stdout)

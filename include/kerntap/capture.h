@@ -53,6 +53,10 @@ double kerntap_query_real(const struct kerntap_query *query, size_t column);
 /* It lasts until the next row. */
 const char *kerntap_query_text(const struct kerntap_query *query, size_t column);
 
+/* Statements that are opened later call `check` now and then, on the thread that runs them, and
+ * fail if it returns nonzero. Set it before threads share the capture. */
+void kerntap_set_interrupt(struct kerntap_capture *capture, int (*check)(void *self), void *self);
+
 /* Arrow streams, of nullable int64, float64 and text. The caller releases the stream. */
 
 enum kerntap_text_form {

@@ -49,12 +49,9 @@ class Range(_native.Region):
                 resume, given = steps.throw, error
 
 
-_RECORDED, _UNRECORDED = _native.recorded, Range("")
-
-
 def range(name: str) -> Range:
     """Marks a region of this thread: `with kerntap.range("step"):` or `@kerntap.range("step")`."""
-    return Range(name) if _RECORDED or type(name) is not str else _UNRECORDED
+    return Range(name)
 
 
 class replay(Range):

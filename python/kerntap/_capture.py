@@ -33,7 +33,7 @@ def _listed(item: Callable[[int], str | None]) -> list[str]:
 
 def expand(files: Files) -> list[str]:
     """Paths, with each pattern that is not itself a file's name replaced by its matches."""
-    given = [files] if isinstance(files, str | os.PathLike) else files
+    given = [files] if isinstance(files, str | bytes | os.PathLike) else files
     names = [os.fsdecode(name) for name in given]
     return [
         path
@@ -110,6 +110,7 @@ class Capture:
     def __init__(self, files: Files):
         self.paths = expand(files)
         self._open: object | None = _native.open(tuple(map(os.fsencode, self.paths)))
+        self._inputs = set(map(os.path.realpath, captures_in(self.paths)))
         self.warnings = _listed(lambda index: _native.warning(self._handle(), index))
 
     def _handle(self) -> object:
@@ -162,7 +163,7 @@ class Capture:
 
     def save_html(self, path: FilePath) -> None:
         """Writes what `kerntap report --html` does."""
-        if any(Path(path).resolve() == Path(given).resolve() for given in self.paths):
+        if os.path.realpath(path) in self._inputs:
             raise Error(f"{path} is an input, so it cannot be the output")
         _native.save_html(self._handle(), os.fsencode(path))
 
@@ -195,6 +196,8 @@ def digest(path: str) -> bytes:
 
 def compare(digests: Iterable[bytes]) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = json.loads(_native.ranks_compare(b"".join(digests)))
+    if all(row["state"] == "unreadable" for row in rows):
+        raise Error(rows[0]["note"])
     return rows
 
 

@@ -2,7 +2,6 @@ from types import TracebackType
 from typing import Any
 
 version: str
-recorded: int
 
 class Region:
     def __init__(self, name: str, /) -> None: ...

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from kerntap import _capture
-from kerntap._errors import require
+from kerntap._errors import CaptureWarning, Error, require
 
 if TYPE_CHECKING:
     import dask.dataframe
@@ -17,10 +19,19 @@ _REQUIREMENT = "'dask[dataframe,distributed]'"
 _ADDED = ("rank", "file")
 
 
-def _read(path: str, table: str, columns: Sequence[str] | None = None) -> pandas.DataFrame:
-    """One capture's rows. Dask passes only the columns that the computation uses."""
+def _warn(message: str) -> None:
+    """From a worker too, the warning is for the client."""
+    try:
+        import distributed
+    except ImportError:
+        warnings.warn(message, CaptureWarning, stacklevel=2)
+    else:
+        distributed.warn(message, CaptureWarning)
+
+
+def _rows(capture: _capture.Capture, table: str, columns: Sequence[str] | None) -> pandas.DataFrame:
     pandas, pyarrow = require("pandas"), require("pyarrow")
-    with _capture.open(path) as capture:
+    with capture:
         stored = pyarrow.RecordBatchReader.from_stream(capture.table(table)).schema.names
         wanted = list(dict.fromkeys([*stored, *_ADDED]) if columns is None else columns)
         read = [name for name in stored if name in wanted or name == "pid"] or stored[:1]
@@ -36,10 +47,33 @@ def _read(path: str, table: str, columns: Sequence[str] | None = None) -> pandas
             rank = distinct.pop() if len(distinct) == 1 else None
             frame["rank"] = pandas.Series(rank, index=frame.index, dtype="Int64")
     if "file" not in stored:
-        frame["file"] = pandas.Series(path, index=frame.index, dtype="category")
+        frame["file"] = pandas.Series(capture.paths[0], index=frame.index, dtype="category")
     frame = frame[wanted]
     # Each file has its own categories, which Dask cannot know beforehand.
     return frame.astype(dict.fromkeys(frame.select_dtypes("category"), "string[pyarrow]"))
+
+
+def _partition(
+    path: str, table: str, empty: pandas.DataFrame, columns: Sequence[str] | None = None
+) -> pandas.DataFrame:
+    """Dask passes only the columns that the computation uses."""
+    try:
+        capture = _capture.Capture(path)
+    except FileNotFoundError:  # so the worker does not see the client's files
+        raise
+    except Error as error:
+        _warn(f"left out {error}")
+        return empty if columns is None else empty[list(columns)]
+    for message in capture.warnings:
+        _warn(message)
+    return _rows(capture, table, columns)
+
+
+def _first_readable(paths: Sequence[str]) -> _capture.Capture:
+    for path in paths[:-1]:
+        with contextlib.suppress(Error):
+            return _capture.Capture(path)
+    return _capture.Capture(paths[-1])
 
 
 def _paths(files: _capture.Files) -> list[str]:
@@ -49,8 +83,10 @@ def _paths(files: _capture.Files) -> list[str]:
 def read(files: _capture.Files, table: str = "kernels") -> dask.dataframe.DataFrame:
     """A table of all the captures, one partition each, with the columns `rank` and `file` added."""
     frames, paths = require("dask.dataframe", _REQUIREMENT), _paths(files)
-    empty = _read(paths[0], table).iloc[:0]
-    frame: dask.dataframe.DataFrame = frames.from_map(_read, paths, table=table, meta=empty)
+    empty = _rows(_first_readable(paths), table, None).iloc[:0].copy()
+    frame: dask.dataframe.DataFrame = frames.from_map(
+        _partition, paths, table=table, empty=empty, meta=empty
+    )
     return frame
 
 

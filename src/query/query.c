@@ -221,6 +221,12 @@ void kt_query_close(struct kt_query *query)
 	free(query);
 }
 
+void kt_query_set_interrupt(struct kt_query *query, int (*check)(void *self), void *self)
+{
+	enum { STEPS_BETWEEN_CHECKS = 1 << 20 };
+	sqlite3_progress_handler(query->database, STEPS_BETWEEN_CHECKS, check, self);
+}
+
 size_t kt_query_column_count(const struct kt_query *query)
 {
 	return query->row.count;

@@ -25,6 +25,10 @@ KT_MUST_CHECK enum kt_status kt_query_open(const struct kt_capture *capture, con
 void kt_query_close(struct kt_query *query);
 KT_DEFINE_DROP(kt_query_drop, struct kt_query, kt_query_close)
 
+/* While a row is being sought, `check` is called now and then, and stops that by returning nonzero.
+ */
+void kt_query_set_interrupt(struct kt_query *query, int (*check)(void *self), void *self);
+
 size_t kt_query_column_count(const struct kt_query *query);
 /* Names are distinct: a second `name` is `name:1`. They last as long as the query. */
 const char *kt_query_column_name(const struct kt_query *query, size_t column);

@@ -3,7 +3,6 @@
 
 #include "api/library/arrow.h"
 #include "base/text.h"
-#include "query/query.h"
 
 struct result {
 	struct kt_arrow_source source;
@@ -134,8 +133,8 @@ static enum kt_type type_of(enum kt_value_kind widest, const char *name)
 
 static enum kt_status find_types(struct result *result, const char *sql, struct kt_error *err)
 {
-	const struct kt_capture *capture = result->source.handle->capture;
-	KT_TRY(kt_query_open(capture, sql, &result->query, err));
+	const struct kerntap_capture *handle = result->source.handle;
+	KT_TRY(kt_handle_query(handle, sql, &result->query, err));
 	KT_TRY(kt_vec_resize(&result->widest, kt_query_column_count(result->query), err));
 	KT_TRY(hold_batch(result, err));
 	const struct kt_value *row;
@@ -145,7 +144,7 @@ static enum kt_status find_types(struct result *result, const char *sql, struct 
 			KT_TRY(next_row(result, &row, err));
 		result->held.count = 0;
 		kt_query_close(KT_TAKE(result->query));
-		KT_TRY(kt_query_open(capture, sql, &result->query, err));
+		KT_TRY(kt_handle_query(handle, sql, &result->query, err));
 	}
 	for (size_t i = 0; i < result->widest.count; i++) {
 		struct kt_column_schema column = { kt_query_column_name(result->query, i) };

@@ -1,6 +1,5 @@
 /* SQL, a row at a time. */
 #include "api/library/handle.h"
-#include "query/query.h"
 
 struct kerntap_query {
 	struct kerntap_capture *handle;
@@ -8,13 +7,27 @@ struct kerntap_query {
 	const struct kt_value *row;
 };
 
+void kerntap_set_interrupt(struct kerntap_capture *capture, int (*check)(void *self), void *self)
+{
+	capture->interrupt = check;
+	capture->interrupt_self = self;
+}
+
+enum kt_status kt_handle_query(const struct kerntap_capture *handle, const char *sql,
+			       struct kt_query **out, struct kt_error *err)
+{
+	KT_TRY(kt_query_open(handle->capture, sql, out, err));
+	kt_query_set_interrupt(*out, handle->interrupt, handle->interrupt_self);
+	return KT_OK;
+}
+
 enum kt_status kerntap_query_open(struct kerntap_capture *capture, const char *sql,
 				  struct kerntap_query **out, struct kt_error *err)
 {
 	KT_AUTOFREE struct kerntap_query *query = calloc(1, sizeof *query);
 	if (!query)
 		return kt_fail_memory(err);
-	KT_TRY(kt_query_open(capture->capture, sql, &query->query, err));
+	KT_TRY(kt_handle_query(capture, sql, &query->query, err));
 	query->handle = kerntap_retain(capture);
 	*out = KT_TAKE(query);
 	return KT_OK;
