@@ -174,6 +174,33 @@ def test_bad_ranks_are_named_and_the_rest_reported():
     assert "something is missing" in kerntap("report", ".").stdout
 
 
+def test_a_small_job_after_a_large_one_is_the_one_reported():
+    save_job(6, name="kerntap", job="old", when=-3_600_000 * MS)
+    save_job(2, name="kerntap", job="new")
+    assert column(summary(), "state") == ["ok"] * 2 + ["other_run"] * 4
+
+
+def test_a_job_ends_as_its_failed_rank_did():
+    paths = save_job(3)
+    rank_program(2, 3, exit_status=3, ending="exit 3").save(paths[2])
+    assert summary(*paths)["program"]["ending"] == "exit 3"
+
+
+def test_devices_keep_their_ranks_and_shared_pids_need_no_warning():
+    paths = save_job(4)
+    result = kerntap("report", paths[1], paths[3], "--format=json")
+    assert [device["rank"] for device in json.loads(result.stdout)["devices"]] == [1, 3]
+    assert result.stderr == "kerntap: warning: 2 of the job's ranks are missing\n"
+
+
+@pytest.mark.parametrize("line", ["report --html", "report . --html", "export . --format=csv -o"])
+def test_no_output_replaces_a_ranks_capture(line):
+    victim = Path(save_job(2, name="kerntap")[1])
+    before = victim.read_bytes()
+    assert "is an input" in kerntap(*line.split(), victim, status=2).stderr
+    assert victim.read_bytes() == before
+
+
 def test_a_large_job_merges_some_ranks_and_compares_all():
     paths = save_job(20, steps=5, slow=19)
     report = summary(*paths)

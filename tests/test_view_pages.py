@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from browser import CHROMIUM, CONTROL, DRAWN, SHIFT, browser, serve
 from harness import kerntap, program, run, scalar, shared
+from jobs import rank_program
 from made_up import MS, US, Program
 
 HOSTILE = "</script><img src=x onerror=\"alert('a')\"><!-- \x1b[31m\\ \u202e&amp;"
@@ -343,3 +344,19 @@ def test_the_window_is_shaded_on_each_series(page):
     assert [chart["shaded"] for chart in charts] == [[False, True, True, False]] * 2
     assert sorted(chart["peak"] for chart in charts) == [1, 100]
     assert all(chart["points"] <= 600 for chart in charts)
+
+
+def test_a_job_is_shown_by_rank(page):
+    """Rank 1 is missing, so the devices' numbers are not their ranks'."""
+    for rank in (0, *range(2, 20)):
+        rank_program(rank, 20, steps=3, slow=18, host="gpu-node-17").save(f"{rank}.ktap")
+    with serve(".") as server:
+        show(page, server.url)
+        places = written(page)
+        assert places["rank 2"][1] == places["Device 1"][1]
+        assert "Device 15 · rank 18" in text(page, ".overview")
+        assert "covers 16 of the 19 ranks" in text(page, ".overview")
+        assert "gpu-node-17, straggler" in text(page, ".ranks tbody tr")
+        assert page.evaluate(
+            "(box => box.scrollWidth <= box.clientWidth)(document.querySelector('.ranks'))"
+        )

@@ -68,9 +68,15 @@ static enum kt_status read_program(struct kt_summary *summary, struct kt_error *
 	KT_AUTO(kt_vec_free) KT_VEC(struct kt_process) processes = { 0 };
 	KT_TRY(kt_scan_load(capture, KT_TABLE_processes, &processes, err));
 	const struct kt_process *first = &kt_process_null;
-	for (size_t i = processes.count; i--;)
-		if (processes.items[i].parent_pid == KT_NULL)
-			first = &processes.items[i];
+	const struct kt_process *failed = NULL; /* a job has a program for each rank */
+	for (size_t i = processes.count; i--;) {
+		if (processes.items[i].parent_pid != KT_NULL)
+			continue;
+		first = &processes.items[i];
+		if (first->exit_status > 0 || first->signal > 0)
+			failed = first;
+	}
+	first = failed ?: first;
 	summary->program = (struct kt_program){
 		.command = kt_capture_meta(capture, "command")
 				   ?: kt_capture_text(capture, first->command),
@@ -128,6 +134,7 @@ static enum kt_status read_devices(struct kt_summary *summary, struct kt_error *
 			.device = rows.items[i].device,
 			.name = kt_capture_text(summary->capture, rows.items[i].name),
 			.properties = rows.items[i],
+			.pid = KT_NULL,
 			.start_ns = KT_NULL,
 			.end_ns = KT_NULL,
 		};

@@ -95,6 +95,7 @@ WRITER(devices)
 		kt_json_object(json, NULL);
 		INT(device, device);
 		TEXT(device, name);
+		INT(device, rank);
 		INT(device, dispatches);
 		INT(device, counted);
 		INT(device, copies);

@@ -312,6 +312,8 @@ static enum kt_status add_work(struct sweep *sweep, const struct kt_event *work,
 		if (work->activity == KT_COMPUTE)
 			evidence->kernel_ns += work->end_ns - work->start_ns;
 	}
+	if (work->pid != device->pid)
+		device->pid = device->dispatches || device->copies ? KT_NULL : work->pid;
 	++*(copy ? &device->copies : &device->dispatches);
 	device->counted += work->counted;
 	return KT_OK;

@@ -6,6 +6,8 @@
 #include "api/job.h"
 #include "cli/console.h"
 
+#define RANKS_CAPTURES "kerntap.rank*.ktap"
+
 /* Merging takes time, and no screen holds more ranks than this. */
 enum { MOST_MERGED_RANKS = 16 };
 
@@ -13,7 +15,7 @@ enum { MOST_MERGED_RANKS = 16 };
 static bool find_ranks(glob_t *found)
 {
 	struct stat single, rank;
-	return glob("kerntap.rank*.ktap", 0, NULL, found) == 0 &&
+	return glob(RANKS_CAPTURES, 0, NULL, found) == 0 &&
 	       (stat(KT_DEFAULT_CAPTURE, &single) != 0 ||
 		(stat(found->gl_pathv[0], &rank) == 0 && rank.st_mtime > single.st_mtime));
 }
@@ -28,7 +30,7 @@ enum kt_status kt_inputs_open(const struct kt_arguments *arguments, struct kt_in
 	if (!count && find_ranks(&ranks)) {
 		paths = (const char *const *)ranks.gl_pathv;
 		count = ranks.gl_pathc;
-		first = "kerntap.rank*.ktap";
+		first = RANKS_CAPTURES;
 	} else if (!count) {
 		static const char *const usual[] = { KT_DEFAULT_CAPTURE };
 		if (access(KT_DEFAULT_CAPTURE, F_OK) != 0)
@@ -50,9 +52,19 @@ enum kt_status kt_inputs_protect(const struct kt_arguments *arguments, const cha
 	struct stat written, read;
 	if (stat(output, &written) != 0 || !S_ISREG(written.st_mode))
 		return KT_OK;
-	for (int i = 0; i < KT_MAX(arguments->operand_count, 1); i++)
-		if (stat(arguments->operands[i] ?: KT_DEFAULT_CAPTURE, &read) == 0 &&
-		    read.st_dev == written.st_dev && read.st_ino == written.st_ino)
+	const char *const *paths = (const char *const *)arguments->operands;
+	size_t count = (size_t)arguments->operand_count;
+	KT_AUTO(globfree) glob_t usual = { 0 };
+	if (!count) {
+		glob("{" KT_DEFAULT_CAPTURE "," RANKS_CAPTURES "}", GLOB_BRACE, NULL, &usual);
+		paths = (const char *const *)usual.gl_pathv;
+		count = usual.gl_pathc;
+	}
+	KT_AUTO(kt_file_list_free) struct kt_file_list files = { 0 };
+	KT_TRY(kt_file_list_add(&files, paths, count, err));
+	for (size_t i = 0; i < files.paths.count; i++)
+		if (stat(files.paths.items[i], &read) == 0 && read.st_dev == written.st_dev &&
+		    read.st_ino == written.st_ino)
 			return kt_fail(err, KT_USAGE, "%s is an input, so it cannot be the output",
 				       output);
 	return KT_OK;

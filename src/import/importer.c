@@ -80,7 +80,8 @@ enum kt_status kt_importer_process(struct kt_importer *importer, int64_t pid,
 	struct kt_process process = kt_process_null;
 	for (process.pid = pid; kt_map_find(&importer->pids, (uint64_t)process.pid);)
 		process.pid += PID_STEP;
-	if (process.pid != pid && pid != KT_UNKNOWN_PID)
+	/* Ranks in containers usually share their ids, and are known by their ranks. */
+	if (process.pid != pid && pid != KT_UNKNOWN_PID && run->rank <= 0)
 		kt_warn(importer->listener,
 			"%s: process %lld is %lld here, as another run has its id",
 			importer->input.path, (long long)pid, (long long)process.pid);

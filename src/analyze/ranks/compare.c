@@ -65,21 +65,36 @@ static bool is_later(const struct kt_digest *a, const struct kt_digest *b)
 	return a->start_ns + a->wall_offset_ns > b->start_ns + b->wall_offset_ns;
 }
 
-/* The rank that agrees with most others, among a spread of candidates; of equals, the latest. */
+static int64_t count_agreeing(const kt_digests *digests, const struct kt_digest *candidate)
+{
+	int64_t agreeing = 0;
+	for (size_t i = 0; i < digests->count; i++)
+		agreeing += digests->items[i].rank != KT_NULL &&
+			    !difference(candidate, &digests->items[i]);
+	return agreeing;
+}
+
+/*
+ * The latest rank if its job is whole, as when a small job follows a large one into a folder. Or
+ * else the rank that agrees with most others, among a spread of candidates; of equals, the latest.
+ */
 static const struct kt_digest *choose_anchor(const kt_digests *digests)
 {
 	const struct kt_digest *anchor = NULL;
-	size_t most = 0;
-	for (size_t i = 0; i < digests->count; i += anchor ? digests->count / 64 + 1 : 1) {
+	for (size_t i = 0; i < digests->count; i++)
+		if (digests->items[i].rank != KT_NULL &&
+		    (!anchor || is_later(&digests->items[i], anchor)))
+			anchor = &digests->items[i];
+	if (!anchor)
+		return NULL;
+	int64_t most = count_agreeing(digests, anchor);
+	if (anchor->world_size > 1 && most >= anchor->world_size)
+		return anchor;
+	for (size_t i = 0; i < digests->count; i += digests->count / 64 + 1) {
 		const struct kt_digest *candidate = &digests->items[i];
-		if (candidate->rank == KT_NULL)
-			continue;
-		size_t agreeing = 0;
-		for (size_t other = 0; other < digests->count; other++)
-			agreeing += digests->items[other].rank != KT_NULL &&
-				    !difference(candidate, &digests->items[other]);
-		if (!anchor || agreeing > most ||
-		    (agreeing == most && is_later(candidate, anchor))) {
+		int64_t agreeing =
+			candidate->rank == KT_NULL ? 0 : count_agreeing(digests, candidate);
+		if (agreeing > most || (agreeing == most && is_later(candidate, anchor))) {
 			anchor = candidate;
 			most = agreeing;
 		}

@@ -75,15 +75,21 @@ static enum kt_status load(struct kt_ranks *ranks, const struct kt_capture *capt
 }
 
 static enum kt_status compare_processes(struct kt_ranks *ranks, const struct kt_capture *capture,
-					struct kt_error *err)
+					const struct kt_rank_map *map, struct kt_error *err)
 {
-	KT_AUTO(kt_rank_map_free) struct kt_rank_map map = { 0 };
 	KT_AUTO(kt_vec_free) kt_digests digests = { 0 };
-	KT_TRY(kt_rank_map_read(&map, capture, err));
-	if (map.ranks.count < 2)
-		return KT_OK;
-	KT_TRY(kt_digests_add(&digests, capture, &map, err));
+	KT_TRY(kt_digests_add(&digests, capture, map, err));
 	return kt_ranks_compare(ranks, &digests, capture, err);
+}
+
+/* Merging numbers the devices afresh, so their numbers do not tell whose they are. */
+static void give_devices_ranks(struct kt_summary *summary, const struct kt_rank_map *map)
+{
+	for (size_t i = 0; i < summary->devices.count; i++) {
+		struct kt_device_time *device = &summary->devices.items[i];
+		ptrdiff_t place = map->ranks.count > 1 ? kt_rank_map_find(map, device->pid) : -1;
+		device->rank = place < 0 ? KT_NULL : map->ranks.items[place];
+	}
 }
 
 static enum kt_status add_loss(struct kt_summary *summary, int64_t count,
@@ -175,8 +181,11 @@ enum kt_status kt_summary_add_ranks(struct kt_summary *summary, struct kt_error 
 {
 	struct kt_ranks *ranks = &summary->ranks;
 	KT_TRY(load(ranks, summary->capture, err));
-	if (!ranks->rows.count)
-		KT_TRY(compare_processes(ranks, summary->capture, err));
+	KT_AUTO(kt_rank_map_free) struct kt_rank_map map = { 0 };
+	KT_TRY(kt_rank_map_read(&map, summary->capture, err));
+	if (!ranks->rows.count && map.ranks.count > 1)
+		KT_TRY(compare_processes(ranks, summary->capture, &map, err));
+	give_devices_ranks(summary, &map);
 	KT_AUTO(kt_pool_free) struct kt_pool told = { 0 };
 	for (size_t i = 0; i < ranks->rows.count; i++) {
 		const struct kt_rank *row = &ranks->rows.items[i];

@@ -100,7 +100,7 @@ function deviceTime(device, reveal) {
   });
   const title = device.device === null ? "Device" : `Device ${device.device}`;
   return card(
-    device.name ? `${title} · ${device.name}` : title,
+    [title, device.rank !== null && `rank ${device.rank}`, device.name].filter(Boolean).join(" · "),
     make("div", "beside", ring, make("div", "legend", ...legend))
   );
 }

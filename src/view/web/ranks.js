@@ -1,6 +1,6 @@
 // Time per rank of a parallel job.
 
-import { card } from "./dom.js";
+import { card, make } from "./dom.js";
 import { duration } from "./format.js";
 import { table } from "./table.js";
 
@@ -33,5 +33,14 @@ export function ranks(summary) {
           .join(", "),
     },
   ];
-  return measured.length > 0 && card("Ranks", table(columns, measured, undefined, FIRST_ROWS));
+  const merged = measured.filter((rank) => rank.merged !== 0).length;
+  const cover = `The rest of this page covers ${merged} of the ${measured.length} ranks.`;
+  return (
+    measured.length > 0 &&
+    card(
+      "Ranks",
+      merged < measured.length && make("p", "muted", `${cover} Name files to choose others.`),
+      make("div", "ranks", table(columns, measured, undefined, FIRST_ROWS))
+    )
+  );
 }

@@ -57,33 +57,47 @@ export function laneLabel(lane) {
 /** @param {Lane} lane */
 function groupOf(lane) {
   if (["calls", "regions", "samples"].includes(lane.table)) {
-    return { key: `thread ${lane.pid} ${lane.tid}`, rank: 1 };
+    return { key: `thread ${lane.pid} ${lane.tid}`, tier: 1 };
   }
-  if (lane.table === "allocations" && lane.device === undefined) return { key: "memory", rank: 3 };
+  if (lane.table === "allocations" && lane.device === undefined) return { key: "memory", tier: 3 };
   if (lane.table === "metrics" && lane.device === undefined) {
-    return { key: `metrics ${lane.source}`, rank: 3 };
+    return { key: `metrics ${lane.source}`, tier: 3 };
   }
   return lane.table === "metrics"
-    ? { key: `metrics of device ${lane.device}`, rank: 2 }
-    : { key: `device ${lane.device}`, rank: 0 };
+    ? { key: `metrics of device ${lane.device}`, tier: 2 }
+    : { key: `device ${lane.device}`, tier: 0 };
+}
+
+/**
+ * The ranks of a parallel job that the lanes belong to, in order.
+ * @param {Outline} outline
+ * @param {Lane[]} lanes
+ */
+function ranksOf(outline, lanes) {
+  const pids = new Set(lanes.map(({ pid }) => pid));
+  const ranks = outline.processes.flatMap(({ pid, rank }) =>
+    rank !== undefined && pids.has(pid) ? [rank] : []
+  );
+  return [...new Set(ranks)].sort((a, b) => a - b);
 }
 
 /**
  * @param {Outline} outline
  * @param {Lane} lane any of the group's
- * @param {number} rank
+ * @param {number[]} ranks
+ * @param {number} tier
  * @returns {[string, string]}
  */
-function titleOf(outline, lane, rank) {
-  if (rank === 3)
+function titleOf(outline, lane, ranks, tier) {
+  if (tier === 3)
     return [lane.source || (lane.table === "metrics" ? "Metrics" : "Other memory"), ""];
-  if (rank === 1) {
+  const owner = ranks.length > 0 && `rank${ranks.length > 1 ? "s" : ""} ${ranks.join(", ")}`;
+  if (tier === 1) {
     const thread = outline.threads.find(({ pid, tid }) => pid === lane.pid && tid === lane.tid);
-    const process = outline.processes.find(({ pid }) => pid === lane.pid);
     const about = [
       thread && thread.name,
       lane.pid !== undefined && `process ${lane.pid}`,
-      process && process.rank !== undefined && `rank ${process.rank}`,
+      owner,
     ];
     return [
       lane.tid === undefined ? "Host" : `Thread ${lane.tid}`,
@@ -92,7 +106,8 @@ function titleOf(outline, lane, rank) {
   }
   const device = outline.devices.find((known) => known.device === lane.device);
   const title = lane.device === undefined ? "Device" : `Device ${lane.device}`;
-  return [rank === 2 ? `${title} metrics` : title, (device && device.name) || ""];
+  const about = [device && device.name, owner].filter(Boolean).join(" · ");
+  return [tier === 2 ? `${title} metrics` : title, about];
 }
 
 /**
@@ -101,34 +116,41 @@ function titleOf(outline, lane, rank) {
  * @returns {Row[]}
  */
 export function arrange(outline, folded) {
-  /** @type {Map<string, { key: string, rank: number, lanes: Lane[], calls: number }>} */
+  /** @type {Map<string, { key: string, tier: number, lanes: Lane[], calls: number }>} */
   const groups = new Map();
   for (const lane of [...outline.lanes].sort(orderLanes)) {
-    const { key, rank } = groupOf(lane);
-    const group = groups.get(key) || { key, rank, lanes: /** @type {Lane[]} */ ([]), calls: 0 };
+    const { key, tier } = groupOf(lane);
+    const group = groups.get(key) || { key, tier, lanes: /** @type {Lane[]} */ ([]), calls: 0 };
     group.lanes.push(lane);
     if (lane.table === "calls") group.calls += lane.count;
     groups.set(key, group);
   }
-  // The threads that launch the most lie nearest to the devices.
-  const ordered = [...groups.values()].sort(
-    (a, b) =>
-      a.rank - b.rank || b.calls - a.calls || a.key.localeCompare(b.key, "en", { numeric: true })
-  );
+  // Within a rank, the threads that launch the most lie nearest to the devices.
+  const ordered = [...groups.values()]
+    .map((group) => ({ ...group, ranks: ranksOf(outline, group.lanes) }))
+    .sort(
+      (a, b) =>
+        a.tier - b.tier ||
+        orLast(a.ranks[0]) - orLast(b.ranks[0]) ||
+        b.calls - a.calls ||
+        a.key.localeCompare(b.key, "en", { numeric: true })
+    );
 
   /** @type {Row[]} */
   const rows = [];
   const roomy = outline.lanes.length <= 4;
   let top = 0;
-  for (const { key, rank, lanes } of ordered) {
-    const [label, about] = titleOf(outline, lanes[0], rank);
+  for (const { key, tier, lanes, ranks } of ordered) {
+    const [label, about] = titleOf(outline, lanes[0], ranks, tier);
     const aside = folded.has(key) ? `${about}  (${counted(lanes.length, "lane")})` : about;
     rows.push({ group: key, label, aside, lane: null, top, height: TITLE_HEIGHT });
     top += TITLE_HEIGHT + 3;
     const shared = lanes.some(({ pid }) => pid !== lanes[0].pid);
     for (const lane of folded.has(key) ? [] : lanes) {
       const height = (HEIGHTS[lane.table] || 16) * (roomy && lane.table !== "regions" ? 2 : 1);
-      const owner = shared && lane.pid !== undefined ? `pid ${lane.pid}` : lane.unit || "";
+      const [rank] = ranks.length > 1 ? ranksOf(outline, [lane]) : [];
+      const process = rank === undefined ? `pid ${lane.pid}` : `rank ${rank}`;
+      const owner = shared && lane.pid !== undefined ? process : lane.unit || "";
       rows.push({ group: key, label: laneLabel(lane), aside: owner, lane, top, height });
       top += height;
     }

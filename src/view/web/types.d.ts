@@ -138,6 +138,7 @@ interface Tally {
 interface DeviceTime {
   device: Maybe<number>;
   name: Maybe<string>;
+  rank: Maybe<number>;
   busy_ns: Maybe<number>;
   idle_ns: Maybe<number>;
   idle: { cause: string; waiting_for: string; total_ns: number; place: Maybe<Place> }[];
