@@ -85,6 +85,20 @@ def test_round_trip(capture, kind):
         assert bag(rows("back.ktap", sql)) == bag(rows(capture, of_process)), sql
 
 
+@pytest.mark.parametrize("kind", ["csv", "rocpd"])
+def test_round_trip_keeps_the_back_end(kind):
+    kerntap("record", "--", program("examples/dispatch/dispatch-opencl"), "--count", 1)
+    sql = "SELECT DISTINCT device, backend, architecture FROM devices JOIN kernels USING (device)"
+    for source, backend in [
+        ("kerntap.ktap", "opencl"),
+        (shared("data/other/kineto_cupti_counters.json.gz"), "cuda"),
+        (shared("data/rocprofv3/bmm_results.db"), "rocm"),
+    ]:
+        export(source, "--format", kind, "-o", backend)
+        assert {row[1] for row in rows(backend, sql)} == {backend}
+        assert rows(backend, sql) == rows(source, sql)
+
+
 def test_rocpd_round_trip_of_samples_and_time_series(capture):
     export(capture, "-o", "out.db")
     for sql in ("SELECT * FROM samples", "SELECT * FROM metrics"):

@@ -45,6 +45,8 @@ static bool put_known(struct kt_buffer *out, const struct kt_capture *capture,
 		{ "Max_Waves_Per_Cu", quotient(device->threads_per_unit, device->warp_size) },
 		{ "Local_Mem_Size", device->memory_bytes },
 		{ "Name", KT_NULL, kt_capture_text(capture, device->architecture) ?: name },
+		{ "Vendor_Name", KT_NULL,
+		  kt_backend_vendor(kt_capture_text(capture, device->backend)) },
 		{ "Product_Name", KT_NULL, name },
 	};
 	for (size_t i = 0; i < KT_COUNT(known); i++) {

@@ -209,7 +209,7 @@ static int64_t add_agent(struct rocpd *rocpd, const struct kt_device *device, bo
 		       NUMBERS(id, any_process(rocpd), device->device, rocpd->agents_of_type[cpu]++,
 			       device->compute_units, device->warp_size),
 		       TEXTS(cpu ? "CPU" : "GPU", text_of(rocpd, device->architecture) ?: name,
-			     name));
+			     name, kt_backend_vendor(text_of(rocpd, device->backend))));
 	return id;
 }
 

@@ -35,9 +35,11 @@ static const struct {
 		OWNER "type TEXT, absolute_index INTEGER, logical_index INTEGER, type_index INTEGER, "
 		"uuid INTEGER, name TEXT, model_name TEXT, vendor_name TEXT, product_name TEXT, "
 		"user_name TEXT, " EXTDATA,
-		"id, pid, absolute_index, logical_index, type_index, type, name, product_name, user_name, extdata",
-		"?1, ?2, ?3, ?3, ?4, ?7, ?8, ?9, ?9, "
-		"json_patch('{}', json_object('cu_count', ?5, 'wave_front_size', ?6))" },
+		"id, pid, absolute_index, logical_index, type_index, type, name, product_name, user_name, "
+		"vendor_name, extdata",
+		"?1, ?2, ?3, ?3, ?4, ?7, ?8, ?9, ?9, ?10, "
+		"json_patch('{}', json_object('cu_count', ?5, 'wave_front_size', ?6, 'name', ?8, "
+		"'vendor_name', ?10))" },
 	[KT_ROCPD_QUEUE] = { "info_queue", OWNER "name TEXT, " EXTDATA, "id, pid, name",
 		"?, ?, coalesce('Queue ' || ?, 'Default Queue')" },
 	[KT_ROCPD_STREAM] = { "info_stream", OWNER "name TEXT, " EXTDATA, "id, pid, name",

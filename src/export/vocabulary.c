@@ -80,3 +80,10 @@ int64_t kt_volume(int64_t x, int64_t y, int64_t z)
 {
 	return x == KT_NULL ? KT_NULL : x * (y == KT_NULL ? 1 : y) * (z == KT_NULL ? 1 : z);
 }
+
+const char *kt_backend_vendor(const char *backend)
+{
+	if (kt_text_equals(backend, "cuda"))
+		return "NVIDIA";
+	return kt_text_equals(backend, "opencl") ? "OpenCL" : NULL;
+}

@@ -13,6 +13,9 @@ const char *kt_copy_direction(const char *kind);
 const char *kt_allocation_domain(const char *memory);
 const char *kt_allocation_operation(const char *kind, const char *memory);
 
+/* An agent's vendor, by which the importer knows a back end other than ROCm; NULL for that one. */
+const char *kt_backend_vendor(const char *backend);
+
 struct kt_copy_sides {
 	bool from_host, to_host;
 };

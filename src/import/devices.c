@@ -78,11 +78,17 @@ enum kt_status kt_importer_device_property(struct kt_importer *importer, int64_t
 	KT_TRY(kt_devices_find(importer, device, &found, err));
 	struct kt_device *row = &found->row;
 	if (is_one_of(name, "Name") && *value) {
-		if (strncmp(value, "gfx", 3) == 0)
+		if (strncmp(value, "gfx", 3) == 0 || strncmp(value, "sm_", 3) == 0)
 			row->architecture = property.value;
 		if (row->name == KT_NULL)
 			row->name = property.value;
 	}
+	/* `kerntap export` writes other back ends in rocprofv3's formats too. */
+	const char *backend = strcmp(value, "NVIDIA") == 0   ? "cuda"
+			      : strcmp(value, "OpenCL") == 0 ? "opencl"
+							     : NULL;
+	if (backend && is_one_of(name, "Vendor_Name"))
+		KT_TRY(kt_writer_text(importer->writer, backend, &row->backend, err));
 	int64_t number = 0; /* 0 is how these sources say that they do not know */
 	bool is_number = kt_number_plain(value, strlen(value), &number) && number;
 	if (is_one_of(name, "computeMajor"))
