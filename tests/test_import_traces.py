@@ -112,6 +112,36 @@ def test_every_phase(tmp_path):
     assert "something is missing" in kerntap("report", capture).stdout
 
 
+def test_spans_that_never_ended_or_share_an_id(tmp_path):
+    events = [
+        {"ph": "X", "name": "no duration", "ts": 1},
+        {"ph": "X", "name": "negative", "ts": 2, "dur": -1},
+        {"ph": "X", "name": "running", "cat": "kernel", "ts": 2},
+        {"ph": "X", "name": "Memcpy AtoD", "cat": "gpu_memcpy", "ts": 2, "dur": 1},
+        {"ph": "b", "name": "first scope", "id": 1, "scope": "x", "ts": 3},
+        {"ph": "b", "name": "second scope", "id": 1, "scope": "y", "ts": 4},
+        {"ph": "e", "id": 1, "scope": "x", "ts": 5},
+        {"ph": "e", "id": 1, "scope": "y", "ts": 6},
+        {"ph": "S", "name": "first name", "id": 1, "ts": 7},
+        {"ph": "S", "name": "second name", "id": 1, "ts": 8},
+        {"ph": "F", "name": "first name", "id": 1, "ts": 9},
+        {"ph": "F", "name": "second name", "id": 1, "ts": 10},
+    ]
+    trace = {"traceEvents": [{"pid": 1, "tid": 1, **e} for e in events], "samples": [{"sf": 1}] * 3}
+    capture, _ = imported(tmp_path, written(tmp_path / "t.json", json.dumps(trace)))
+    assert rows(capture, "select name, end_ns / 1000, unfinished from regions") == [
+        ("no duration", 10, 1),
+        ("negative", 10, 1),
+        ("first scope", 5, None),
+        ("second scope", 6, None),
+        ("first name", 9, None),
+        ("second name", 10, None),
+    ]
+    assert rows(capture, "select start_ns, end_ns from kernels") == [(2000, None)]
+    assert scalar(capture, "select kind from copies") == "device_to_device"
+    assert scalar(capture, "select count from losses") == 3
+
+
 def test_depth_of_more_shuffled_regions_than_fit_in_memory(tmp_path):
     spans = [(1000 * tree + depth, depth) for tree in range(30_000) for depth in range(10)]
     random.Random(1).shuffle(spans)

@@ -129,14 +129,19 @@ static uint64_t hash_of(const struct kt_node *node)
 	return kt_hash(node->text, node->size);
 }
 
-/* "B" and "E" pair up within a thread; the asynchronous phases by category and id. */
+/* "B" and "E" pair up within a thread; the asynchronous phases by category, scope and id, and the
+ * older "S" and "F" by name too. An "X" is open only if it never ended. */
 static uint64_t pairing_key(const struct kt_chrome_event *event)
 {
 	bool nested = event->phase == 'B' || event->phase == 'E';
 	const struct kt_node *id = event->id->span > 1 ? event->id + 1 : event->id; /* of "id2" */
-	uint64_t parts[] = { nested, hash_of(nested ? event->pid : event->category),
+	uint64_t parts[] = { nested,
+			     hash_of(nested ? event->pid : event->category),
 			     hash_of(nested ? event->tid : id),
-			     KT_NODE_IS(id, "local") ? hash_of(event->pid) : 0 };
+			     KT_NODE_IS(id, "local") ? hash_of(event->pid) : 0,
+			     nested ? 0 : hash_of(event->scope),
+			     event->phase == 'S' || event->phase == 'F' ? hash_of(event->name) : 0,
+			     event->phase == 'X' };
 	return kt_hash(parts, sizeof parts);
 }
 
@@ -225,7 +230,7 @@ static enum kt_status read_event(const struct kt_node *record, struct kt_chrome_
 {
 	static const struct kt_node none = { "", "", .span = 1 };
 	const struct kt_node *start = &none, *duration = &none;
-	*event = (struct kt_chrome_event){ &none, &none, &none, &none, &none, &none };
+	*event = (struct kt_chrome_event){ &none, &none, &none, &none, &none, &none, &none };
 	KT_EACH_NODE (member, record) {
 		if (KT_NODE_IS(member, "ph"))
 			event->phase = *member->text;
@@ -245,11 +250,17 @@ static enum kt_status read_event(const struct kt_node *record, struct kt_chrome_
 			event->arguments = member;
 		else if (KT_NODE_IS(member, "id") || KT_NODE_IS(member, "id2"))
 			event->id = member;
+		else if (KT_NODE_IS(member, "scope"))
+			event->scope = member;
 	}
 	int64_t duration_ns;
 	KT_TRY(kt_node_scaled(start, 3, &event->start_ns, err));
 	KT_TRY(kt_node_scaled(duration, 3, &duration_ns, err));
-	event->end_ns = event->start_ns + (duration_ns == KT_NULL ? 0 : duration_ns);
+	/* Chrome gives a span that never ended no duration, and Perfetto gives it -1. */
+	if (event->phase == 'X')
+		event->end_ns = duration_ns < 0 ? KT_NULL : event->start_ns + duration_ns;
+	else
+		event->end_ns = event->start_ns;
 	return KT_OK;
 }
 
@@ -265,13 +276,16 @@ static enum kt_status on_event(void *self, const struct kt_node *record, struct 
 	if (!event.phase || event.start_ns == KT_NULL) /* some writers end the list with {} */
 		return kt_importer_lose(importer, "events", record->span > 1,
 					"they lack a phase or a time", err);
-	trace->last_ns = KT_MAX(trace->last_ns, event.end_ns);
+	trace->last_ns = KT_MAX(trace->last_ns, KT_MAX(event.start_ns, event.end_ns));
 	bool taken;
 	KT_TRY(kt_kineto_event(importer, &trace->kineto, &event, &taken, err));
 	switch (taken ? 0 : event.phase) {
 	case 0:
 		return KT_OK;
 	case 'X':
+		if (event.end_ns == KT_NULL)
+			return open_region(trace, &event, kt_kineto_region_kind(event.category),
+					   err);
 		return add_region(trace, &event, kt_kineto_region_kind(event.category), err);
 	case 'i':
 	case 'I':
@@ -315,6 +329,13 @@ static enum kt_status on_header(void *self, const struct kt_node *record, struct
 	return kt_kineto_header(trace->importer, &trace->kineto, record, err);
 }
 
+static enum kt_status on_sample(void *self, const struct kt_node *record, struct kt_error *err)
+{
+	struct trace *trace = self;
+	return kt_importer_lose(trace->importer, "events", record->span > 1 || record->size,
+				"a capture has no place for the trace's own \"samples\"", err);
+}
+
 static enum kt_status read_trace(struct kt_importer *importer, struct kt_error *err)
 {
 	static const struct kt_route routes[] = {
@@ -326,6 +347,7 @@ static enum kt_status read_trace(struct kt_importer *importer, struct kt_error *
 		{ "host_name", on_header },
 		{ "schemaVersion", on_header },
 		{ "roctracer_version", on_header },
+		{ "samples", on_sample },
 		{ 0 },
 	};
 	KT_AUTO(trace_free)

@@ -5,7 +5,7 @@
 #include "import/records.h"
 
 struct kt_chrome_event { /* a member that the file lacks is a null node, or KT_NULL */
-	const struct kt_node *name, *category, *arguments, *pid, *tid, *id;
+	const struct kt_node *name, *category, *arguments, *pid, *tid, *id, *scope;
 	int64_t start_ns, end_ns;
 	char phase;
 };
