@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -71,6 +72,35 @@ static void copies(void)
 	usleep(100000); /* the driver frees it when its last command lets go */
 }
 
+static void views_and_shared_memory(void)
+{
+	prepare();
+	cl_image_desc shape = { CL_MEM_OBJECT_IMAGE1D_BUFFER, 16,
+				.buffer = CL_MAKE(clCreateBuffer, setup.context, 0, 64, NULL) };
+	const cl_image_format format = { CL_RGBA, CL_UNSIGNED_INT8 };
+	CL_CHECK(clReleaseMemObject(
+		CL_MAKE(clCreateImage, setup.context, 0, &format, &shape, NULL)));
+	void *memory = clSVMAlloc(setup.context, CL_MEM_READ_WRITE, 128, 0);
+	CL_CHECK(clEnqueueSVMFree(queue, 1, &memory, NULL, NULL, 0, NULL, NULL));
+	CL_CHECK(clFinish(queue));
+}
+
+/* Runs a kernel with `spare` descriptors left, and prints how many are left after it. */
+static void run_short_of_descriptors(long spare)
+{
+	run(1);
+	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 100, 100 });
+	int last = -1, left = 0;
+	for (int fd; (fd = dup(1)) >= 0;)
+		last = fd;
+	closefrom(last + 1 - (int)spare);
+	run(1);
+	while (dup(1) >= 0)
+		left++;
+	closefrom(last + 1 - left);
+	printf("%d\n", left);
+}
+
 /* Prints what a program can observe of its queues, its events, its errors and errno. */
 static void introspect(void)
 {
@@ -116,6 +146,20 @@ static void fault_pages(long count)
 		CL_CHECK(
 			clEnqueueNDRangeKernel(queue, touch, 1, NULL, &items, &one, 0, NULL, NULL));
 		CL_CHECK(clFinish(queue));
+	}
+}
+
+/* Each half of the device runs `count` kernels on threads of its own. */
+static void use_halves(long count)
+{
+	prepare();
+	cl_device_id halves[2];
+	const cl_device_partition_property counts[] = { CL_DEVICE_PARTITION_BY_COUNTS, 1, 1,
+							CL_DEVICE_PARTITION_BY_COUNTS_LIST_END, 0 };
+	CL_CHECK(clCreateSubDevices(setup.device, counts, 2, halves, NULL));
+	for (int i = 0; i < 2; i++) {
+		queue = CL_MAKE(clCreateCommandQueueWithProperties, setup.context, halves[i], NULL);
+		fault_pages(count);
 	}
 }
 
@@ -178,6 +222,10 @@ static int step(const char *verb, long number)
 		fault_pages(number);
 	else if (IS("gated") || IS("blocked"))
 		gate(number, IS("gated"));
+	else if (IS("spare"))
+		run_short_of_descriptors(number);
+	else if (IS("halves"))
+		use_halves(number);
 	else if (IS("scribble"))
 		scribble(number);
 	else if (IS("sleep"))
@@ -197,6 +245,8 @@ static void plain_step(const char *verb)
 {
 	if (IS("copies"))
 		copies();
+	else if (IS("views"))
+		views_and_shared_memory();
 	else if (IS("introspect"))
 		introspect();
 	else if (IS("total"))

@@ -56,6 +56,15 @@ def test_copies_shapes_and_allocations():
     assert device["backend"] == "opencl" and device["compute_units"] > 0 and device["uuid"]
 
 
+def test_a_view_allocates_nothing_and_a_queue_can_free():
+    record("views")
+    assert rows(CAPTURE, "select kind, memory, bytes from allocations order by time_ns")[1:] == [
+        ("allocate", "device", 64),
+        ("allocate", "managed", 128),
+        ("free", "managed", None),
+    ]
+
+
 def test_all_calls_and_no_trace():
     names = "select count(*) from calls where name = 'clSetKernelArg'"
     record("run 2")

@@ -39,6 +39,18 @@ def test_page_faults_follow_from_arithmetic():
     assert losses() == []
 
 
+def test_each_sub_device_is_counted_on_its_own_threads():
+    record("halves 3", "--pmc", "faults")
+    assert [faults >= PAGES for faults in values("page-faults")] == [True] * 6
+
+
+def test_counters_that_cannot_all_be_opened_give_their_descriptors_back():
+    five = "task-clock,cpu-clock,faults,minor-faults,major-faults"
+    result = record("spare 4", "--pmc", five, "--kernel-launches", 2)
+    assert "Too many open files" in result.stderr
+    assert result.stdout == "4\n"
+
+
 def test_passes_rotate_over_each_kernels_launches():
     result = record("run 1 pages 1 run 4", "--pmc", "task-clock", "--pmc", "page-faults")
     assert measured("task-clock") == [True, True, False, True, False, True]

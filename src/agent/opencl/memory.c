@@ -48,6 +48,10 @@ static cl_mem created(cl_mem handle, cl_context context, cl_mem_flags flags)
 {
 	if (!handle || !kt_cl_current_call())
 		return handle;
+	cl_mem viewed = NULL; /* an image may only be a view of a buffer or of another image */
+	kt_cl.clGetMemObjectInfo(handle, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof viewed, &viewed, NULL);
+	if (viewed)
+		return handle;
 	size_t size = 0;
 	kt_cl.clGetMemObjectInfo(handle, CL_MEM_SIZE, sizeof size, &size, NULL);
 	struct object object = { flags & CL_MEM_ALLOC_HOST_PTR ? "pinned" : "device", (int64_t)size,
@@ -129,6 +133,25 @@ static void free_shared(cl_context context, void *address)
 	kt_cl.clSVMFree(context, address);
 }
 
+/* A function of the program's own, if it gives one, frees them with clSVMFree. */
+static cl_int enqueue_free_shared(cl_command_queue queue, cl_uint count, void **addresses,
+				  void (*own_free)(cl_command_queue, cl_uint, void **, void *),
+				  void *data, cl_uint wait_count, const cl_event *waits,
+				  cl_event *event)
+{
+	cl_int result = kt_cl.clEnqueueSVMFree(queue, count, addresses, own_free, data, wait_count,
+					       waits, event);
+	if (result != CL_SUCCESS || own_free || !kt_cl_current_call())
+		return result;
+	cl_context context = NULL;
+	kt_cl.clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof context, &context, NULL);
+	for (cl_uint i = 0; i < count; i++)
+		if (addresses[i])
+			write_allocation(true, "managed", addresses[i], KT_WIRE_NULL,
+					 only_device(context));
+	return result;
+}
+
 void kt_cl_hook_memory(cl_icd_dispatch *hooks)
 {
 	hooks->clCreateBuffer = create_buffer;
@@ -139,4 +162,5 @@ void kt_cl_hook_memory(cl_icd_dispatch *hooks)
 	hooks->clCreateImage3D = create_image_3d;
 	hooks->clSVMAlloc = allocate_shared;
 	hooks->clSVMFree = free_shared;
+	hooks->clEnqueueSVMFree = enqueue_free_shared;
 }

@@ -128,8 +128,13 @@ static enum kt_status begin(void *self, size_t pass, size_t round, struct kt_err
 		struct group *group = &meter->groups.items[i];
 		if (meter->open_pass != pass + 1 || !still_ours(group)) {
 			close_group(group);
-			KT_TRY(open_group(group, &meter->plan->passes.items[pass],
-					  meter->workers[i], err));
+			enum kt_status status = open_group(group, &meter->plan->passes.items[pass],
+							   meter->workers[i], err);
+			if (status != KT_OK) { /* the program may be out of descriptors */
+				for (size_t j = 0; j < meter->worker_count; j++)
+					close_group(&meter->groups.items[j]);
+				return status;
+			}
 		}
 	}
 	meter->open_pass = pass + 1;
@@ -167,8 +172,10 @@ static enum kt_status read_values(void *self, size_t dispatch, double *values, s
 		/* Its times only add up, so after any loss the group starts afresh. */
 		if (group.running_ns < group.enabled_ns) {
 			meter->open_pass = 0;
-			return kt_fail(err, KT_UNAVAILABLE,
-				       "something else was using the CPU's counters");
+			return kt_fail(
+				err, KT_UNAVAILABLE,
+				"the CPU's counters were not free throughout: another profiler or the NMI watchdog "
+				"held one, or a thread ran on a core of another type");
 		}
 		for (size_t i = 0; i < count; i++)
 			values[i] += (double)group.values[i];
