@@ -84,6 +84,11 @@ def test_copies(version):
     ]
 
 
+def test_a_copy_whose_end_is_never_reported_is_counted():
+    record(["set no_copy_times", *ONE_GPU, "copy 2 0 1 100", "copy 3 1 0 100"])
+    assert losses() == {"commands": 2}
+
+
 MEMORY = ["allocation 1 1 4096 64", "allocation 1 0 8192 32", "allocation 2 1 12288 16"]
 MEMORY += ["allocation 3 1 4096", "scratch 1 1 999", "scratch 2 1"]
 ALLOCATIONS = "select kind, memory, address, bytes, device, flags from allocations order by time_ns"

@@ -92,6 +92,21 @@ def test_stacks_deeper_than_the_kernel_copies():
     assert 10 <= cut <= sum(count for _, count, reason in losses() if "too deep" in reason)
 
 
+def test_a_full_buffer_is_a_loss_even_if_its_cpu_is_never_used_again():
+    script = """if True:
+        import os, signal, time
+        first, *_, last = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, {first})
+        os.kill(os.getppid(), signal.SIGSTOP)
+        end = time.process_time() + 0.6
+        while time.process_time() < end:
+            pass
+        os.sched_setaffinity(0, {last})
+        os.kill(os.getppid(), signal.SIGCONT)"""
+    kerntap("record", "-q", "--sample", "--", sys.executable, "-c", script)
+    assert any("buffer was full" in reason for _, _, reason in losses())
+
+
 def test_children_and_patched_functions_are_sampled():
     script = f"{minimal('busy')} 2 80; true"
     record("-q --sample --functions-in=minimal-busy", "sh", "-c", script)

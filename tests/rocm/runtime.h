@@ -20,6 +20,7 @@ extern struct sdk_settings {
 	bool short_records;	 /* as an earlier release: without their last members */
 	bool long_records;	 /* as a later one */
 	bool no_replay;
+	bool no_copy_times;   /* HSA gives none, so the SDK never reports the end */
 	unsigned block_limit; /* the counters that a hardware block takes in a pass */
 } sdk_settings;
 

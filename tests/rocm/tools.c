@@ -137,6 +137,7 @@ __attribute__((constructor)) static void describe_machine(void)
 	sdk_settings.member = next_number(&words, 1)
 		SETTING(version);
 		SETTING(short_records);
+		SETTING(no_copy_times);
 		SETTING(long_records);
 		SETTING(no_replay);
 		SETTING(block_limit);

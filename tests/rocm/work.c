@@ -139,6 +139,8 @@ void sdk_copy(int operation, uint64_t source, uint64_t target, uint64_t bytes, u
 	copy.external = ask_external(&copy, ROCPROFILER_EXTERNAL_CORRELATION_REQUEST_MEMORY_COPY);
 	event_send(&copy, ROCPROFILER_CALLBACK_PHASE_ENTER);
 	hip_exit(&hip);
+	if (sdk_settings.no_copy_times)
+		return;
 	data.start_timestamp = sdk_now() + 10000;
 	data.end_timestamp = data.start_timestamp + 1000;
 	while (sdk_now() < data.end_timestamp + 10000)

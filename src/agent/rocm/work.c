@@ -222,20 +222,15 @@ static enum kt_wire_copy_kind copy_kind(rocprofiler_tracing_operation_t operatio
 	}
 }
 
-static void on_copy(rocprofiler_callback_tracing_record_t record, rocprofiler_user_data_t *data,
-		    void *unused)
+static void write_copy(const rocprofiler_callback_tracing_record_t *record)
 {
-	(void)data, (void)unused;
-	const rocprofiler_callback_tracing_memory_copy_data_t *from = record.payload;
-	if (record.phase != ROCPROFILER_CALLBACK_PHASE_EXIT || only_counted ||
-	    record.correlation_id.external.value == REPEATED)
-		return;
+	const rocprofiler_callback_tracing_memory_copy_data_t *from = record->payload;
 	if (!KT_ROCM_HAS(from, src_agent_id)) {
 		report_short_record();
 		return;
 	}
 	struct kt_wire_copy copy = {
-		.head.value = copy_kind(record.operation,
+		.head.value = copy_kind(record->operation,
 					from->src_agent_id.handle == from->dst_agent_id.handle),
 		.bytes = KT_ROCM_HAS(from, bytes) ? (int64_t)from->bytes : KT_WIRE_NULL,
 		.pageable = KT_WIRE_NULL,
@@ -243,12 +238,25 @@ static void on_copy(rocprofiler_callback_tracing_record_t record, rocprofiler_us
 		.target_device = kt_rocm_device_number(from->dst_agent_id),
 	};
 	check_times(from->start_timestamp, from->end_timestamp);
-	fill_work(&copy.work, &record, from->start_timestamp, from->end_timestamp);
+	fill_work(&copy.work, record, from->start_timestamp, from->end_timestamp);
 	copy.work.device =
 		copy.head.value == KT_COPY_HOST_TO_DEVICE ? copy.target_device : copy.source_device;
 	KT_AUTO(kt_thread_leave) struct kt_thread *thread = kt_thread_enter();
 	if (thread)
 		kt_thread_write(thread, KT_WIRE_COPY, &copy, sizeof copy);
+}
+
+static void on_copy(rocprofiler_callback_tracing_record_t record, rocprofiler_user_data_t *data,
+		    void *unused)
+{
+	(void)data, (void)unused;
+	if (only_counted || record.correlation_id.external.value == REPEATED)
+		return;
+	/* A copy that HSA gives no times for is never reported to have ended. */
+	bool ends = record.phase == ROCPROFILER_CALLBACK_PHASE_EXIT;
+	if (ends)
+		write_copy(&record);
+	atomic_fetch_add_explicit(&kt_agent_page->in_flight, ends ? -1 : 1, memory_order_relaxed);
 }
 
 enum kt_status kt_rocm_work_subscribe(bool counted_only, struct kt_error *err)

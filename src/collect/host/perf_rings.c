@@ -16,6 +16,7 @@ struct kt_perf_ring {
 	int fd;
 	struct perf_event_mmap_page *page; /* NULL if it is not mapped */
 	uint64_t head, tail;
+	bool full;		       /* since the kernel last wrote to it */
 	struct perf_event_header next; /* at the tail */
 	int64_t next_ns;
 };
@@ -172,11 +173,22 @@ enum kt_status kt_perf_rings_gather(struct kt_perf_rings *rings, struct kt_error
 	rings->waiting.count = 0;
 	for (uint32_t i = 0; i < rings->rings.count; i++) {
 		struct kt_perf_ring *ring = &rings->rings.items[i];
-		ring->head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
+		uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
+		if (head != ring->head)
+			ring->full = head - ring->tail + KT_PERF_STACK_BYTES >= rings->ring_bytes;
+		ring->head = head;
 		if (peek(rings, ring))
 			KT_TRY(kt_vec_push(&rings->waiting, i, err));
 	}
 	return KT_OK;
+}
+
+bool kt_perf_rings_left_full(const struct kt_perf_rings *rings)
+{
+	for (size_t i = 0; i < rings->rings.count; i++)
+		if (rings->rings.items[i].full)
+			return true;
+	return false;
 }
 
 static void release_last(struct kt_perf_rings *rings)

@@ -56,5 +56,7 @@ struct kt_perf_event {
 KT_MUST_CHECK enum kt_status kt_perf_rings_gather(struct kt_perf_rings *rings,
 						  struct kt_error *err);
 bool kt_perf_rings_next(struct kt_perf_rings *rings, struct kt_perf_event *event);
+/* The kernel tells of what a full ring lost only with its next event, which may never come. */
+bool kt_perf_rings_left_full(const struct kt_perf_rings *rings);
 /* Copies from the stack of the sample that was last given. */
 void kt_perf_rings_stack(const struct kt_perf_rings *rings, size_t offset, void *out, size_t bytes);

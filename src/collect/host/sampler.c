@@ -157,6 +157,14 @@ static enum kt_status take_sample(struct sampler *sampler, struct kt_session *se
 	return KT_OK;
 }
 
+static enum kt_status lose_samples(struct kt_session *session, int64_t count, struct kt_error *err)
+{
+	return kt_writer_loss(
+		session->writer, KT_NULL, "samples", count,
+		"perf's buffer was full; lower the rate with --sample=HZ, or raise 'ulimit -l'",
+		err);
+}
+
 /* What was lost may have told of mappings. */
 static enum kt_status note_loss(struct sampler *sampler, struct kt_session *session,
 				const struct kt_perf_event *event, struct kt_error *err)
@@ -167,10 +175,7 @@ static enum kt_status note_loss(struct sampler *sampler, struct kt_session *sess
 			KT_TRY(kt_space_read(&((struct process *)entry->value)->image.space,
 					     &sampler->objects, (pid_t)entry->key, err));
 	}
-	return kt_writer_loss(
-		session->writer, KT_NULL, "samples", (int64_t)event->lost.count,
-		"perf's buffer was full; lower the rate with --sample=HZ, or raise 'ulimit -l'",
-		err);
+	return lose_samples(session, (int64_t)event->lost.count, err);
 }
 
 static enum kt_status take_event(struct sampler *sampler, struct kt_session *session,
@@ -259,6 +264,8 @@ static enum kt_status finish(void *self, struct kt_session *session, struct kt_e
 {
 	struct sampler *sampler = self;
 	KT_TRY(drain(sampler, session, err));
+	if (kt_perf_rings_left_full(&sampler->reader.rings))
+		KT_TRY(lose_samples(session, KT_NULL, err));
 	kt_perf_rings_close(&sampler->reader.rings);
 	for (size_t i = 0; i < sampler->threads.count; i++)
 		if (sampler->threads.items[i].sampled && !sampler->threads.items[i].has_row)
