@@ -11,8 +11,11 @@ endfunction()
 
 function(kerntap_sanitize target)
   if(KERNTAP_SANITIZE)
-    target_compile_options(${target} PRIVATE -fsanitize=${KERNTAP_SANITIZE} -fno-sanitize-recover=all -g)
-    target_link_options(${target} PUBLIC -fsanitize=${KERNTAP_SANITIZE})
+    target_compile_options(${target} PRIVATE -fsanitize=${KERNTAP_SANITIZE} -fno-sanitize-recover=all
+      -fno-omit-frame-pointer)
+    # Beside ASan, GCC's shared UBSan ignores log_path, so its reports would go unseen.
+    target_link_options(${target} PUBLIC -fsanitize=${KERNTAP_SANITIZE}
+      "$<$<C_COMPILER_ID:GNU>:-static-libubsan;LINKER:--exclude-libs=libubsan.a>")
   endif()
 endfunction()
 
@@ -38,6 +41,10 @@ function(kerntap_program name)
   add_executable(${name} ${program_SOURCES})
   target_link_libraries(${name} PRIVATE ${program_LINK})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  # ASan checks the heap only if the program itself links it, so those that load the agent do.
+  if(program_LINK MATCHES "kt_|libkerntap|OpenCL|double-")
+    kerntap_sanitize(${name})
+  endif()
 endfunction()
 
 # Every module, for targets that are defined before the last of them.

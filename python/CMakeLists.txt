@@ -9,6 +9,7 @@ endif()
 
 add_library(kerntap-python MODULE native.c)
 target_link_libraries(kerntap-python PRIVATE libkerntap Python::Module)
+kerntap_sanitize(kerntap-python)
 set_target_properties(kerntap-python PROPERTIES PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/kerntap BUILD_RPATH_USE_ORIGIN ON)
 

@@ -5,6 +5,7 @@ add_library(kerntap-agent SHARED ${sources})
 target_link_libraries(kerntap-agent PRIVATE kt_wire kt_counters)
 target_link_options(kerntap-agent PRIVATE LINKER:-z,nodelete LINKER:-z,now LINKER:--gc-sections
   LINKER:-Bsymbolic)
+kerntap_sanitize(kerntap-agent)
 if(NOT KERNTAP_SANITIZE)
   target_link_options(kerntap-agent PRIVATE LINKER:--no-undefined)
 endif()

@@ -1,2 +1,1 @@
 kerntap_program(sample-capture SOURCES sample_capture.c LINK kt_capture)
-kerntap_sanitize(sample-capture)

@@ -24,6 +24,7 @@ foreach(version new old)
   target_link_libraries(agent-${version} PRIVATE double-headers-${version}
     $<TARGET_PROPERTY:kerntap-agent,LINK_LIBRARIES>)
   target_link_options(agent-${version} PRIVATE $<TARGET_PROPERTY:kerntap-agent,LINK_OPTIONS>)
+  kerntap_sanitize(agent-${version})
   set_target_properties(agent-${version} PROPERTIES
     OUTPUT_NAME kerntap-agent LIBRARY_OUTPUT_DIRECTORY ${root}/lib/kerntap)
 
