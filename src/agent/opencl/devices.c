@@ -62,16 +62,20 @@ static int64_t announce(cl_device_id device)
 	return kt_agent_device(&facts);
 }
 
-int64_t kt_cl_device_number(cl_device_id device)
+cl_device_id kt_cl_whole_device(cl_device_id device)
 {
-	/* A sub-device counts as the device that it is part of. */
 	for (cl_device_id parent = device; parent;) {
 		device = parent;
 		if (kt_cl.clGetDeviceInfo(device, CL_DEVICE_PARENT_DEVICE, sizeof parent, &parent,
 					  NULL) != CL_SUCCESS)
 			break;
 	}
-	if (!device)
+	return device;
+}
+
+int64_t kt_cl_device_number(cl_device_id device)
+{
+	if (!(device = kt_cl_whole_device(device)))
 		return KT_WIRE_NULL;
 	pthread_mutex_lock(&lock);
 	const uint64_t *known = kt_map_find(&numbers, (uintptr_t)device);

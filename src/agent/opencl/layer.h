@@ -40,5 +40,7 @@ void kt_cl_hook_queues(cl_icd_dispatch *hooks);
 void kt_cl_hook_commands(cl_icd_dispatch *hooks);
 void kt_cl_hook_memory(cl_icd_dispatch *hooks);
 
+/* A sub-device counts as the device that it is part of. */
+cl_device_id kt_cl_whole_device(cl_device_id device);
 /* The device's number in the capture, or KT_WIRE_NULL. */
 int64_t kt_cl_device_number(cl_device_id device);

@@ -35,6 +35,12 @@ static void report_worker(void *argument)
 		usleep(100);
 }
 
+static void release_context(cl_context *context)
+{
+	if (*context)
+		kt_cl.clReleaseContext(*context);
+}
+
 /* OpenCL does not say which threads run kernels, but a native kernel runs on one of them. */
 static enum kt_status find_workers(struct meter *meter, cl_command_queue handle,
 				   cl_device_id device, struct kt_error *err)
@@ -42,6 +48,13 @@ static enum kt_status find_workers(struct meter *meter, cl_command_queue handle,
 	cl_context context;
 	cl_uint units = 0;
 	kt_cl.clGetCommandQueueInfo(handle, CL_QUEUE_CONTEXT, sizeof context, &context, NULL);
+	/* Its sub-devices share one meter, and their context need not hold the whole device. */
+	KT_AUTO(release_context) cl_context own_context = NULL;
+	if (kt_cl_whole_device(device) != device) {
+		device = kt_cl_whole_device(device);
+		own_context = kt_cl.clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
+		context = own_context;
+	}
 	kt_cl.clGetDeviceInfo(device, CL_DEVICE_MAX_COMPUTE_UNITS, sizeof units, &units, NULL);
 	meter->expected = KT_MIN(units, MOST_WORKERS);
 	meter->give_up_ns = kt_now_ns() + 2 * KT_SECOND;
