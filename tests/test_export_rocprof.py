@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from exporting import bag, export, sample_capture
-from harness import kerntap, rows, run, shared
+from harness import kerntap, program, rows, run, shared
 
 
 @pytest.fixture(scope="module")

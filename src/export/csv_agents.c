@@ -66,7 +66,9 @@ static void put_column(struct kt_buffer *out, const struct kt_capture *capture,
 		       const char *column)
 {
 	const struct kt_device_property *property = properties->rows;
-	for (size_t i = 0; i < properties->count; i++) {
+	/* Other profilers' "name" is the product's. */
+	bool is_architecture = strcmp(column, "Name") == 0 && device->architecture != KT_NULL;
+	for (size_t i = 0; i < properties->count && !is_architecture; i++) {
 		const char *name = kt_capture_text(capture, property[i].name);
 		const char *value = kt_capture_text(capture, property[i].value);
 		if (!name || !value || strcasecmp(name, column) != 0)
