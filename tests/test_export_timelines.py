@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from exporting import START_NS, bag, export, sample_capture
 from harness import kerntap, rows, run, scalar, shared
+from made_up import Program
 from trace_processor import trace_queries
 
 SPANS = """SELECT name, start_ns, end_ns - start_ns FROM kernels
@@ -106,6 +107,26 @@ def test_chrome_is_exact_and_nests(capture):
         [(len(rows(capture, SPANS)),)],
         [(len(rows(capture, LAUNCHES)),)],
     ]
+
+
+def test_allocated_bytes_fall_at_releases_that_name_only_an_address_or_a_queue():
+    made = Program()
+    for time, cells in enumerate(
+        [
+            {"kind": "allocate", "memory": "device", "device": 0, "address": 64, "bytes": 5},
+            {"kind": "allocate", "memory": "scratch", "device": 0, "queue": 1, "bytes": 10},
+            {"kind": "allocate", "memory": "scratch", "device": 0, "queue": 2, "bytes": 20},
+            {"kind": "free", "address": 64},
+            {"kind": "free", "memory": "scratch", "device": 0, "queue": 1},
+        ]
+    ):
+        made.add("allocations", pid=7, time_ns=time, **cells)
+    export(made.save(), "-o", "out.json")
+    tracks = defaultdict(list)
+    for event in json.loads(Path("out.json").read_text())["traceEvents"]:
+        if event["ph"] == "C":
+            tracks[event["name"]].append(event["args"]["value"])
+    assert tracks == {"allocated (device)": [5, 0], "allocated (scratch)": [10, 30, 20]}
 
 
 def test_chrome_round_trip_of_torch_profilers_trace():

@@ -192,6 +192,16 @@ def test_the_other_kinds_of_csv(tmp_path):
     assert "Exec_Mask" in said
 
 
+def test_what_a_processor_allocates_is_not_device_memory(tmp_path):
+    agents = table("Node_Id,Logical_Node_Id,Agent_Type", [[0, 0, "CPU"], [1, 1, "GPU"]])
+    written(tmp_path / "run/7_agent_info.csv", agents)
+    header = "Kind,Operation,Agent_Id,Allocation_Size,Start_Timestamp,End_Timestamp"
+    made = [["", "MEMORY_ALLOCATION_ALLOCATE", f"Agent {n}", 64, n, n + 1] for n in (0, 1)]
+    written(tmp_path / "run/7_memory_allocation_trace.csv", table(header, made))
+    capture, _ = imported(tmp_path, tmp_path / "run")
+    assert rows(capture, "select device, memory from allocations") == [(0, "pinned"), (1, "device")]
+
+
 def test_a_folder_of_passes_counts_each_dispatch_once(tmp_path):
     for name, pid in [("A", 70), ("B", 80)]:
         stem = tmp_path / "run" / f"pass_{name}" / "host" / str(pid)

@@ -38,6 +38,10 @@ struct tied {
 	};
 };
 
+struct owner { /* of allocations */
+	int64_t pid, device, memory;
+};
+
 struct timeline {
 	const struct kt_export *job;
 	struct kt_tracks tracks;
@@ -48,8 +52,9 @@ struct timeline {
 	struct kt_map flows; /* work that was launched and has not begun -> its arrow */
 	uint64_t flow_count, unended, untimed;
 
-	struct kt_map allocations; /* live ones -> bytes */
-	struct kt_map allocated;   /* a process and device -> bytes */
+	struct kt_map live_bytes, live_owners; /* by allocation */
+	struct kt_pool owners;
+	KT_VEC(int64_t) owned_bytes;
 	struct kt_counted dispatch;
 	struct kt_kernel kernel; /* of that dispatch */
 	struct kt_map drops;	 /* a counter's track -> when it falls back to 0 */
@@ -72,8 +77,10 @@ static void timeline_free(struct timeline *timeline)
 	kt_vec_free(&timeline->args);
 	kt_lookup_close(timeline->dispatches);
 	kt_map_free(&timeline->flows);
-	kt_map_free(&timeline->allocations);
-	kt_map_free(&timeline->allocated);
+	kt_map_free(&timeline->live_bytes);
+	kt_map_free(&timeline->live_owners);
+	kt_pool_free(&timeline->owners);
+	kt_vec_free(&timeline->owned_bytes);
 	kt_map_free(&timeline->drops);
 }
 
@@ -374,29 +381,38 @@ static enum kt_status put_metric(void *self, const void *row, struct kt_error *e
 			 err);
 }
 
+/* ROCm's releases name only the address, and its scratch memory has none but belongs to a queue. */
 static enum kt_status put_allocation(void *self, const void *row, struct kt_error *err)
 {
 	struct timeline *timeline = self;
-	struct kt_allocation allocation = *(const struct kt_allocation *)row;
-	uint64_t address = HASH_OF(allocation.pid, allocation.address);
-	uint64_t owner = HASH_OF(allocation.pid, allocation.device, allocation.memory);
-	const uint64_t *live = kt_map_find(&timeline->allocations, address);
-	const uint64_t *before = kt_map_find(&timeline->allocated, owner);
-	int64_t total = before ? (int64_t)*before : 0;
-	if (!kt_text_equals(text_of(self, allocation.kind), "free")) {
-		total += KT_MAX(allocation.bytes, 0);
-		KT_TRY(kt_map_put(&timeline->allocations, address,
-				  (uint64_t)KT_MAX(allocation.bytes, 0), err));
+	const struct kt_allocation *allocation = row;
+	uint64_t address = HASH_OF(allocation->pid, allocation->address,
+				   allocation->address == KT_NULL ? allocation->queue : 0);
+	bool frees = kt_text_equals(text_of(self, allocation->kind), "free");
+	const uint64_t *live = kt_map_find(&timeline->live_bytes, address);
+	int64_t change = KT_MAX(allocation->bytes, 0);
+	uint32_t number;
+	if (!frees) {
+		struct owner owner = { allocation->pid, allocation->device, allocation->memory };
+		KT_TRY(kt_pool_add(&timeline->owners, &owner, sizeof owner, &number, err));
+		KT_TRY(kt_vec_resize(&timeline->owned_bytes, timeline->owners.list.count, err));
+		KT_TRY(kt_map_put(&timeline->live_bytes, address, (uint64_t)change, err));
+		KT_TRY(kt_map_put(&timeline->live_owners, address, number, err));
 	} else if (live) {
-		total -= (int64_t)*live;
-		kt_map_remove(&timeline->allocations, address);
-	}
-	KT_TRY(kt_map_put(&timeline->allocated, owner, (uint64_t)total, err));
-	if (!kt_selection_overlaps(&timeline->job->selection, allocation.time_ns, KT_NULL))
+		change = -(int64_t)*live;
+		number = (uint32_t)*kt_map_find(&timeline->live_owners, address);
+		kt_map_remove(&timeline->live_bytes, address);
+		kt_map_remove(&timeline->live_owners, address);
+	} else {
 		return KT_OK;
-	struct kt_counter_key key = { allocation.pid, allocation.device,
-				      text_of(self, allocation.memory), "allocated", "bytes" };
-	return put_value(timeline, key, allocation.time_ns, (double)total, err);
+	}
+	int64_t total = timeline->owned_bytes.items[number] += change;
+	if (!kt_selection_overlaps(&timeline->job->selection, allocation->time_ns, KT_NULL))
+		return KT_OK;
+	const struct owner *owner = (const void *)timeline->owners.list.items[number].data;
+	struct kt_counter_key key = { owner->pid, owner->device, text_of(self, owner->memory),
+				      "allocated", "bytes" };
+	return put_value(timeline, key, allocation->time_ns, (double)total, err);
 }
 
 /* A counter stands at its value while the kernel runs, and at 0 between kernels. */

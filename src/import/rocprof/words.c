@@ -17,6 +17,12 @@ enum kt_status kt_rocprof_add_copy(struct kt_importer *importer, struct kt_copy 
 	return kt_importer_add(importer, KT_TABLE_copies, row, err);
 }
 
+static bool is_rocm_processor(const struct kt_importer *importer, const struct kt_device *agent)
+{
+	return strcmp(kt_writer_text_of(importer->writer, agent->kind) ?: "", "cpu") == 0 &&
+	       strcmp(kt_writer_text_of(importer->writer, agent->backend) ?: "rocm", "rocm") == 0;
+}
+
 enum kt_status kt_rocprof_add_allocation(struct kt_importer *importer, struct kt_allocation *row,
 					 struct kt_error *err)
 {
@@ -26,6 +32,12 @@ enum kt_status kt_rocprof_add_allocation(struct kt_importer *importer, struct kt
 			     : strcasestr(operation, "VMEM") || strcasestr(operation, "VIRTUAL")
 				     ? "virtual"
 				     : "device";
+	if (row->device != KT_NULL && strcmp(memory, "device") == 0) {
+		struct kt_device *agent;
+		KT_TRY(kt_importer_device(importer, row->device, &agent, err));
+		if (is_rocm_processor(importer, agent))
+			memory = "pinned";
+	}
 	KT_TRY(kt_writer_text(importer->writer, frees ? "free" : "allocate", &row->kind, err));
 	KT_TRY(kt_writer_text(importer->writer, memory, &row->memory, err));
 	return kt_importer_add(importer, KT_TABLE_allocations, row, err);
