@@ -142,6 +142,55 @@ def test_spans_that_never_ended_or_share_an_id(tmp_path):
     assert scalar(capture, "select count from losses") == 3
 
 
+def test_hip_launches_that_give_their_grid_in_work_items(tmp_path):
+    events = []
+    for number, (call, grid) in enumerate(
+        [("hipExtModuleLaunchKernel", 512), ("hipLaunchKernel", 8)]
+    ):
+        args = {"correlation": number, "grid": [grid, 1, 1], "block": [64, 1, 1]}
+        common = {"ph": "X", "pid": 1, "tid": 1, "ts": number, "dur": 1, "args": args}
+        events += [{"cat": "cuda_runtime", "name": call, **common}]
+        events += [{"cat": "kernel", "name": "k", **common}]
+    capture, _ = imported(tmp_path, written(tmp_path / "t.json", json.dumps(events)))
+    kerntap("export", capture, "-o", "back.json")
+    for path in (capture, "back.json"):
+        assert rows(path, "select global_x, block_x from kernels") == [(512, 64)] * 2
+
+
+@pytest.mark.parametrize(
+    ("line", "lost"), [("Exceeded max GPU buffer count (33 >= 33)", True), ("Low disk", False)]
+)
+def test_torch_profilers_log_tells_of_missing_kernels(tmp_path, line, lost):
+    trace = {"traceEvents": [{"ph": "X", "name": "a", "ts": 1, "dur": 1}], "WARNING": ["", line]}
+    capture, said = imported(tmp_path, written(tmp_path / "t.json", json.dumps(trace)))
+    assert ("later GPU work is missing" in said) == lost
+    assert rows(capture, "select kind from losses") == [("kernels",)] * lost
+
+
+def test_events_that_torch_profiler_wrote_badly_cost_only_themselves(tmp_path):
+    def event(name, args):
+        head = (
+            f'"ph": "X", "cat": "cpu_op", "name": "{name}", "pid": 1, "tid": 1, "ts": 1, "dur": 1'
+        )
+        return f'\n  {{\n    {head},\n    "args": {{\n      {args}\n    }}\n  }},'
+
+    names = ['Library("a", "b")', "two\nlines", "bell\a", "torch\\cuda", "slash\\"]
+    values = ["inf", "N/A", "0,015", '"a"b"']
+    group = "".join(event(name, "") + event("good", '"a": 1') for name in names)
+    group += "".join(event("kept", f'"a": 1, "b": {value}, "c": 3') for value in values)
+    repeats = 4000  # several of the reader's pieces
+    text = '{"traceEvents": [' + group * repeats + event("last", "")[:-1] + '], "host_name": "h"}'
+    capture, said = imported(tmp_path, written(tmp_path / "t.json", text))
+    counts = dict(rows(capture, "select name, count(*) from regions group by 1"))
+    assert counts == {"good": 5 * repeats, "kept": 4 * repeats, "last": 1}
+    assert rows(capture, "select name, value, count(*) from args group by 1, 2") == [
+        ("a", "1", 9 * repeats)
+    ]
+    assert rows(capture, "select kind, count from losses") == [("events", 9 * repeats)]
+    assert "not valid JSON" in said
+    assert scalar(capture, "select host from processes") == "h"
+
+
 def test_depth_of_more_shuffled_regions_than_fit_in_memory(tmp_path):
     spans = [(1000 * tree + depth, depth) for tree in range(30_000) for depth in range(10)]
     random.Random(1).shuffle(spans)

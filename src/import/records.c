@@ -56,6 +56,11 @@ struct parser {
 	uint64_t tokens;
 	size_t quiet_bytes; /* of the last pieces, in which no token ended */
 	bool ended;
+
+	size_t resumed_at; /* where in the piece this yajl began */
+	int64_t broken;	   /* records with bad syntax */
+	const char
+		*sought; /* while the rest of one is skipped: what is to come of `record_start` */
 };
 
 /* A thread parses one piece while the caller's handles the records of the piece before it. */
@@ -144,6 +149,12 @@ static inline const char *keep_text(struct parser *parser, const void *text, siz
 	return kept;
 }
 
+static size_t bytes_used(const struct parser *parser)
+{
+	return KT_MIN(parser->resumed_at + yajl_get_bytes_consumed(parser->yajl),
+		      parser->piece.size);
+}
+
 static int end_record(struct parser *parser)
 {
 	struct batch *batch = &parser->batch;
@@ -153,7 +164,7 @@ static int end_record(struct parser *parser)
 		return stop(parser, "MiB in one record", MOST_RECORD_BYTES >> 20);
 	batch->whole_nodes = batch->nodes.count;
 	batch->whole_text_size = batch->text_size;
-	struct record record = { parser->route, yajl_get_bytes_consumed(parser->yajl) };
+	struct record record = { parser->route, bytes_used(parser) };
 	parser->status = kt_vec_push(&batch->records, record, parser->err);
 	return parser->status == KT_OK;
 }
@@ -288,23 +299,94 @@ static const yajl_callbacks callbacks = {
 	.yajl_end_array = on_close,
 };
 
+static enum kt_status start_yajl(struct parser *parser, struct kt_error *err)
+{
+	yajl_handle fresh = yajl_alloc(&callbacks, NULL, parser);
+	if (!fresh)
+		return kt_fail_memory(err);
+	if (parser->yajl)
+		yajl_free(parser->yajl);
+	parser->yajl = fresh;
+	yajl_config(fresh, yajl_dont_validate_strings, 1); /* the writer mends them */
+	return KT_OK;
+}
+
+static bool can_resume(const struct parser *parser)
+{
+	const char *start = parser->open_count ? parser->route->record_start : NULL;
+	size_t from = parser->piece.size == PIECE_BYTES ? 0 : bytes_used(parser);
+	return start &&
+	       memmem(parser->piece.data + from, parser->piece.size - from, start, strlen(start));
+}
+
+/* The record is kept if the fault lies within a member. Its last value may be only a part. */
+static enum kt_status leave_broken_record(struct parser *parser)
+{
+	struct batch *batch = &parser->batch;
+	if (parser->open_count > 1) {
+		size_t child = parser->open[parser->open_count - 1] + 1;
+		while (child + 1 < batch->nodes.count)
+			child += batch->nodes.items[child].span;
+		batch->nodes.count -= !parser->key_size && child + 1 == batch->nodes.count;
+		while (parser->open_count)
+			on_close(parser);
+	}
+	batch->nodes.count = batch->whole_nodes;
+	batch->text_size = batch->whole_text_size;
+	parser->open_count = parser->key_size = 0;
+	parser->key = "";
+	parser->broken++;
+	parser->sought = parser->route->record_start;
+	return parser->status;
+}
+
+/* Moves *at past the start of the next record, and gives a new yajl the way there. */
+static enum kt_status resume(struct parser *parser, size_t *at, struct kt_error *err)
+{
+	const char *start = parser->route->record_start;
+	for (; *parser->sought && *at < parser->piece.size; ++*at) {
+		char byte = parser->piece.data[*at];
+		parser->sought =
+			byte == *parser->sought ? parser->sought + 1 : start + (byte == *start);
+	}
+	if (*parser->sought)
+		return KT_OK;
+	parser->sought = NULL;
+	parser->depth = parser->path_size = 0;
+	char way[MOST_PATH_BYTES];
+	int size = snprintf(way, sizeof way, "{\"%s\":[%s", parser->route->path, start);
+	parser->route = NULL;
+	KT_TRY(start_yajl(parser, err));
+	yajl_parse(parser->yajl, (const unsigned char *)way, (size_t)size);
+	return parser->status;
+}
+
 static enum kt_status parse_piece(void *self, struct kt_error *err)
 {
 	struct parser *parser = self;
 	struct kt_bytes piece = parser->piece;
 	uint64_t tokens = parser->tokens;
 	parser->err = err;
-	if (yajl_parse(parser->yajl, (const unsigned char *)piece.data, piece.size) ==
-	    yajl_status_ok) {
-		parser->quiet_bytes =
-			tokens == parser->tokens ? parser->quiet_bytes + piece.size : 0;
-		if (parser->quiet_bytes > KT_MOST_LINE_BYTES)
-			stop(parser, "MiB in one value", KT_MOST_LINE_BYTES >> 20);
-		return parser->status;
+	for (size_t at = 0;; at = bytes_used(parser)) {
+		if (parser->sought)
+			KT_TRY(resume(parser, &at, err));
+		parser->resumed_at = at;
+		if (parser->sought ||
+		    yajl_parse(parser->yajl, (const unsigned char *)piece.data + at,
+			       piece.size - at) == yajl_status_ok) {
+			parser->quiet_bytes =
+				tokens == parser->tokens ? parser->quiet_bytes + piece.size : 0;
+			if (parser->quiet_bytes > KT_MOST_LINE_BYTES)
+				stop(parser, "MiB in one value", KT_MOST_LINE_BYTES >> 20);
+			return parser->status;
+		}
+		KT_TRY(parser->status);
+		if (!can_resume(parser))
+			break;
+		KT_TRY(leave_broken_record(parser));
 	}
-	KT_TRY(parser->status);
 	/* Writers that append events leave a comma before the last bracket. */
-	size_t used = KT_MIN(yajl_get_bytes_consumed(parser->yajl), piece.size);
+	size_t used = bytes_used(parser);
 	parser->ended = parser->depth == 1 && parser->levels[0].is_array && !parser->open_count &&
 			used && piece.data[used - 1] == ']';
 	if (parser->ended)
@@ -440,7 +522,7 @@ static enum kt_status read_all(struct reader *reader, struct kt_error *err)
 		KT_TRY(handle_records(reader, piece, err));
 		if (!goes_on && (parser->ended || reader->task.status != KT_OK))
 			return locate(reader, kt_task_wait(&reader->task, err), piece,
-				      yajl_get_bytes_consumed(parser->yajl), err);
+				      bytes_used(parser), err);
 		advance(reader, piece, piece->size);
 		if (!goes_on)
 			return report_cut(reader, err);
@@ -453,17 +535,20 @@ enum kt_status kt_records_read(struct kt_importer *importer, const struct kt_rou
 	KT_AUTO(reader_free)
 	struct reader reader = { importer, self, .parser = { routes, .key = "" } };
 	struct parser *parser = &reader.parser;
-	parser->yajl = yajl_alloc(&callbacks, NULL, parser);
+	KT_TRY(start_yajl(parser, err));
 	/* Only the pages in use take memory. */
 	parser->batch.texts = malloc(MOST_RECORD_BYTES + SHORT_BYTES);
 	reader.batch.texts = malloc(MOST_RECORD_BYTES + SHORT_BYTES);
-	if (!parser->yajl || !parser->batch.texts || !reader.batch.texts)
+	if (!parser->batch.texts || !reader.batch.texts)
 		return kt_fail_memory(err);
-	yajl_config(parser->yajl, yajl_dont_validate_strings, 1); /* the writer mends them */
 	enum kt_status status = read_all(&reader, err);
 	kt_task_join(&reader.task);
 	*found = parser->found;
-	return status;
+	KT_TRY(status);
+	return kt_importer_lose(
+		importer, "events", parser->broken,
+		"they are not valid JSON; one whose fault lies in its args is kept up to there",
+		err);
 }
 
 bool kt_records_recognise(struct kt_bytes head)

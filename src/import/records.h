@@ -44,6 +44,11 @@ struct kt_route {
 	const char *path; /* NULL ends a list */
 	/* The record's key is the last of its path. The reader adds the place to a KT_CORRUPT. */
 	enum kt_status (*handle)(void *self, const struct kt_node *record, struct kt_error *err);
+	/*
+	 * Optional, for an array in the top object: the text, from a line end to a line end, that
+	 * opens each record. In a file that has it, bad syntax costs the rest of one record.
+	 */
+	const char *record_start;
 };
 
 /* *found says which routes' paths the file has, a bit each. */

@@ -132,9 +132,13 @@ static enum kt_status read_kernel(struct kt_importer *importer, struct kt_kineto
 		else if (KT_NODE_IS(argument, "block"))
 			read_sizes(argument, &row->block_x, &row->block_y, &row->block_z);
 	}
-	row->global_x = times(row->global_x, row->block_x);
-	row->global_y = times(row->global_y, row->block_y);
-	row->global_z = times(row->global_z, row->block_z);
+	if (kt_map_find(&kineto->in_work_items, (uint64_t)row->correlation_id)) {
+		kt_map_remove(&kineto->in_work_items, (uint64_t)row->correlation_id);
+	} else {
+		row->global_x = times(row->global_x, row->block_x);
+		row->global_y = times(row->global_y, row->block_y);
+		row->global_z = times(row->global_z, row->block_z);
+	}
 	return kt_writer_text_sized(importer->writer, event->name->text, event->name->size,
 				    &row->name, err);
 }
@@ -236,6 +240,11 @@ static enum kt_status add_call(struct kt_importer *importer, struct kt_kineto *k
 	row.pid = kineto->pid;
 	row.tid = kt_node_int(event->tid);
 	row.correlation_id = argument_int(event, "correlation", KT_NULL);
+	/* On ROCm a kernel's grid is copied from its call, and these two take it in work-items. */
+	if ((KT_TEXT_IS(event->name, "hipExtModuleLaunchKernel") ||
+	     KT_TEXT_IS(event->name, "hipHccModuleLaunchKernel")) &&
+	    kt_node_find(event->arguments, "grid")->type == KT_NODE_ARRAY)
+		KT_TRY(kt_map_put(&kineto->in_work_items, (uint64_t)row.correlation_id, 0, err));
 	KT_TRY(kt_writer_text_sized(importer->writer, name, event->name->size, &row.name, err));
 	KT_TRY(kt_writer_text(importer->writer, domain, &row.domain, err));
 	return kt_importer_add(importer, KT_TABLE_calls, &row, err);
@@ -340,6 +349,9 @@ enum kt_status kt_kineto_header(struct kt_importer *importer, struct kt_kineto *
 			err, KT_INVALID, "use a later kerntap",
 			"%s: schemaVersion %.20s is newer than 1, which this kerntap reads",
 			importer->input.path, record->text);
+	if (KT_NODE_IS(record, "WARNING") || KT_NODE_IS(record, "ERROR")) /* lines of its log */
+		kineto->stopped_early |= strstr(record->text, "Exceeded max GPU buffer count") ||
+					 strstr(record->text, "stopped by CUPTI");
 	if (KT_NODE_IS(record, "rank"))
 		importer->run.rank = kt_node_int(record);
 	kineto->is_rocm |= KT_NODE_IS(record, "roctracer_version");
@@ -350,6 +362,12 @@ enum kt_status kt_kineto_finish(struct kt_importer *importer, struct kt_kineto *
 				struct kt_error *err)
 {
 	KT_TRY(release_early(importer, kineto, err));
+	if (kineto->stopped_early) {
+		static const char reason[] =
+			"torch.profiler's buffers filled up, so later GPU work is missing; profile fewer steps";
+		kt_warn(importer->listener, "%s: %s", importer->input.path, reason);
+		KT_TRY(kt_writer_loss(importer->writer, KT_NULL, "kernels", KT_NULL, reason, err));
+	}
 	for (size_t i = 0; i < importer->run.devices.count; i++) {
 		struct kt_device *row = &importer->run.devices.items[i].row;
 		if (row->backend != KT_NULL)

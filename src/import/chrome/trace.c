@@ -34,6 +34,7 @@ struct trace {
 static void trace_free(struct trace *trace)
 {
 	kt_spool_free(&trace->kineto.early);
+	kt_map_free(&trace->kineto.in_work_items);
 	kt_pool_free(&trace->named_ids);
 	kt_vec_free(&trace->labels);
 	kt_vec_free(&trace->open);
@@ -339,7 +340,8 @@ static enum kt_status on_sample(void *self, const struct kt_node *record, struct
 static enum kt_status read_trace(struct kt_importer *importer, struct kt_error *err)
 {
 	static const struct kt_route routes[] = {
-		{ "traceEvents", on_event },
+		/* torch.profiler escapes little of its names, and has written inf and 0,5. */
+		{ "traceEvents", on_event, .record_start = "\n  {\n" },
 		{ "[]", on_event },
 		{ "deviceProperties", on_header },
 		{ "distributedInfo/rank", on_header },
@@ -347,6 +349,8 @@ static enum kt_status read_trace(struct kt_importer *importer, struct kt_error *
 		{ "host_name", on_header },
 		{ "schemaVersion", on_header },
 		{ "roctracer_version", on_header },
+		{ "WARNING", on_header },
+		{ "ERROR", on_header },
 		{ "samples", on_sample },
 		{ 0 },
 	};

@@ -13,8 +13,9 @@ struct kt_chrome_event { /* a member that the file lacks is a null node, or KT_N
 struct kt_kineto {
 	int64_t pid; /* of the host; a GPU's events carry the device's number in its place */
 	int64_t dispatches;
-	struct kt_spool early; /* GPU rows that came before the pid was known */
-	bool is_rocm;
+	struct kt_spool early;	     /* GPU rows that came before the pid was known */
+	struct kt_map in_work_items; /* correlations of launches whose grid does not count blocks */
+	bool is_rocm, stopped_early;
 };
 
 /* Sets *taken if the event is one of torch.profiler's own kinds. */
