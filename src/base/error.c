@@ -67,3 +67,10 @@ void kt_error_prefix(struct kt_error *err, const char *format, ...)
 	size_t used = strlen(err->what);
 	snprintf(err->what + used, sizeof err->what - used, ": %s", inner.what);
 }
+
+bool kt_error_is_shortage(const struct kt_error *err)
+{
+	int cause = err->status == KT_IO ? err->native : 0;
+	return err->status == KT_NOMEM || cause == ENOMEM || cause == EMFILE || cause == ENFILE ||
+	       cause == EIO || cause == ENOSPC || cause == EDQUOT;
+}

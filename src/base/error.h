@@ -5,6 +5,7 @@
 #pragma once
 
 #include <errno.h>
+#include <stdbool.h>
 
 #include <kerntap/error.h>
 
@@ -20,6 +21,10 @@ KT_PRINTF(2) void kt_error_hint(struct kt_error *err, const char *format, ...);
 /* Puts "<text>: " before the message, to add the file or the place on the way up. */
 KT_PRINTF(2) void kt_error_prefix(struct kt_error *err, const char *format, ...);
 
+/* Whether the machine failed, in memory, descriptors or a disk, rather than the input. Such a
+ * failure is no reason to pass over a file. */
+bool kt_error_is_shortage(const struct kt_error *err);
+
 /* These are macros so that compilers and analysers see which status comes back. */
 #define kt_fail(err, status, ...) \
 	(kt_error_set(err, status, 0, __VA_ARGS__), (enum kt_status)(status))
@@ -29,6 +34,14 @@ KT_PRINTF(2) void kt_error_prefix(struct kt_error *err, const char *format, ...)
 /* Appends ": <strerror(errno)>", and a remedy for the usual causes. */
 #define kt_fail_errno(err, ...) (kt_error_set(err, KT_IO, errno, __VA_ARGS__), KT_IO)
 #define kt_fail_memory(err) kt_fail(err, KT_NOMEM, "out of memory")
+
+/* Hands on a failure that was first caught in an error of its own. */
+static inline enum kt_status kt_fail_as(struct kt_error *err, const struct kt_error *cause)
+{
+	if (err)
+		*err = *cause;
+	return (enum kt_status)cause->status;
+}
 
 #define KT_TRY(call)                                      \
 	do {                                              \

@@ -5,6 +5,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #include "base/file.h"
 #include "base/hash.h"
@@ -38,8 +39,10 @@ static enum kt_status check_file_header(struct kt_capture *capture, struct kt_er
 	capture->health.file_bytes = (uint64_t)info.st_size;
 
 	struct kt_file_header header;
-	if (!kt_read_all_at(capture->fd, &header, sizeof header, 0) ||
-	    !kt_capture_recognise(&header, sizeof header))
+	bool is_read = kt_read_all_at(capture->fd, &header, sizeof header, 0);
+	if (!is_read && errno != ENODATA && S_ISREG(info.st_mode))
+		return kt_fail_errno(err, "cannot read %s", capture->path);
+	if (!is_read || !kt_capture_recognise(&header, sizeof header))
 		return kt_fail_hint(err, KT_CORRUPT,
 				    "make one with 'kerntap record' or 'kerntap import'",
 				    "%s is not a kerntap capture%s", capture->path,
@@ -128,7 +131,10 @@ static enum kt_status load_texts(struct kt_capture *capture, const struct kt_chu
 	if (!block)
 		return kt_fail_memory(err);
 	capture->text_blocks.items[capture->text_blocks.count++] = block;
-	if (ZSTD_decompress(block, size, payload->data, payload->size) != size)
+	size_t unpacked = ZSTD_decompress(block, size, payload->data, payload->size);
+	if (ZSTD_getErrorCode(unpacked) == ZSTD_error_memory_allocation)
+		return kt_fail_memory(err);
+	if (unpacked != size)
 		return KT_CORRUPT;
 
 	while (capture->texts.count < header->first_row)

@@ -1,7 +1,6 @@
 #include "cli/export_partition.h"
 
 #include <ctype.h>
-#include <fts.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -132,27 +131,6 @@ static enum kt_status write_file(const char *path, const char *run, const struct
 	return KT_OK;
 }
 
-KT_DEFINE_DROP(walk_drop, FTS, fts_close)
-
-/* Other runs' partitions stay where they are. */
-static enum kt_status add_to_existing(const struct kt_folder *folder, struct kt_error *err)
-{
-	KT_AUTO(walk_drop)
-	FTS *walk = fts_open((char *[]){ folder->staging, NULL }, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
-	for (const FTSENT *entry; walk && (errno = 0, entry = fts_read(walk));) {
-		if (entry->fts_info == FTS_D || entry->fts_info == FTS_DP)
-			continue;
-		KT_AUTOFREE char *target =
-			kt_path_join(folder->path, entry->fts_path + strlen(folder->staging) + 1);
-		if (!target)
-			return kt_fail_memory(err);
-		KT_TRY(make_parents(target, strlen(folder->path), err));
-		if (rename(entry->fts_path, target) != 0)
-			return kt_fail_errno(err, "cannot write %s", target);
-	}
-	return !walk || errno ? kt_fail_errno(err, "cannot write %s", folder->path) : KT_OK;
-}
-
 enum kt_status kt_export_partitions(const char *const *paths, size_t count, const char *run,
 				    const struct kt_export *job, struct kt_error *err)
 {
@@ -162,6 +140,6 @@ enum kt_status kt_export_partitions(const char *const *paths, size_t count, cons
 	KT_TRY(kt_folder_open(&folder, job->path, err));
 	for (size_t i = 0; i < files.paths.count; i++)
 		KT_TRY(write_file(files.paths.items[i], run, job, folder.staging, err));
-	return folder.existed ? add_to_existing(&folder, err)
-			      : kt_folder_commit(&folder, NULL, err);
+	folder.merges = true; /* other runs' partitions stay where they are */
+	return kt_folder_commit(&folder, NULL, err);
 }

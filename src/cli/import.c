@@ -46,7 +46,9 @@ static enum kt_status run(struct kt_arguments *arguments, struct kt_error *err)
 	KT_TRY(kt_import_to((const char *const *)arguments->operands,
 			    (size_t)arguments->operand_count, output,
 			    kt_arguments_has(arguments, "force"), &kt_console, err));
-	return summarise(output, err);
+	if (summarise(output, err) != KT_OK)
+		kt_console_say("wrote %s, but cannot read it back: %s", output, err->what);
+	return KT_OK;
 }
 
 const struct kt_command kt_command_import = {

@@ -135,12 +135,14 @@ static enum kt_status read_inputs(struct job *job, struct kt_error *err)
 	for (size_t i = 0; i < job->inputs.count; i++) {
 		const char *path = job->inputs.items[i];
 		struct stat status;
+		bool is_capture;
+		KT_TRY(kt_is_capture_file(path, &is_capture, err));
 		if (stat(path, &status) == 0 && S_ISDIR(status.st_mode)) {
 			struct kt_window_result *result = add_result(job, path);
 			result->is_folder = true;
 			KT_TRY(kt_logbook_add_folder(&result->run, path, err));
 			KT_TRY(kt_logbook_place(&result->run, err));
-		} else if (kt_is_capture_file(path)) {
+		} else if (is_capture) {
 			KT_TRY(kt_logbook_load(&add_result(job, path)->run, path,
 					       job->choice.phase ?: KT_TIMESERIES_MAIN_PHASE, err));
 		} else {

@@ -1,18 +1,18 @@
 /* Writes the files that DCPerf's PerfPub does, for the scripts that read them. */
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/text.h"
 #include "cli/window.h"
+#include "export/folder.h"
 
-static enum kt_status open_in(struct kt_output *output, const char *folder, const char *name,
-			      const char *ending, struct kt_error *err)
+static enum kt_status open_in(struct kt_output *output, const struct kt_folder *folder,
+			      const char *name, const char *ending, struct kt_error *err)
 {
 	KT_AUTO(kt_buffer_free) struct kt_buffer path = { 0 };
-	kt_buffer_printf(&path, "%s/%s%s", folder, name, ending);
+	kt_buffer_printf(&path, "%s%s", name, ending);
 	KT_TRY(kt_buffer_status(&path, err));
-	return kt_output_open(output, (const char *)path.data, err);
+	return kt_folder_file(folder, (const char *)path.data, output, err);
 }
 
 static void add_key(struct kt_buffer *out, const char *key)
@@ -41,8 +41,8 @@ static void add_facts(struct kt_buffer *out, const struct kt_logbook *run,
 	}
 }
 
-static enum kt_status write_overall(const struct kt_window_result *result, const char *folder,
-				    struct kt_error *err)
+static enum kt_status write_overall(const struct kt_window_result *result,
+				    const struct kt_folder *folder, struct kt_error *err)
 {
 	KT_AUTO(kt_buffer_free) struct kt_buffer text = { 0 };
 	add_facts(&text, &result->run, KT_FACT_RESULT);
@@ -79,7 +79,7 @@ static void name_sampled(const struct kt_logbook *run, const struct kt_log *log,
 }
 
 static enum kt_status write_sampled(const struct kt_window_result *result, const struct kt_log *log,
-				    const char *folder, struct kt_error *err)
+				    const struct kt_folder *folder, struct kt_error *err)
 {
 	const struct kt_timeseries_set *set = &result->run.set;
 	KT_AUTO(kt_vec_free) KT_VEC(bool) keep = { 0 };
@@ -106,13 +106,14 @@ static enum kt_status write_sampled(const struct kt_window_result *result, const
 	return kt_output_commit(&output, err);
 }
 
-enum kt_status kt_window_write_perfpub(const struct kt_window_result *result, const char *folder,
+enum kt_status kt_window_write_perfpub(const struct kt_window_result *result, const char *path,
 				       struct kt_error *err)
 {
-	if (mkdir(folder, 0777) != 0 && errno != EEXIST)
-		return kt_fail_errno(err, "%s", folder);
+	KT_AUTO(kt_folder_discard) struct kt_folder folder = { 0 };
+	KT_TRY(kt_folder_open(&folder, path, err));
 	for (size_t i = 0; i < result->run.logs.count; i++)
 		if (result->run.logs.items[i].is_table)
-			KT_TRY(write_sampled(result, &result->run.logs.items[i], folder, err));
-	return write_overall(result, folder, err);
+			KT_TRY(write_sampled(result, &result->run.logs.items[i], &folder, err));
+	KT_TRY(write_overall(result, &folder, err));
+	return kt_folder_commit(&folder, NULL, err);
 }

@@ -1,23 +1,18 @@
 #include "collect/counters.h"
 
-#include <regex.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "collect/drain.h"
+#include "collect/pattern.h"
 #include "collect/probe.h"
 #include "collect/rerun.h"
 #include "counters/planner.h"
 #include "symbols/demangle.h"
 
-struct pattern {
-	bool set;
-	regex_t regex;
-};
-
 struct counters {
 	struct kt_counters_request request;
-	struct pattern include, exclude, marker;
+	struct kt_pattern include, exclude, marker;
 	struct kt_buffer formulas_text;
 	struct kt_formulas formulas;
 	struct kt_catalogs catalogs;
@@ -34,10 +29,9 @@ struct counters {
 static void destroy(void *self)
 {
 	struct counters *counters = self;
-	struct pattern *patterns[] = { &counters->include, &counters->exclude, &counters->marker };
-	for (size_t i = 0; i < KT_COUNT(patterns); i++)
-		if (patterns[i]->set)
-			regfree(&patterns[i]->regex);
+	kt_pattern_free(&counters->include);
+	kt_pattern_free(&counters->exclude);
+	kt_pattern_free(&counters->marker);
 	kt_vec_free(&counters->request.groups);
 	kt_buffer_free(&counters->formulas_text);
 	kt_planner_free(&counters->planner);
@@ -50,24 +44,13 @@ static void destroy(void *self)
 	free(counters);
 }
 
-static enum kt_status compile(struct pattern *pattern, const char *text, struct kt_error *err)
-{
-	int result = text ? regcomp(&pattern->regex, text, REG_EXTENDED | REG_NOSUB) : 0;
-	pattern->set = text && !result;
-	if (!result)
-		return KT_OK;
-	char cause[128];
-	regerror(result, &pattern->regex, cause, sizeof cause);
-	return kt_fail(err, KT_USAGE, "'%s' is no regular expression: %s", text, cause);
-}
-
 static enum kt_status prepare_filters(struct counters *counters, struct kt_session *session,
 				      struct kt_error *err)
 {
 	const struct kt_counters_request *request = &counters->request;
-	KT_TRY(compile(&counters->include, request->include, err));
-	KT_TRY(compile(&counters->exclude, request->exclude, err));
-	KT_TRY(compile(&counters->marker, request->marker, err));
+	KT_TRY(kt_pattern_compile(&counters->include, request->include, "--kernel-include", err));
+	KT_TRY(kt_pattern_compile(&counters->exclude, request->exclude, "--kernel-exclude", err));
+	KT_TRY(kt_pattern_compile(&counters->marker, request->marker, "--in-marker", err));
 	if (request->launches && !kt_launches_test(request->launches, 1, &(bool){ false }))
 		return kt_fail(err, KT_USAGE,
 			       "'%s' is no list of launches such as 1-3,8,100-; the first is 1",
@@ -195,10 +178,11 @@ static enum kt_status start(void *self, struct kt_session *session, struct kt_er
 		       : KT_OK;
 }
 
-static bool matches(const struct pattern *pattern, const char *symbol, const char *name)
+static enum kt_status match(const struct kt_pattern *pattern, const char *symbol, const char *name,
+			    bool *found, struct kt_error *err)
 {
-	return regexec(&pattern->regex, name, 0, NULL, 0) == 0 ||
-	       regexec(&pattern->regex, symbol, 0, NULL, 0) == 0;
+	KT_TRY(kt_pattern_match(pattern, name, found, err));
+	return kt_pattern_match(pattern, symbol, found, err);
 }
 
 static enum kt_status answer(void *self, struct kt_session *session, struct kt_peer *process,
@@ -210,8 +194,10 @@ static enum kt_status answer(void *self, struct kt_session *session, struct kt_p
 	KT_AUTOFREE char *name = kt_demangle(symbol);
 	if (!name)
 		return kt_fail_memory(err);
-	exchange->value = (!counters->include.set || matches(&counters->include, symbol, name)) &&
-			  !(counters->exclude.set && matches(&counters->exclude, symbol, name));
+	bool included = !counters->include.text, excluded = false;
+	KT_TRY(match(&counters->include, symbol, name, &included, err));
+	KT_TRY(match(&counters->exclude, symbol, name, &excluded, err));
+	exchange->value = included && !excluded;
 	return KT_OK;
 }
 

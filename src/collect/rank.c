@@ -1,17 +1,20 @@
 #include "collect/rank.h"
 
-#include <fnmatch.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/glob.h"
 #include "base/install.h"
 #include "collect/launch.h"
 #include "collect/probe.h"
 #include "wire/pytorch.h"
 
+/* A NULL environment is kerntap's own. */
 static const char *variable(const struct kt_buffer *environment, const char *name)
 {
+	if (!environment)
+		return getenv(name);
 	const char *all = (const char *)environment->data;
 	size_t length = strlen(name);
 	for (size_t at = 0; at < environment->size; at += strlen(all + at) + 1)
@@ -66,16 +69,13 @@ struct kt_parallel_place kt_parallel_place_in(const struct kt_buffer *environmen
 
 struct kt_parallel_place kt_parallel_place_own(void)
 {
-	KT_AUTO(kt_buffer_free) struct kt_buffer environment = { 0 };
-	if (kt_file_read("/proc/self/environ", &environment, NULL) != KT_OK)
-		environment.size = 0;
-	return kt_parallel_place_in(&environment);
+	return kt_parallel_place_in(NULL);
 }
 
 static bool has_word(char *const *command, const char *pattern)
 {
 	for (; *command; command++)
-		if (fnmatch(pattern, basename(*command), FNM_EXTMATCH) == 0)
+		if (kt_glob_matches(pattern, basename(*command), 0))
 			return true;
 	return false;
 }

@@ -1,11 +1,11 @@
 #include "collect/replay.h"
 
 #include <inttypes.h>
-#include <regex.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "collect/drain.h"
+#include "collect/pattern.h"
 #include "collect/probe.h"
 #include "vendor/nvml.h"
 #include "wire/replay.h"
@@ -127,25 +127,12 @@ static const struct kt_probe_ops ops = {
 	.destroy = destroy,
 };
 
-static enum kt_status check_pattern(const char *text, struct kt_error *err)
-{
-	regex_t regex;
-	int result = regcomp(&regex, text, REG_EXTENDED | REG_NOSUB);
-	if (!result) {
-		regfree(&regex);
-		return KT_OK;
-	}
-	char cause[128];
-	regerror(result, &regex, cause, sizeof cause);
-	return kt_fail(err, KT_USAGE, "--replay-marker: '%s' is no regular expression: %s", text,
-		       cause);
-}
-
 enum kt_status kt_replay_add(struct kt_session *session, const struct kt_replay_request *request,
 			     struct kt_error *err)
 {
 	if (request->marker) {
-		KT_TRY(check_pattern(request->marker, err));
+		KT_AUTO(kt_pattern_free) struct kt_pattern checked = { 0 };
+		KT_TRY(kt_pattern_compile(&checked, request->marker, "--replay-marker", err));
 		kt_session_option(session, KT_OPTION_REPLAY_MARKER, "%s", request->marker);
 	}
 	kt_session_option(session, KT_OPTION_REPLAY_RANGES, "%d", request->ranges);

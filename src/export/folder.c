@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "base/scope.h"
+#include "base/vec.h"
 
 enum { OPEN_FOLDERS = 8 };
 
@@ -46,7 +47,7 @@ enum kt_status kt_folder_open(struct kt_folder *folder, const char *path, struct
 enum kt_status kt_folder_open_parent(struct kt_folder *folder, const char *path, char **name,
 				     struct kt_error *err)
 {
-	KT_AUTOFREE char *parent = realpath(path, NULL) ?: strdup(path);
+	KT_AUTOFREE char *parent = realpath(path, NULL) ?: errno == ENOMEM ? NULL : strdup(path);
 	KT_AUTOFREE char *last = parent ? strdup(parent) : NULL;
 	if (!last || !(*name = strdup(basename(last))))
 		return kt_fail_memory(err);
@@ -135,42 +136,115 @@ static enum kt_status check_replaceable(const struct kt_folder *folder, const ch
 
 	KT_AUTO(listing_free) struct listing held = { 0 };
 	KT_TRY(list(old_path, &held, err));
-	for (int i = 0; i < held.count; i++)
-		if (!disposable || held.entries[i]->d_type == DT_DIR ||
-		    fnmatch(disposable, held.entries[i]->d_name, FNM_EXTMATCH) != 0)
+	for (int i = 0; i < held.count; i++) {
+		int match = disposable && held.entries[i]->d_type != DT_DIR
+				    ? fnmatch(disposable, held.entries[i]->d_name, FNM_EXTMATCH)
+				    : FNM_NOMATCH;
+		if (match == FNM_NOMATCH)
 			return kt_fail_hint(err, KT_INVALID, hint,
 					    "%s holds %s, which is no part of an earlier export",
 					    old_path, held.entries[i]->d_name);
+		if (match != 0)
+			return kt_fail_memory(err);
+	}
 	return KT_OK;
 }
 
+/* The entries to move, by their paths below the three folders. */
+struct moves {
+	KT_VEC(char *) names;
+	int from, to, aside;
+};
+
+static void moves_free(struct moves *moves)
+{
+	for (size_t i = 0; i < moves->names.count; i++)
+		free(moves->names.items[i]);
+	kt_vec_free(&moves->names);
+	kt_close_slot(&moves->from);
+	kt_close_slot(&moves->to);
+	kt_close_slot(&moves->aside);
+}
+
+static bool is_folder_at(int parent, const char *name)
+{
+	struct stat status;
+	return fstatat(parent, name, &status, 0) == 0 && S_ISDIR(status.st_mode);
+}
+
+/* `below` is NULL for the folder itself. */
+static enum kt_status plan_moves(const struct kt_folder *folder, const char *below,
+				 const char *disposable, struct moves *moves, struct kt_error *err)
+{
+	KT_AUTO(listing_free) struct listing made = { 0 };
+	KT_AUTOFREE char *path = kt_path_join(folder->staging, below ?: "");
+	KT_TRY(path ? list(path, &made, err) : kt_fail_memory(err));
+	for (int i = 0; i < made.count; i++) {
+		const char *entry = made.entries[i]->d_name;
+		KT_AUTOFREE char *name = below ? kt_path_join(below, entry) : strdup(entry);
+		if (!name)
+			return kt_fail_memory(err);
+		if (folder->merges && is_folder_at(moves->from, name) &&
+		    is_folder_at(moves->to, name)) {
+			if (mkdirat(moves->aside, name, 0700) != 0)
+				return kt_fail_errno(err, "cannot write %s", folder->path);
+			KT_TRY(plan_moves(folder, name, disposable, moves, err));
+			continue;
+		}
+		KT_TRY(check_replaceable(folder, name, disposable, err));
+		KT_TRY(kt_vec_reserve(&moves->names, moves->names.count + 1, err));
+		moves->names.items[moves->names.count++] = KT_TAKE(name);
+	}
+	return KT_OK;
+}
+
+static bool move_if_there(int from, int to, const char *name)
+{
+	return faccessat(from, name, F_OK, AT_SYMLINK_NOFOLLOW) != 0
+		       ? errno == ENOENT
+		       : renameat(from, name, to, name) == 0;
+}
+
+/* Undoes the moves before number `failed`, and the first half of that one. */
+static bool undo_moves(const struct moves *moves, size_t failed)
+{
+	bool undone = move_if_there(moves->aside, moves->to, moves->names.items[failed]);
+	while (failed--) {
+		const char *name = moves->names.items[failed];
+		undone &= move_if_there(moves->to, moves->from, name) &&
+			  move_if_there(moves->aside, moves->to, name);
+	}
+	return undone;
+}
+
 /* Puts each old entry aside and the new one in its place; after a failure, puts everything back. */
-static enum kt_status move_entries(const struct kt_folder *folder, const struct listing *made,
+static enum kt_status move_entries(struct kt_folder *folder, const char *disposable,
 				   struct kt_error *err)
 {
 	const int flags = O_PATH | O_DIRECTORY | O_CLOEXEC;
-	KT_AUTOFREE char *aside_path = kt_path_join(folder->work, "old");
-	if (!aside_path)
+	KT_AUTOFREE char *aside = kt_path_join(folder->work, "old");
+	if (!aside)
 		return kt_fail_memory(err);
-	KT_AUTOCLOSE int aside = mkdir(aside_path, 0700) == 0 ? open(aside_path, flags) : -1;
-	KT_AUTOCLOSE int from = aside < 0 ? -1 : open(folder->staging, flags);
-	KT_AUTOCLOSE int to = from < 0 ? -1 : open(folder->path, flags);
-	if (to < 0)
+	KT_AUTO(moves_free) struct moves moves = { .from = -1, .to = -1, .aside = -1 };
+	if (mkdir(aside, 0700) != 0 || (moves.aside = open(aside, flags)) < 0 ||
+	    (moves.from = open(folder->staging, flags)) < 0 ||
+	    (moves.to = open(folder->path, flags)) < 0)
 		return kt_fail_errno(err, "cannot write %s", folder->path);
+	KT_TRY(plan_moves(folder, NULL, disposable, &moves, err));
 
-	for (int i = 0; i < made->count; i++) {
-		const char *name = made->entries[i]->d_name;
-		if ((renameat(to, name, aside, name) == 0 || errno == ENOENT) &&
-		    renameat(from, name, to, name) == 0)
+	for (size_t i = 0; i < moves.names.count; i++) {
+		const char *name = moves.names.items[i];
+		if (move_if_there(moves.to, moves.aside, name) &&
+		    renameat(moves.from, name, moves.to, name) == 0)
 			continue;
 		enum kt_status status =
 			kt_fail_errno(err, "cannot write %s/%s", folder->path, name);
-		for (int undone = i; undone >= 0; undone--) {
-			name = made->entries[undone]->d_name;
-			if (undone < i)
-				renameat(to, name, from, name);
-			renameat(aside, name, to, name);
-		}
+		folder->stranded = !undo_moves(&moves, i);
+		if (folder->stranded)
+			kt_error_hint(
+				err,
+				"it is partly replaced; move the earlier files back from %s/old in that folder",
+				strrchr(folder->work, '/') + 1);
 		return status;
 	}
 	return KT_OK;
@@ -182,13 +256,7 @@ enum kt_status kt_folder_commit(struct kt_folder *folder, const char *disposable
 	if (nftw(folder->staging, sync_file, OPEN_FOLDERS, FTW_PHYS) != 0 ||
 	    (!folder->existed && rename(folder->staging, folder->path) != 0))
 		return kt_fail_errno(err, "cannot write %s", folder->path);
-	if (!folder->existed)
-		return KT_OK;
-	KT_AUTO(listing_free) struct listing made = { 0 };
-	KT_TRY(list(folder->staging, &made, err));
-	for (int i = 0; i < made.count; i++)
-		KT_TRY(check_replaceable(folder, made.entries[i]->d_name, disposable, err));
-	return move_entries(folder, &made, err);
+	return folder->existed ? move_entries(folder, disposable, err) : KT_OK;
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
@@ -200,7 +268,7 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 
 void kt_folder_discard(struct kt_folder *folder)
 {
-	if (folder->work)
+	if (folder->work && !folder->stranded)
 		nftw(folder->work, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
 	free(folder->path);
 	free(folder->work);

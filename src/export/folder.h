@@ -19,6 +19,8 @@ struct kt_folder {
 	char *work;    /* hidden; holds `staging`, and what the commit displaces */
 	char *staging; /* where to write */
 	bool existed;
+	bool merges;   /* set by the caller: a new subfolder adds to an old one */
+	bool stranded; /* `work` holds old files that could not be put back, so it stays */
 };
 
 KT_MUST_CHECK enum kt_status kt_folder_open(struct kt_folder *folder, const char *path,

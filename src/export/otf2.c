@@ -10,6 +10,7 @@
 #include "base/map.h"
 #include "base/pool.h"
 #include "base/text.h"
+#include "export/apart.h"
 #include "export/folder.h"
 
 enum { EMPTY_STRING, MACHINE_NODE = 0, MOST_ATTRIBUTES = 1024 /* of an event, in OTF2 */ };
@@ -33,6 +34,7 @@ struct attribute {
 struct otf2 {
 	const struct kt_export *job;
 	struct kt_folder folder;
+	char *name; /* of the archive; NULL for the usual one */
 	OTF2_Archive *archive;
 	OTF2_AttributeList *list;
 	OTF2_ErrorCode failure; /* the first */
@@ -70,23 +72,11 @@ static enum kt_status check_made(const struct otf2 *otf2, const void *made, stru
 	return check(otf2, made ? OTF2_SUCCESS : OTF2_ERROR_MEM_ALLOC_FAILED, err);
 }
 
+/* The rest is made in the child, and goes with it. */
 static void otf2_free(struct otf2 *otf2)
 {
-	/* After a failed write, OTF2 3.0 frees its file's buffer a second time if it is closed. */
-	static OTF2_Archive *abandoned __attribute__((used));
-	if (otf2->failure)
-		abandoned = otf2->archive;
-	else if (otf2->archive)
-		OTF2_Archive_Close(otf2->archive);
-	if (otf2->list)
-		OTF2_AttributeList_Delete(otf2->list);
-	OTF2_Error_RegisterCallback(NULL, NULL);
 	kt_folder_discard(&otf2->folder);
-	kt_vec_free(&otf2->places);
-	kt_pool_free(&otf2->strings);
-	kt_pool_free(&otf2->regions);
-	kt_pool_free(&otf2->attributes);
-	kt_map_free(&otf2->string_numbers);
+	free(otf2->name);
 }
 
 /* A definition must fit in a chunk. */
@@ -338,24 +328,15 @@ static void free_chunk(void *self, OTF2_FileType type, OTF2_LocationRef location
 	free(KT_TAKE(*chunk));
 }
 
-/* X.otf2 gives X.otf2, X.def and X/. Any other path is a folder for an archive called "traces". */
 static enum kt_status open_archive(struct otf2 *otf2, struct kt_error *err)
 {
 	static const OTF2_FlushCallbacks flushing = { always_flush, NULL };
 	static const OTF2_MemoryCallbacks memory = { allocate_chunk, free_chunk };
-	const char *path = otf2->job->path;
-	KT_AUTOFREE char *name = NULL;
-	KT_TRY(kt_export_names_file(&kt_export_otf2, path)
-		       ? kt_folder_open_parent(&otf2->folder, path, &name, err)
-		       : kt_folder_open(&otf2->folder, path, err));
-	char *dot = name ? strrchr(name, '.') : NULL;
-	if (dot && dot > name)
-		*dot = '\0';
-
 	OTF2_Error_RegisterCallback(note_failure, otf2);
-	otf2->archive = OTF2_Archive_Open(
-		otf2->folder.staging, name ?: "traces", OTF2_FILEMODE_WRITE, OTF2_CHUNK_SIZE_MIN,
-		OTF2_CHUNK_SIZE_DEFINITIONS_DEFAULT, OTF2_SUBSTRATE_POSIX, OTF2_COMPRESSION_NONE);
+	otf2->archive =
+		OTF2_Archive_Open(otf2->folder.staging, otf2->name ?: "traces", OTF2_FILEMODE_WRITE,
+				  OTF2_CHUNK_SIZE_MIN, OTF2_CHUNK_SIZE_DEFINITIONS_DEFAULT,
+				  OTF2_SUBSTRATE_POSIX, OTF2_COMPRESSION_NONE);
 	KT_TRY(check_made(otf2, otf2->archive, err));
 	KT_TRY(check_made(otf2, otf2->list = OTF2_AttributeList_New(), err));
 	OTF2_Archive_SetFlushCallbacks(otf2->archive, &flushing, otf2);
@@ -365,27 +346,42 @@ static enum kt_status open_archive(struct otf2 *otf2, struct kt_error *err)
 	return check(otf2, OTF2_Archive_OpenEvtFiles(otf2->archive), err);
 }
 
-static enum kt_status write_otf2(const struct kt_export *job, struct kt_error *err)
+static enum kt_status fill(void *self, struct kt_error *err)
 {
-	KT_AUTO(otf2_free)
-	struct otf2 otf2 = { job, .shift_ns = kt_timeline_shift_ns(job), .first_time = UINT64_MAX };
+	struct otf2 *otf2 = self;
+	const struct kt_export *job = otf2->job;
 	uint32_t empty;
-	KT_TRY(add_string(&otf2, "", &empty, err));
-	KT_TRY(open_archive(&otf2, err));
-	struct kt_timeline_sink sink = { put_track, put_begin, put_end, put_value, &otf2 };
+	KT_TRY(add_string(otf2, "", &empty, err));
+	KT_TRY(open_archive(otf2, err));
+	struct kt_timeline_sink sink = { put_track, put_begin, put_end, put_value, otf2 };
 	KT_TRY(kt_timeline_write(job, &sink, err));
-	if (!otf2.location_count)
+	if (!otf2->location_count)
 		return kt_fail(
 			err, KT_INVALID,
 			"%s: an OTF2 archive cannot be empty, and no row with a time was chosen",
 			job->path);
-	KT_TRY(close_locations(&otf2, err));
-	KT_TRY(write_definitions(&otf2, err));
-	KT_TRY(check(&otf2, OTF2_Archive_Close(KT_TAKE(otf2.archive)), err));
-	if (otf2.left_out)
+	KT_TRY(close_locations(otf2, err));
+	KT_TRY(write_definitions(otf2, err));
+	KT_TRY(check(otf2, OTF2_Archive_Close(otf2->archive), err));
+	if (otf2->left_out)
 		kt_warn(job->listener,
 			"left out %s value(s) that OTF2 cannot hold: repeated args, or counters out of time order",
-			kt_text_count((int64_t)otf2.left_out).text);
+			kt_text_count((int64_t)otf2->left_out).text);
+	return KT_OK;
+}
+
+/* X.otf2 gives X.otf2, X.def and X/. Any other path is a folder for an archive called "traces". */
+static enum kt_status write_otf2(const struct kt_export *job, struct kt_error *err)
+{
+	KT_AUTO(otf2_free)
+	struct otf2 otf2 = { job, .shift_ns = kt_timeline_shift_ns(job), .first_time = UINT64_MAX };
+	KT_TRY(kt_export_names_file(&kt_export_otf2, job->path)
+		       ? kt_folder_open_parent(&otf2.folder, job->path, &otf2.name, err)
+		       : kt_folder_open(&otf2.folder, job->path, err));
+	char *dot = otf2.name ? strrchr(otf2.name, '.') : NULL;
+	if (dot && dot > otf2.name)
+		*dot = '\0';
+	KT_TRY(kt_export_apart("OTF2", job->path, fill, &otf2, err));
 	return kt_folder_commit(&otf2.folder, "+([0-9]).@(evt|def)", err);
 }
 

@@ -12,6 +12,7 @@
 #include <rocksdb/c.h>
 #include <string.h>
 
+#include "export/apart.h"
 #include "export/fields.h"
 #include "export/folder.h"
 
@@ -23,13 +24,13 @@ enum { ABOVE_EVERY_LOG_LEVEL = 6 };
 
 /* clang-format off */
 #define FUNCTIONS(X) \
-	X(open) X(close) X(free) X(ingest_external_file) \
-	X(options_create) X(options_destroy) X(options_set_create_if_missing) \
+	X(open) X(close) X(ingest_external_file) \
+	X(options_create) X(options_set_create_if_missing) \
 	X(options_set_compression) X(options_set_block_based_table_factory) \
 	X(options_set_disable_auto_compactions) X(options_set_info_log_level) \
 	X(block_based_options_create) X(block_based_options_destroy) \
-	X(block_based_options_set_block_size) X(envoptions_create) X(envoptions_destroy) \
-	X(ingestexternalfileoptions_create) X(ingestexternalfileoptions_destroy) \
+	X(block_based_options_set_block_size) X(envoptions_create) \
+	X(ingestexternalfileoptions_create) \
 	X(ingestexternalfileoptions_set_move_files) X(sstfilewriter_create) X(sstfilewriter_open) \
 	X(sstfilewriter_put) X(sstfilewriter_finish) X(sstfilewriter_destroy)
 /* clang-format on */
@@ -54,7 +55,6 @@ struct database {
 	KT_VEC(bool) used_texts;
 };
 
-/* The library stays loaded, since it leaves threads behind. */
 static enum kt_status load(struct library *rocks, struct kt_error *err)
 {
 	void *handle = dlopen(KT_ROCKSDB_LIBRARY, RTLD_LAZY) ?: dlopen("librocksdb.so", RTLD_LAZY);
@@ -68,25 +68,12 @@ static enum kt_status load(struct library *rocks, struct kt_error *err)
 	return KT_OK;
 }
 
+/* The rest is made in the child, and goes with it. */
 static void database_free(struct database *database)
 {
-	const struct library *rocks = &database->rocks;
-	if (database->sorted)
-		rocks->sstfilewriter_destroy(database->sorted);
-	if (database->handle)
-		rocks->close(database->handle);
-	if (database->options) {
-		rocks->ingestexternalfileoptions_destroy(database->ingestion);
-		rocks->envoptions_destroy(database->environment);
-		rocks->options_destroy(database->options);
-		rocks->free(database->failure);
-	}
 	kt_folder_discard(&database->folder);
 	free(database->path);
 	free(database->sorted_path);
-	kt_buffer_free(&database->key);
-	kt_buffer_free(&database->value);
-	kt_vec_free(&database->used_texts);
 }
 
 static enum kt_status status_of(const struct database *database, struct kt_error *err)
@@ -102,14 +89,7 @@ static enum kt_status status_of(const struct database *database, struct kt_error
 static enum kt_status create(struct database *database, struct kt_error *err)
 {
 	const struct library *rocks = &database->rocks;
-	KT_AUTOFREE char *name = NULL;
 	KT_TRY(load(&database->rocks, err));
-	KT_TRY(kt_folder_open_parent(&database->folder, database->job->path, &name, err));
-	database->path = kt_path_join(database->folder.staging, name);
-	database->sorted_path = kt_path_join(database->folder.work, "sorted.sst");
-	if (!database->path || !database->sorted_path)
-		return kt_fail_memory(err);
-
 	database->options = rocks->options_create();
 	database->environment = rocks->envoptions_create();
 	database->ingestion = rocks->ingestexternalfileoptions_create();
@@ -244,19 +224,33 @@ static enum kt_status write_texts(struct database *database, struct kt_error *er
 	return ingest(database, err);
 }
 
-static enum kt_status write_rocksdb(const struct kt_export *job, struct kt_error *err)
+static enum kt_status fill(void *self, struct kt_error *err)
 {
-	KT_AUTO(database_free) struct database database = { job };
-	KT_TRY(create(&database, err));
-	KT_TRY(kt_vec_resize(&database.used_texts, kt_capture_text_count(job->capture), err));
+	struct database *database = self;
+	const struct kt_export *job = database->job;
+	KT_TRY(create(database, err));
+	KT_TRY(kt_vec_resize(&database->used_texts, kt_capture_text_count(job->capture), err));
 	for (int table = 0; table < KT_FEED_COUNT; table++) {
 		bool included;
 		KT_TRY(kt_export_includes(job, table, &included, err));
 		if (included)
-			KT_TRY(write_table(&database, table, err));
+			KT_TRY(write_table(database, table, err));
 	}
-	KT_TRY(write_texts(&database, err));
-	database.rocks.close(KT_TAKE(database.handle));
+	KT_TRY(write_texts(database, err));
+	database->rocks.close(database->handle);
+	return KT_OK;
+}
+
+static enum kt_status write_rocksdb(const struct kt_export *job, struct kt_error *err)
+{
+	KT_AUTO(database_free) struct database database = { job };
+	KT_AUTOFREE char *name = NULL;
+	KT_TRY(kt_folder_open_parent(&database.folder, job->path, &name, err));
+	database.path = kt_path_join(database.folder.staging, name);
+	database.sorted_path = kt_path_join(database.folder.work, "sorted.sst");
+	if (!database.path || !database.sorted_path)
+		return kt_fail_memory(err);
+	KT_TRY(kt_export_apart("RocksDB", job->path, fill, &database, err));
 	return kt_folder_commit(&database.folder, DATABASE_FILES, err);
 }
 

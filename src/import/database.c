@@ -1,9 +1,9 @@
 #include "import/database.h"
 
-#include <regex.h>
 #include <string.h>
 
 #include "base/file.h"
+#include "base/glob.h"
 #include "import/format.h"
 
 KT_DEFINE_DROP(statement_drop, sqlite3_stmt, sqlite3_finalize)
@@ -14,6 +14,12 @@ static enum kt_status fail(const struct kt_database *database, const char *place
 	int code = sqlite3_errcode(database->handle);
 	if (code == SQLITE_NOMEM)
 		return kt_fail_memory(err);
+	/* SQLite takes a read that fails for a damaged file. */
+	int cause = code == SQLITE_CANTOPEN ? sqlite3_system_errno(database->handle) : 0;
+	if (code == SQLITE_CORRUPT || code == SQLITE_IOERR)
+		sqlite3_file_control(database->handle, "main", SQLITE_FCNTL_LAST_ERRNO, &cause);
+	if ((errno = cause))
+		return kt_fail_errno(err, "cannot read %s", database->importer->input.path);
 	return kt_fail_hint(
 		err, code == SQLITE_ERROR ? KT_INVALID : KT_CORRUPT,
 		code == SQLITE_FULL || code == SQLITE_IOERR
@@ -123,6 +129,8 @@ static enum kt_status read_cell(struct kt_select *select, int at, union kt_cell 
 	}
 	if (wanted == KT_TYPE_TEXT) {
 		const char *text = (const char *)sqlite3_value_text(value);
+		if (!text && (type != SQLITE_BLOB || sqlite3_value_bytes(value)))
+			return kt_fail_memory(err);
 		return kt_writer_text_sized(importer->writer, text ?: "",
 					    (size_t)sqlite3_value_bytes(value), &cell->integer,
 					    err);
@@ -181,14 +189,28 @@ enum kt_status kt_database_read(struct kt_database *database,
 	return KT_OK;
 }
 
-char *kt_database_value(struct kt_database *database, const char *sql)
+enum kt_status kt_database_value(struct kt_database *database, const char *sql, char **value,
+				 struct kt_error *err)
 {
 	KT_AUTO(statement_drop) sqlite3_stmt *statement = NULL;
-	if (prepare(database, sql, &statement, NULL) != KT_OK || !statement ||
-	    sqlite3_step(statement) != SQLITE_ROW)
-		return NULL;
+	*value = NULL;
+	KT_TRY(prepare(database, sql, &statement, err));
+	int code = statement ? sqlite3_step(statement) : SQLITE_DONE;
+	if (code != SQLITE_ROW)
+		return code == SQLITE_DONE ? KT_OK : fail(database, "its tables", err);
+	if (sqlite3_column_type(statement, 0) == SQLITE_NULL)
+		return KT_OK;
 	const char *text = (const char *)sqlite3_column_text(statement, 0);
-	return text ? strdup(text) : NULL;
+	return text && (*value = strdup(text)) ? KT_OK : kt_fail_memory(err);
+}
+
+enum kt_status kt_database_count(struct kt_database *database, const char *sql, int64_t *count,
+				 struct kt_error *err)
+{
+	KT_AUTOFREE char *text = NULL;
+	KT_TRY(kt_database_value(database, sql, &text, err));
+	*count = text ? strtoll(text, NULL, 10) : 0;
+	return KT_OK;
 }
 
 enum kt_status kt_database_run(struct kt_database *database, const char *sql, struct kt_error *err)
@@ -215,8 +237,8 @@ static enum kt_status count_rows(struct kt_database *database, const char *table
 	return KT_OK;
 }
 
-static enum kt_status lose_unread(struct kt_database *database, const regex_t *idle,
-				  struct kt_error *err)
+enum kt_status kt_database_lose_unread(struct kt_database *database, const char *idle,
+				       struct kt_error *err)
 {
 	enum { MOST_NAMED = 10 };
 	KT_AUTO(statement_drop) sqlite3_stmt *tables = NULL;
@@ -224,11 +246,15 @@ static enum kt_status lose_unread(struct kt_database *database, const regex_t *i
 		       &tables, err));
 	KT_AUTO(kt_buffer_free) struct kt_buffer reason = { 0 };
 	int64_t total = 0;
-	for (int named = 0; sqlite3_step(tables) == SQLITE_ROW;) {
+	for (int named = 0, code; (code = sqlite3_step(tables)) != SQLITE_DONE;) {
+		if (code != SQLITE_ROW)
+			return fail(database, "its schema", err);
 		const char *name = (const char *)sqlite3_column_text(tables, 0);
 		uint32_t number;
 		int64_t rows = 0;
-		if (!name || regexec(idle, name, 0, NULL, 0) == 0 ||
+		if (!name && sqlite3_errcode(database->handle) == SQLITE_NOMEM)
+			return kt_fail_memory(err);
+		if (!name || kt_glob_matches(idle, name, 0) ||
 		    kt_pool_find(&database->read_tables, name, strlen(name), &number))
 			continue;
 		KT_TRY(count_rows(database, name, &rows, err));
@@ -241,17 +267,6 @@ static enum kt_status lose_unread(struct kt_database *database, const regex_t *i
 	KT_TRY(kt_buffer_status(&reason, err));
 	return kt_importer_lose(database->importer, "records", total, (const char *)reason.data,
 				err);
-}
-
-enum kt_status kt_database_lose_unread(struct kt_database *database, const char *idle,
-				       struct kt_error *err)
-{
-	regex_t pattern;
-	if (regcomp(&pattern, idle, REG_EXTENDED | REG_NOSUB) != 0)
-		return kt_fail_memory(err);
-	enum kt_status status = lose_unread(database, &pattern, err);
-	regfree(&pattern);
-	return status;
 }
 
 static void database_close(struct kt_database *database)

@@ -66,12 +66,17 @@ struct kt_database_table {
 KT_MUST_CHECK enum kt_status kt_database_read(struct kt_database *database,
 					      const struct kt_database_table *tables,
 					      struct kt_error *err);
-/* The first value of a query as text, which the caller frees; NULL if it has none or cannot run. */
-char *kt_database_value(struct kt_database *database, const char *sql);
+/* The first value of a query as text, which the caller frees; NULL if it has none or its table is
+ * missing. */
+KT_MUST_CHECK enum kt_status kt_database_value(struct kt_database *database, const char *sql,
+					       char **value, struct kt_error *err);
+/* The same as a number, and 0 for none. */
+KT_MUST_CHECK enum kt_status kt_database_count(struct kt_database *database, const char *sql,
+					       int64_t *count, struct kt_error *err);
 KT_MUST_CHECK enum kt_status kt_database_run(struct kt_database *database, const char *sql,
 					     struct kt_error *err);
-/* Counts the rows of every table that was not read, but for those whose names match `idle`, an
- * extended regular expression. */
+/* Counts the rows of every table that was not read, but for those whose names match the glob
+ * `idle`. */
 KT_MUST_CHECK enum kt_status kt_database_lose_unread(struct kt_database *database, const char *idle,
 						     struct kt_error *err);
 

@@ -1,10 +1,10 @@
 #include "import/import.h"
 
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <string.h>
 
 #include "base/file.h"
+#include "base/glob.h"
 #include "import/plan.h"
 #include "import/series/import.h"
 
@@ -122,7 +122,7 @@ static bool has_profile(const struct kt_plan *plan)
 			return true;
 		has_json |= input->format != NULL;
 		has_monitors |=
-			!fnmatch("*/@(breakdown|mpstat|mem-stat).csv", input->path, FNM_EXTMATCH);
+			kt_glob_matches("*/@(breakdown|mpstat|mem-stat).csv", input->path, 0);
 	}
 	return has_json && !has_monitors;
 }
@@ -131,8 +131,8 @@ static void warn_of_unread_json(const struct kt_plan *plan, const struct kt_list
 {
 	for (size_t i = 0; i < plan->inputs.count; i++) {
 		const struct kt_input *input = &plan->inputs.items[i];
-		if (input->format && fnmatch("*_@(metrics|system_specs)_*.json",
-					     basename(input->path), FNM_EXTMATCH) != 0)
+		if (input->format &&
+		    !kt_glob_matches("*_@(metrics|system_specs)_*.json", basename(input->path), 0))
 			kt_warn(listener,
 				"%s: not read, as its folder holds time series; if it is a trace, import it by itself",
 				input->path);
@@ -211,22 +211,29 @@ enum kt_status kt_import_to(const char *const *paths, size_t count, const char *
 	return kt_writer_finish(writer, err);
 }
 
-bool kt_is_capture_file(const char *path)
+enum kt_status kt_is_capture_file(const char *path, bool *is, struct kt_error *err)
 {
 	struct stat status;
+	*is = false;
 	if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
-		return false;
+		return KT_OK;
 	KT_AUTOCLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
 	char head[16];
 	ssize_t size = fd < 0 ? -1 : read(fd, head, sizeof head);
-	return size > 0 && kt_capture_recognise(head, (size_t)size);
+	if (size < 0)
+		return kt_fail_errno(err, "%s", path);
+	*is = kt_capture_recognise(head, (size_t)size);
+	return KT_OK;
 }
 
 enum kt_status kt_open_any(const char *const *paths, size_t count,
 			   const struct kt_listener *listener, struct kt_capture **out,
 			   struct kt_error *err)
 {
-	if (count == 1 && kt_is_capture_file(paths[0])) {
+	bool is_capture = false;
+	if (count == 1)
+		KT_TRY(kt_is_capture_file(paths[0], &is_capture, err));
+	if (is_capture) {
 		KT_TRY(kt_capture_open(paths[0], out, err));
 		kt_capture_warn(*out, listener);
 		return KT_OK;

@@ -35,4 +35,4 @@ KT_MUST_CHECK enum kt_status kt_open_any(const char *const *paths, size_t count,
 					 struct kt_capture **out, struct kt_error *err);
 
 /* Whether a path is a regular file that starts as a capture does. */
-bool kt_is_capture_file(const char *path);
+KT_MUST_CHECK enum kt_status kt_is_capture_file(const char *path, bool *is, struct kt_error *err);

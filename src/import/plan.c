@@ -1,8 +1,9 @@
 #include "import/plan.h"
 
 #include <fts.h>
-#include <regex.h>
 #include <string.h>
+
+#include "base/glob.h"
 
 /* The first that fits is taken. */
 static const struct kt_import_format *const formats[] = {
@@ -138,8 +139,6 @@ static const char *base_name(const char *path)
 
 /* What the inputs' names say of how they belong together. */
 struct grouping {
-	regex_t kind; /* the end of a name that rocprofv3 gave */
-	bool compiled;
 	struct kt_pool runs;
 	struct kt_pool joined; /* folders with rocprofiler-compute's pmc_perf.csv */
 	struct kt_map unnamed; /* format -> how many files of it have had other names */
@@ -148,8 +147,6 @@ struct grouping {
 
 static void grouping_free(struct grouping *grouping)
 {
-	if (grouping->compiled)
-		regfree(&grouping->kind);
 	kt_pool_free(&grouping->runs);
 	kt_pool_free(&grouping->joined);
 	kt_map_free(&grouping->unnamed);
@@ -178,6 +175,31 @@ static bool is_joined_table(const struct kt_input *input)
 	return input->format && strncmp(base_name(input->path), "pmc_perf.csv", 12) == 0;
 }
 
+static bool starts_with_kind(const char *text)
+{
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	size_t word = strspn(text, LETTERS);
+	return kt_glob_matches("@(results|agent_info|counter_collection|domain_stats).*", text,
+			       FNM_CASEFOLD) ||
+	       kt_glob_matches(
+		       "@(kernel|memory_copy|memory_allocation|scratch_memory)_@(trace|stats).*",
+		       text, FNM_CASEFOLD) ||
+	       (word && kt_glob_matches("_api_@(trace|stats).*", text + word, FNM_CASEFOLD)) ||
+	       (kt_glob_matches("pc_sampling_[!.]*", text, FNM_CASEFOLD) &&
+		text[strspn(text, LETTERS "_")] == '.');
+}
+
+/* Where the prefix ends in a name that rocprofv3 gave; NULL for any other name. */
+static const char *find_kind(const char *name)
+{
+	if (starts_with_kind(name))
+		return name;
+	const char *at = strchr(name, '_');
+	while (at && !starts_with_kind(at + 1))
+		at = strchr(at + 1, '_');
+	return at;
+}
+
 /*
  * rocprofv3 names a run's files <prefix>_<kind>, and the prefix is the process id unless the user
  * chose one. Its tables under other names, as pipes have, make a run of the first of each kind, one
@@ -188,15 +210,15 @@ static enum kt_status choose_run(struct grouping *grouping, struct kt_input *inp
 {
 	struct kt_buffer *key = &grouping->key;
 	const char *name = base_name(input->path);
-	regmatch_t kind;
-	input->named = input->format->part && regexec(&grouping->kind, name, 1, &kind, 0) == 0;
+	const char *prefix_end = input->format->part ? find_kind(name) : NULL;
+	input->named = prefix_end;
 	key->size = 0;
 	if (input->named) {
 		KT_TRY(key_folder(grouping, input, err));
-		kt_buffer_add(key, name, (size_t)kind.rm_so);
+		kt_buffer_add(key, name, (size_t)(prefix_end - name));
 		char *end;
 		long pid = strtol(name, &end, 10);
-		if (end == name + kind.rm_so && pid > 0 && pid <= MOST_LINUX_PID)
+		if (end == prefix_end && pid > 0 && pid <= MOST_LINUX_PID)
 			input->named_pid = pid;
 	} else if (input->format->part && input->format->header[0]) {
 		const uint64_t *seen = kt_map_find(&grouping->unnamed, (uintptr_t)input->format);
@@ -216,13 +238,6 @@ static enum kt_status choose_run(struct grouping *grouping, struct kt_input *inp
 static enum kt_status group_runs(struct kt_plan *plan, struct kt_error *err)
 {
 	KT_AUTO(grouping_free) struct grouping grouping = { 0 };
-	grouping.compiled = regcomp(&grouping.kind,
-				    "(^|_)(results|agent_info|counter_collection|domain_stats|"
-				    "pc_sampling_[a-z_]+|(kernel|memory_copy|memory_allocation|"
-				    "scratch_memory|[a-z]+_api)_(trace|stats))\\.",
-				    REG_EXTENDED | REG_ICASE) == 0;
-	if (!grouping.compiled)
-		return kt_fail_memory(err);
 	struct kt_buffer *key = &grouping.key;
 	uint32_t number;
 	bool has_foreign = false;
@@ -316,9 +331,7 @@ enum kt_status kt_plan_make(struct kt_plan *plan, const char *const *paths, size
 			kt_warn(listener, "%s", failure.what);
 			input->skipped = "not readable as a profile";
 		} else if (status != KT_OK) {
-			if (err)
-				*err = failure;
-			return status;
+			return kt_fail_as(err, &failure);
 		}
 	}
 	KT_TRY(group_runs(plan, err));

@@ -1,11 +1,11 @@
 #include "collect/host/plans.h"
 
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/glob.h"
 #include "collect/host/notice.h"
 #include "symbols/demangle.h"
 #include "symbols/detour.h"
@@ -17,12 +17,12 @@ _Static_assert((int)KT_JUMP_BYTES == (int)KT_PATCH_BYTES, "the agent writes what
 	"@(ld-*|libc[.-]*|libm[.-]*|libdl[.-]*|librt[.-]*|libpthread[.-]*|libgcc_s.*|"     \
 	"libunwind*|libstdc++.*|libc++abi.*|lib[ahltu]*san.so*|libclang_rt.*|libcuda.so*|" \
 	"libcupti*|libnvidia-*|libkerntap-*|\\[vdso\\])"
-#define SYSTEM_FOLDERS "?(/usr)/lib?(64)/*"
+#define SYSTEM_FOLDERS "@(|/usr)/lib@(|64)/*"
 /* Pieces of functions, and code that is entered or left in ways of its own. */
-#define NOT_FUNCTIONS                                                                                    \
-	"@(*.cold?(.*)|_start|_init|_fini|_dl_relocate_static_pie|__morestack*|"                         \
-	"__x86_*_thunk*|__llvm_retpoline*|__cyg_profile_func_*|*kerntap_find_hooks*|__?(a|t|m|ub)san_*|" \
-	"_ZN+([0-9])__@(sanitizer|asan|tsan|lsan|ubsan)*|__interceptor_*|_Unwind_*|uw_*)"
+#define NOT_FUNCTIONS                                                                                 \
+	"@(*.cold|*.cold.*|_start|_init|_fini|_dl_relocate_static_pie|__morestack*|__x86_*_thunk*|"   \
+	"__llvm_retpoline*|__cyg_profile_func_*|*kerntap_find_hooks*|__san_*|__[atm]san_*|__ubsan_*|" \
+	"_ZN11__sanitizer*|_ZN6__[atl]san*|_ZN7__ubsan*|__interceptor_*|_Unwind_*|uw_*)"
 
 static const struct {
 	const char *objects, *symbol;
@@ -65,44 +65,19 @@ static void draft_free(struct draft *draft)
 	kt_vec_free(&draft->numbers);
 }
 
-static bool is_like(const char *glob, const char *text)
-{
-	return fnmatch(glob, text, FNM_EXTMATCH) == 0;
-}
-
-static enum kt_status compile(struct kt_pattern *pattern, const char *text, const char *option,
-			      struct kt_error *err)
-{
-	int failure = text ? regcomp(&pattern->compiled, text, REG_EXTENDED | REG_NOSUB) : 0;
-	if (!failure) {
-		pattern->text = text;
-		return KT_OK;
-	}
-	char cause[128];
-	regerror(failure, &pattern->compiled, cause, sizeof cause);
-	return kt_fail_hint(err, KT_USAGE,
-			    "write an extended regular expression, such as '^(load|step)_'",
-			    "%s: '%s' is not a pattern: %s", option, text, cause);
-}
-
-static bool matches(const struct kt_pattern *pattern, const char *text)
-{
-	return regexec(&pattern->compiled, text, 0, NULL, 0) == 0;
-}
-
 enum kt_status kt_plans_open(struct kt_plans *plans, const struct kt_host_request *request,
 			     struct kt_error *err)
 {
-	KT_TRY(compile(&plans->function_pattern, request->function_pattern, "--functions", err));
-	return compile(&plans->object_pattern, request->object_pattern, "--functions-in", err);
+	KT_TRY(kt_pattern_compile(&plans->function_pattern, request->function_pattern,
+				  "--functions", err));
+	return kt_pattern_compile(&plans->object_pattern, request->object_pattern, "--functions-in",
+				  err);
 }
 
 void kt_plans_free(struct kt_plans *plans)
 {
-	if (plans->function_pattern.text)
-		regfree(&plans->function_pattern.compiled);
-	if (plans->object_pattern.text)
-		regfree(&plans->object_pattern.compiled);
+	kt_pattern_free(&plans->function_pattern);
+	kt_pattern_free(&plans->object_pattern);
 	for (size_t i = 0; i < plans->objects.count; i++) {
 		kt_buffer_free(&plans->objects.items[i].patches);
 		kt_buffer_free(&plans->objects.items[i].numbers);
@@ -111,27 +86,31 @@ void kt_plans_free(struct kt_plans *plans)
 	kt_vec_free(&plans->functions);
 }
 
-static bool wants_object(const struct draft *draft, bool is_executable)
+static enum kt_status wants_object(struct draft *draft, bool is_executable, struct kt_error *err)
 {
 	const struct kt_plans *plans = draft->plans;
-	if (is_like(RUNTIME_LIBRARIES, draft->object->name))
-		return false;
+	if (kt_glob_matches(RUNTIME_LIBRARIES, draft->object->name, 0))
+		return KT_OK;
 	if (plans->object_pattern.text)
-		return matches(&plans->object_pattern, draft->object->path);
-	return is_executable || draft->has_hooks || plans->function_pattern.text ||
-	       !is_like(SYSTEM_FOLDERS, draft->object->path);
+		return kt_pattern_match(&plans->object_pattern, draft->object->path,
+					&draft->is_wanted, err);
+	draft->is_wanted = is_executable || draft->has_hooks || plans->function_pattern.text ||
+			   !kt_glob_matches(SYSTEM_FOLDERS, draft->object->path, 0);
+	return KT_OK;
 }
 
 /* A function goes by its full name, by its plain one, or by that without its scopes. */
-static bool matches_function(const struct kt_pattern *pattern, char *name)
+static enum kt_status match_function(const struct kt_pattern *pattern, char *name, bool *found,
+				     struct kt_error *err)
 {
-	if (matches(pattern, name))
-		return true;
-	if (!strpbrk(name, "(."))
-		return false;
+	*found = false;
+	KT_TRY(kt_pattern_match(pattern, name, found, err));
+	if (*found || !strpbrk(name, "(."))
+		return KT_OK;
 	kt_name_make_plain(name);
 	const char *colon = strrchr(name, ':');
-	return matches(pattern, name) || (colon && matches(pattern, colon + 1));
+	KT_TRY(kt_pattern_match(pattern, name, found, err));
+	return colon ? kt_pattern_match(pattern, colon + 1, found, err) : KT_OK;
 }
 
 static enum kt_status wants_function(const struct kt_plans *plans, const char *symbol, bool *wanted,
@@ -142,9 +121,9 @@ static enum kt_status wants_function(const struct kt_plans *plans, const char *s
 		KT_AUTOFREE char *name = kt_demangle(symbol);
 		if (!name)
 			return kt_fail_memory(err);
-		*wanted = matches_function(&plans->function_pattern, name);
+		KT_TRY(match_function(&plans->function_pattern, name, wanted, err));
 	}
-	*wanted = *wanted && !is_like(NOT_FUNCTIONS, symbol);
+	*wanted = *wanted && !kt_glob_matches(NOT_FUNCTIONS, symbol, 0);
 	return KT_OK;
 }
 
@@ -197,7 +176,7 @@ static enum kt_status leave_out(const struct draft *draft, int64_t count, const 
 static enum kt_status add_watches(struct draft *draft, struct kt_error *err)
 {
 	for (size_t i = 0; i < KT_COUNT(watched); i++) {
-		if (!is_like(watched[i].objects, draft->object->name) &&
+		if (!kt_glob_matches(watched[i].objects, draft->object->name, 0) &&
 		    !(watched[i].number == KT_FUNCTION_CATCH && draft->is_wanted))
 			continue;
 		KT_TRY(kt_object_read_symbols(draft->object, err));
@@ -336,7 +315,7 @@ static enum kt_status choose(struct draft *draft, bool is_executable, struct kt_
 	KT_TRY(kt_object_read_symbols(object, err));
 	/* With a pattern every library is searched, and most of the system's are stripped. */
 	if (object->stripped && (is_executable || draft->plans->object_pattern.text ||
-				 !is_like(SYSTEM_FOLDERS, object->path)))
+				 !kt_glob_matches(SYSTEM_FOLDERS, object->path, 0)))
 		KT_TRY(leave_out(
 			draft, KT_NULL,
 			draft->has_hooks
@@ -381,7 +360,7 @@ static enum kt_status make_plans(struct draft *draft, bool is_executable,
 {
 	made->made = true;
 	draft->has_hooks = kt_object_imports(draft->object, "__cyg_profile_func_enter");
-	draft->is_wanted = wants_object(draft, is_executable);
+	KT_TRY(wants_object(draft, is_executable, err));
 	if (draft->is_wanted)
 		KT_TRY(choose(draft, is_executable, err));
 	if (draft->object->header.e_machine == EM_X86_64)

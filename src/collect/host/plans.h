@@ -4,9 +4,8 @@
  */
 #pragma once
 
-#include <regex.h>
-
 #include "collect/host/host.h"
+#include "collect/pattern.h"
 #include "symbols/object.h"
 #include "wire/host.h"
 
@@ -15,11 +14,6 @@ struct kt_function {
 	const struct kt_object *file;
 	const char *symbol; /* NULL if it has none */
 	uint64_t address;
-};
-
-struct kt_pattern {
-	const char *text; /* NULL if there is none */
-	regex_t compiled;
 };
 
 struct kt_plans { /* zeroed is empty */

@@ -209,21 +209,28 @@ static enum kt_status read_properties(struct kt_database *database, struct kt_er
 static enum kt_status read_session(struct kt_database *database, struct kt_error *err)
 {
 	struct kt_importer *importer = database->importer;
-	KT_AUTOFREE char *version = kt_database_value(
-		database,
-		"SELECT value FROM META_DATA_EXPORT WHERE name = 'EXPORT_SCHEMA_VERSION'");
+	KT_AUTOFREE char *version = NULL;
+	KT_TRY(kt_database_value(
+		database, "SELECT value FROM META_DATA_EXPORT WHERE name = 'EXPORT_SCHEMA_VERSION'",
+		&version, err));
 	if (version && strtol(version, NULL, 10) > 3)
 		return kt_fail_hint(
 			err, KT_INVALID, "use a later kerntap",
 			"%s: META_DATA_EXPORT: schema version %.20s is newer than 3, which this kerntap reads",
 			importer->input.path, version);
-	KT_AUTOFREE char *host = kt_database_value(
-		database, "SELECT value FROM TARGET_INFO_SYSTEM_ENV WHERE name = 'Hostname'");
-	KT_AUTOFREE char *offset = kt_database_value(
-		database, "SELECT utcEpochNs FROM TARGET_INFO_SESSION_START_TIME");
-	KT_AUTOFREE char *command = kt_database_value(
-		database, "SELECT group_concat(value, ' ') FROM META_DATA_CAPTURE "
-			  "WHERE name = 'PROCESS_0:COMMAND' OR name GLOB 'PROCESS_0:ARGUMENT_*'");
+	KT_AUTOFREE char *host = NULL;
+	KT_TRY(kt_database_value(database,
+				 "SELECT value FROM TARGET_INFO_SYSTEM_ENV WHERE name = 'Hostname'",
+				 &host, err));
+	KT_AUTOFREE char *offset = NULL;
+	KT_TRY(kt_database_value(database, "SELECT utcEpochNs FROM TARGET_INFO_SESSION_START_TIME",
+				 &offset, err));
+	KT_AUTOFREE char *command = NULL;
+	KT_TRY(kt_database_value(
+		database,
+		"SELECT group_concat(value, ' ') FROM META_DATA_CAPTURE "
+		"WHERE name = 'PROCESS_0:COMMAND' OR name GLOB 'PROCESS_0:ARGUMENT_*'",
+		&command, err));
 	KT_TRY(kt_importer_host(importer, host, err));
 	KT_TRY(kt_importer_meta(importer, "command", command, err));
 	return kt_importer_meta(importer, "wall_offset_ns", offset, err);
@@ -252,14 +259,15 @@ enum kt_status kt_nsys_read(struct kt_database *database, struct kt_error *err)
 	KT_TRY(read_properties(database, err));
 	KT_TRY(kt_database_read(database, tables, err));
 	for (size_t i = 0; i < KT_COUNT(left_out); i++) {
-		KT_AUTOFREE char *count = kt_database_value(database, left_out[i].count);
-		KT_TRY(kt_importer_lose(importer, left_out[i].kind,
-					count ? strtoll(count, NULL, 10) : 0, left_out[i].reason,
+		int64_t count;
+		KT_TRY(kt_database_count(database, left_out[i].count, &count, err));
+		KT_TRY(kt_importer_lose(importer, left_out[i].kind, count, left_out[i].reason,
 					err));
 	}
 	return kt_database_lose_unread(
 		database,
-		"^(sqlite_|ENUM_|TARGET_INFO_|META_DATA_|EXPORT_META|ANALYSIS_|NVTX_PAYLOAD_|StringIds|"
-		"ProcessStreams|PROFILER_OVERHEAD|CUPTI_ACTIVITY_KIND_(GRAPH_TRACE|SYNCHRONIZATION|OVERHEAD))",
+		"@(sqlite_|ENUM_|TARGET_INFO_|META_DATA_|EXPORT_META|ANALYSIS_|NVTX_PAYLOAD_|StringIds|"
+		"ProcessStreams|PROFILER_OVERHEAD|CUPTI_ACTIVITY_KIND_GRAPH_TRACE|"
+		"CUPTI_ACTIVITY_KIND_SYNCHRONIZATION|CUPTI_ACTIVITY_KIND_OVERHEAD)*",
 		err);
 }

@@ -305,8 +305,10 @@ static enum kt_status read_values(struct kt_database *database, int64_t metric_c
 
 static enum kt_status check_version(struct kt_database *database, struct kt_error *err)
 {
-	KT_AUTOFREE char *version = kt_database_value(
-		database, "SELECT value FROM rocpd_metadata@ WHERE tag = 'schema_version'");
+	KT_AUTOFREE char *version = NULL;
+	KT_TRY(kt_database_value(database,
+				 "SELECT value FROM rocpd_metadata@ WHERE tag = 'schema_version'",
+				 &version, err));
 	long major = version ? strtol(version, NULL, 10) : 0;
 	if (major == 3)
 		return KT_OK;
@@ -343,20 +345,18 @@ static enum kt_status read_process(struct kt_database *database, struct kt_error
 	};
 	KT_TRY(check_version(database, err));
 	KT_TRY(kt_database_read(database, descriptions, err));
-	KT_AUTOFREE char *counted_metrics = kt_database_value(
-		database, "SELECT count(*) FROM rocpd_sample@ t WHERE " CATEGORY_IS("'METRIC'"));
-	int64_t metric_count = counted_metrics ? strtoll(counted_metrics, NULL, 10) : 0;
-	KT_AUTOFREE char *has_values =
-		kt_database_value(database, "SELECT 1 FROM rocpd_pmc_event@");
+	int64_t metric_count, has_values, arguments;
+	KT_TRY(kt_database_count(
+		database, "SELECT count(*) FROM rocpd_sample@ t WHERE " CATEGORY_IS("'METRIC'"),
+		&metric_count, err));
+	KT_TRY(kt_database_count(database, "SELECT 1 FROM rocpd_pmc_event@", &has_values, err));
 	if (has_values)
 		KT_TRY(read_values(database, metric_count, err));
 	KT_TRY(kt_database_read(database, events, err));
 	if (metric_count)
 		KT_TRY(kt_database_read(database, metrics, err));
-	KT_AUTOFREE char *arguments =
-		kt_database_value(database, "SELECT count(*) FROM rocpd_arg@");
-	return kt_rocprof_lose_arguments(database->importer,
-					 arguments ? strtoll(arguments, NULL, 10) : 0, err);
+	KT_TRY(kt_database_count(database, "SELECT count(*) FROM rocpd_arg@", &arguments, err));
+	return kt_rocprof_lose_arguments(database->importer, arguments, err);
 }
 
 enum kt_status kt_rocpd_read(struct kt_database *database, struct kt_error *err)
@@ -372,7 +372,8 @@ enum kt_status kt_rocpd_read(struct kt_database *database, struct kt_error *err)
 			"'rocpd_metadata*' AND name NOT GLOB '*[^0-9A-Za-z_]*' LIMIT 1 OFFSET %d",
 			set);
 		database->suffix = "";
-		KT_AUTOFREE char *suffix = kt_database_value(database, sql);
+		KT_AUTOFREE char *suffix = NULL;
+		KT_TRY(kt_database_value(database, sql, &suffix, err));
 		importer->input.declined = !suffix && !set;
 		if (!suffix)
 			break;
@@ -389,5 +390,7 @@ enum kt_status kt_rocpd_read(struct kt_database *database, struct kt_error *err)
 	if (importer->input.declined)
 		return KT_OK;
 	return kt_database_lose_unread(
-		database, "^(sqlite_|rocpd_(metadata|string|info_|event|track|arg))", err);
+		database,
+		"@(sqlite_|rocpd_metadata|rocpd_string|rocpd_info_|rocpd_event|rocpd_track|rocpd_arg)*",
+		err);
 }

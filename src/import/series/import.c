@@ -25,8 +25,9 @@ enum kt_status kt_import_timeseries(const char *const *paths, size_t count,
 	KT_AUTO(kt_buffer_free) struct kt_buffer warnings = { 0 };
 	struct kt_listener keeper = { kt_readahead_keep_warning, .self = &warnings };
 	KT_AUTO(kt_logbook_free) struct kt_logbook run = { .options.listener = &keeper };
-	if (!(*recognised = count && add_path(&run, paths[0], NULL) == KT_OK))
-		return KT_OK;
+	struct kt_error cause = { 0 };
+	if (!(*recognised = count && add_path(&run, paths[0], &cause) == KT_OK))
+		return kt_error_is_shortage(&cause) ? kt_fail_as(err, &cause) : KT_OK;
 	for (size_t i = 1; i < count; i++) {
 		if (run.facts.count)
 			return kt_fail_hint(

@@ -225,8 +225,8 @@ static enum kt_status add_entry(struct folder *folder, size_t number, struct kt_
 static enum kt_status forgive(const struct kt_logbook *run, enum kt_status status,
 			      const struct kt_error *cause, struct kt_error *err)
 {
-	if (status == KT_NOMEM)
-		return kt_fail_memory(err);
+	if (status && kt_error_is_shortage(cause))
+		return kt_fail_as(err, cause);
 	if (status)
 		kt_warn(run->options.listener, "%s; the file was left out", cause->what);
 	return KT_OK;

@@ -88,8 +88,7 @@ enum kt_status kt_readahead_take(struct kt_readahead_file *file, struct kt_logbo
 	for (size_t at = 0; at < file->warnings.size; at += strlen(warnings + at) + 1)
 		kt_warn(run->options.listener, "%s", warnings + at);
 	if (file->failure.status)
-		return kt_fail_hint(err, file->failure.status, file->failure.hint, "%s",
-				    file->failure.what);
+		return kt_fail_as(err, &file->failure);
 	for (size_t i = 0; i < file->own.events.count; i++) {
 		struct kt_logbook_event event = file->own.events.items[i];
 		KT_TRY(copy_text(run, &event.phase, err));
