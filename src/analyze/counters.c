@@ -19,12 +19,12 @@ void kt_counted_kernels_free(struct kt_counted_kernels *kernels)
 	}
 	kt_vec_free(&kernels->list);
 	kt_formulas_free(&kernels->formulas);
+	kt_map_free(&kernels->valued);
+	kt_pool_free(&kernels->planned);
 }
 
 struct inputs {
 	const struct kt_counted_kernel *kernel;
-	const struct kt_tally *tally;
-	const struct kt_device *device;
 	const struct kt_pool *planned;
 	bool loose;	  /* names may be spelt as a user types them */
 	int64_t launches; /* 0 until a counter is used */
@@ -34,26 +34,25 @@ struct inputs {
 static const struct kt_counter_mean *find_counter(const struct kt_counted_kernel *kernel,
 						  const char *name, bool loose)
 {
-	const struct kt_counter_mean *found = NULL;
-	for (size_t i = 0; i < kernel->counters.count; i++) {
-		const struct kt_counter_mean *counter = &kernel->counters.items[i];
-		if (strcmp(counter->name, name) == 0)
-			return counter;
-		if (loose && kt_formula_input_means(name, counter->name))
-			found = counter;
-	}
-	return found;
+	for (size_t i = 0; i < kernel->counters.count; i++)
+		if (strcmp(kernel->counters.items[i].name, name) == 0)
+			return &kernel->counters.items[i];
+	for (size_t i = kernel->counters.count; loose && i--;)
+		if (kt_formula_input_means(name, kernel->counters.items[i].name))
+			return &kernel->counters.items[i];
+	return NULL;
 }
 
 static double input_value(void *context, const char *name)
 {
 	struct inputs *inputs = context;
-	const struct kt_tally *tally = inputs->tally;
+	const struct kt_tally *tally = inputs->kernel->tally;
+	const struct kt_device *device = inputs->kernel->properties;
 	if (strncmp(name, "device.", 7) == 0) {
 		int column = kt_schema_find_column(KT_TABLE_devices, name + 7);
-		bool known = inputs->device && column >= 0 &&
+		bool known = device && column >= 0 &&
 			     kt_schema[KT_TABLE_devices].columns[column].type == KT_TYPE_INT;
-		int64_t value = known ? ((const int64_t *)inputs->device)[column] : KT_NULL;
+		int64_t value = known ? ((const int64_t *)device)[column] : KT_NULL;
 		return value == KT_NULL ? NAN : (double)value;
 	}
 	if (strcmp(name, "dispatch.duration_ns") == 0)
@@ -71,6 +70,13 @@ static double input_value(void *context, const char *name)
 		inputs->incomplete |=
 			kt_formula_input_means(name, inputs->planned->list.items[i].data);
 	return NAN;
+}
+
+double kt_counted_kernels_evaluate(const struct kt_counted_kernels *kernels, size_t place,
+				   const char *name)
+{
+	struct inputs inputs = { &kernels->list.items[place], &kernels->planned, true };
+	return kt_formulas_evaluate(&kernels->formulas, name, input_value, &inputs);
 }
 
 double kt_counted_kernel_value(const struct kt_counted_kernel *kernel, const char *name)
@@ -92,32 +98,36 @@ static const char *find_bound(const struct kt_counted_kernel *kernel)
 	return kt_counted_kernel_value(kernel, "kernel_ns") < BRIEF_KERNEL_NS ? "size" : "latency";
 }
 
-static bool timing_shows(const struct kt_capture *capture, const struct inputs *inputs)
+static bool timing_shows(const struct kt_capture *capture, const struct kt_counted_kernel *kernel)
 {
-	const struct kt_tally *tally = inputs->tally;
+	const struct kt_tally *tally = kernel->tally;
 	const char *backend =
-		inputs->device ? kt_capture_text(capture, inputs->device->backend) : NULL;
+		kernel->properties ? kt_capture_text(capture, kernel->properties->backend) : NULL;
 	return kt_capture_meta(capture, "control") && backend && strcmp(backend, "cuda") == 0 &&
 	       tally && tally->counted_ns > 0 &&
 	       tally->counted_ns < tally->counted * TIMING_SHOWS_NS;
 }
 
-static enum kt_status derive(struct kt_counted_kernel *kernel, const struct kt_formulas *formulas,
-			     const struct kt_pool *planned, const struct kt_summary *summary,
-			     struct kt_error *err)
+static void describe(struct kt_counted_kernel *kernel, const struct kt_summary *summary,
+		     const struct kt_map *tallies)
 {
-	struct inputs inputs = { kernel, kt_tallies_named(&summary->kernels, kernel->name_cell),
-				 .planned = planned };
+	const uint64_t *place = kt_map_find(tallies, (uint64_t)kernel->name_cell);
+	const struct kt_tally *tally = kernel->tally =
+		place ? &summary->kernels.list.items[*place] : NULL;
 	for (size_t i = 0; i < summary->devices.count; i++)
 		if (summary->devices.items[i].device == kernel->device)
-			inputs.device = &summary->devices.items[i].properties;
-	kernel->name = inputs.tally ? inputs.tally->name
-				    : kt_capture_text(summary->capture, kernel->name_cell);
-	kernel->label = inputs.tally   ? inputs.tally->label
-			: kernel->name ? kernel->name
-				       : "(unnamed)";
-	kernel->launches = inputs.tally ? inputs.tally->count : KT_NULL;
+			kernel->properties = &summary->devices.items[i].properties;
+	kernel->name = tally ? tally->name : kt_capture_text(summary->capture, kernel->name_cell);
+	kernel->label = tally ? tally->label : kernel->name ?: "(unnamed)";
+	kernel->launches = tally ? tally->count : KT_NULL;
+	kernel->timing_shows = timing_shows(summary->capture, kernel);
+}
 
+static enum kt_status derive(struct kt_counted_kernels *kernels, struct kt_counted_kernel *kernel,
+			     struct kt_error *err)
+{
+	const struct kt_formulas *formulas = &kernels->formulas;
+	struct inputs inputs = { kernel, &kernels->planned };
 	for (size_t i = 0; i < formulas->list.count; i++) {
 		const struct kt_formula *formula = &formulas->list.items[i];
 		if (kt_formulas_find(formulas, formula->name) != formula)
@@ -129,29 +139,39 @@ static enum kt_status derive(struct kt_counted_kernel *kernel, const struct kt_f
 			formula, kt_formulas_evaluate(formulas, formula->name, input_value, &inputs)
 		};
 		derived.launches = inputs.launches;
-		if (isfinite(derived.value) && !inputs.incomplete &&
-		    (derived.launches || formula->users))
-			KT_TRY(kt_vec_push(&kernel->derived, derived, err));
+		if (!isfinite(derived.value) || inputs.incomplete ||
+		    (!derived.launches && !formula->users))
+			continue;
+		KT_TRY(kt_vec_push(&kernel->derived, derived, err));
+		KT_TRY(kt_map_put(&kernels->valued, i, 1, err));
 	}
 	kernel->launch_ns = kt_formulas_evaluate(formulas, "kernel_ns", input_value, &inputs);
 	kernel->bound = find_bound(kernel);
-	kernel->timing_shows = timing_shows(summary->capture, &inputs);
+	/* Counters carry a duration even where the kernels have no times. */
+	kernel->weight_ns = kt_counted_kernel_value(kernel, "kernel_ns") * (double)kernel->launches;
+	if (!(kernel->weight_ns >= 0))
+		kernel->weight_ns = kernel->tally ? (double)kt_tally_weight_ns(kernel->tally) : 0;
 	return KT_OK;
 }
 
-static enum kt_status gather(struct kt_counted_kernels *kernels, struct kt_pool *planned,
-			     const struct kt_capture *capture, struct kt_error *err)
+static enum kt_status gather(struct kt_counted_kernels *kernels, const struct kt_capture *capture,
+			     struct kt_error *err)
 {
 	KT_AUTO(kt_vec_free) kt_totals totals = { 0 };
 	KT_AUTO(kt_vec_free) KT_VEC(struct kt_counter_info) infos = { 0 };
 	KT_AUTO(kt_pool_free) struct kt_pool keys = { 0 };
+	KT_AUTO(kt_map_free) struct kt_map units = { 0 };
 	KT_TRY(kt_totals_read(capture, &totals, err));
 	KT_TRY(kt_scan_load(capture, KT_TABLE_counter_info, &infos, err));
 	for (size_t i = 0; i < infos.count; i++) {
 		const char *name = kt_capture_text(capture, infos.items[i].name);
 		if (name &&
 		    kt_capture_meta(capture, "control")) /* an import lists all that exist */
-			KT_TRY(kt_pool_add(planned, name, strlen(name), &(uint32_t){ 0 }, err));
+			KT_TRY(kt_pool_add(&kernels->planned, name, strlen(name), &(uint32_t){ 0 },
+					   err));
+		uint64_t key = (uint64_t)infos.items[i].name;
+		if (infos.items[i].unit != KT_NULL && !kt_map_find(&units, key))
+			KT_TRY(kt_map_put(&units, key, (uint64_t)infos.items[i].unit, err));
 	}
 	for (size_t i = 0; i < totals.count; i++) {
 		const struct kt_total *total = &totals.items[i];
@@ -166,29 +186,17 @@ static enum kt_status gather(struct kt_counted_kernels *kernels, struct kt_pool 
 		struct kt_counter_mean mean = { kt_capture_text(capture, total->name), NULL,
 						total->sum, total->sum / (double)total->dispatches,
 						total->dispatches };
-		for (size_t info = 0; info < infos.count && !mean.unit; info++)
-			if (infos.items[info].name == total->name)
-				mean.unit = kt_capture_text(capture, infos.items[info].unit);
+		const uint64_t *unit = kt_map_find(&units, (uint64_t)total->name);
+		mean.unit = unit ? kt_capture_text(capture, (int64_t)*unit) : NULL;
 		KT_TRY(kt_vec_push(&kernels->list.items[number].counters, mean, err));
 	}
 	return KT_OK;
 }
 
-/* Counters carry a duration even where the kernels have no times. */
-static int compare_by_time(const void *left, const void *right, void *context)
+static int compare_by_time(const void *left, const void *right)
 {
-	const struct kt_summary *summary = context;
-	const struct kt_counted_kernel *both[] = { left, right };
-	double ns[2];
-	for (int i = 0; i < 2; i++) {
-		const struct kt_tally *tally =
-			kt_tallies_named(&summary->kernels, both[i]->name_cell);
-		ns[i] = kt_counted_kernel_value(both[i], "kernel_ns") * (double)both[i]->launches;
-		if (!(ns[i] >= 0))
-			ns[i] = tally ? (double)kt_tally_weight_ns(tally) : 0;
-	}
-	return ns[0] != ns[1] ? KT_ORDER(ns[1], ns[0])
-			      : KT_ORDER(both[0]->name_cell, both[1]->name_cell);
+	const struct kt_counted_kernel *a = left, *b = right;
+	return KT_ORDER(b->weight_ns, a->weight_ns) ?: KT_ORDER(a->name_cell, b->name_cell);
 }
 
 enum kt_status kt_counted_kernels_read(struct kt_counted_kernels *kernels,
@@ -204,13 +212,16 @@ enum kt_status kt_counted_kernels_read(struct kt_counted_kernels *kernels,
 		KT_TRY(kt_formulas_add_text(&kernels->formulas, kept,
 					    kt_capture_path(summary->capture), err));
 	KT_TRY(kt_formulas_add_built_in(&kernels->formulas, err));
-	KT_AUTO(kt_pool_free) struct kt_pool planned = { 0 };
-	KT_TRY(gather(kernels, &planned, summary->capture, err));
-	for (size_t i = 0; i < kernels->list.count; i++)
-		KT_TRY(derive(&kernels->list.items[i], &kernels->formulas, &planned, summary, err));
-	if (kernels->list.count)
-		qsort_r(kernels->list.items, kernels->list.count, sizeof *kernels->list.items,
-			compare_by_time, (void *)summary);
+	KT_TRY(gather(kernels, summary->capture, err));
+	KT_AUTO(kt_map_free) struct kt_map tallies = { 0 };
+	for (size_t i = summary->kernels.list.count; i--;)
+		KT_TRY(kt_map_put(&tallies, (uint64_t)summary->kernels.list.items[i].name_cell, i,
+				  err));
+	for (size_t i = 0; i < kernels->list.count; i++) {
+		describe(&kernels->list.items[i], summary, &tallies);
+		KT_TRY(derive(kernels, &kernels->list.items[i], err));
+	}
+	kt_vec_sort(&kernels->list, compare_by_time);
 	return KT_OK;
 }
 

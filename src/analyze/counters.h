@@ -7,6 +7,7 @@
 #pragma once
 
 #include "analyze/summary.h"
+#include "base/map.h"
 #include "counters/formula.h"
 
 struct kt_counter_mean {
@@ -24,6 +25,9 @@ struct kt_derived_value {
 struct kt_counted_kernel {
 	const char *name, *label;
 	int64_t name_cell, device, launches;
+	const struct kt_tally *tally; /* this and the next may be NULL */
+	const struct kt_device *properties;
+	double weight_ns;  /* of all its launches */
 	double launch_ns;  /* the mean, by the counters if they tell; or NaN */
 	const char *bound; /* `memory`, `compute`, `latency` or `size`; NULL if these counters
 			      cannot tell */
@@ -36,6 +40,8 @@ struct kt_counted_kernel {
 struct kt_counted_kernels {		       /* zeroed is empty; it borrows from the summary */
 	KT_VEC(struct kt_counted_kernel) list; /* most time first */
 	struct kt_formulas formulas;
+	struct kt_map valued;	/* has the place of each formula that gave some kernel a value */
+	struct kt_pool planned; /* the counters that the recording asked for */
 };
 
 KT_MUST_CHECK enum kt_status kt_counted_kernels_read(struct kt_counted_kernels *kernels,
@@ -43,5 +49,8 @@ KT_MUST_CHECK enum kt_status kt_counted_kernels_read(struct kt_counted_kernels *
 						     struct kt_error *err);
 void kt_counted_kernels_free(struct kt_counted_kernels *kernels);
 
+/* What a name in a user's formula stands for, for the kernel at that place; or NaN. */
+double kt_counted_kernels_evaluate(const struct kt_counted_kernels *kernels, size_t place,
+				   const char *name);
 /* A derived metric; NaN if it could not be computed. */
 double kt_counted_kernel_value(const struct kt_counted_kernel *kernel, const char *name);

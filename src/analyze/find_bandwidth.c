@@ -34,7 +34,7 @@ static enum kt_status judge(struct kt_summary *summary, const struct kt_device_t
 	    percent >= FAR_PERCENT || kernel->launch_ns < LEAST_KERNEL_NS ||
 	    kt_counted_kernel_value(kernel, "compute_share") >= FAR_PERCENT)
 		return KT_OK;
-	const struct kt_tally *tally = kt_tallies_named(&summary->kernels, kernel->name_cell);
+	const struct kt_tally *tally = kernel->tally;
 	if (tally->kind || kt_role_is_tiled(tally->name))
 		return KT_OK;
 	struct kt_finding finding = {

@@ -57,17 +57,6 @@ enum kt_status kt_file_read(const char *path, struct kt_buffer *out, struct kt_e
 	return kt_fail(err, KT_INVALID, "%s: larger than %d MiB", path, MOST_BYTES >> 20);
 }
 
-enum kt_status kt_file_read_text(const char *path, struct kt_buffer *out, struct kt_error *err)
-{
-	KT_TRY(kt_file_read(path, out, err));
-	if (memchr(out->data, '\0', out->size))
-		return kt_fail_hint(err, KT_INVALID, "save it as UTF-8", "%s is not UTF-8 text",
-				    path);
-	if (strncmp((const char *)out->data, "\xef\xbb\xbf", 3) == 0)
-		memmove(out->data, out->data + 3, (out->size -= 3) + 1);
-	return KT_OK;
-}
-
 enum kt_status kt_temporary_create(char **path, struct kt_error *err)
 {
 	const char *folder = getenv("TMPDIR");

@@ -16,10 +16,6 @@ bool kt_read_all_at(int fd, void *data, size_t bytes, off_t offset);
 KT_MUST_CHECK enum kt_status kt_file_read(const char *path, struct kt_buffer *out,
 					  struct kt_error *err);
 
-/* The same into an empty buffer, for a file that a person wrote: without any byte-order mark. */
-KT_MUST_CHECK enum kt_status kt_file_read_text(const char *path, struct kt_buffer *out,
-					       struct kt_error *err);
-
 /* Creates a file in $TMPDIR. The caller unlinks and frees *path, as kt_temporary_drop does. */
 KT_MUST_CHECK enum kt_status kt_temporary_create(char **path, struct kt_error *err);
 void kt_temporary_drop(char **path);

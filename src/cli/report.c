@@ -1,5 +1,6 @@
 #include "cli/report.h"
 
+#include "analyze/formula_gaps.h"
 #include "cli/console.h"
 #include "cli/sheet.h"
 #include "counters/formula.h"
@@ -30,6 +31,7 @@ static enum kt_status run(struct kt_arguments *arguments, struct kt_error *err)
 	KT_TRY(kt_summary_read(&summary, capture, err));
 	summary.formulas = (const char *)formulas.data;
 	kt_console_clear();
+	KT_TRY(kt_formula_gaps_warn(&summary, &kt_console, err));
 
 	if (html)
 		KT_TRY(kt_report_save_html(&summary, inputs.first, html, err));

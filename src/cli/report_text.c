@@ -1,7 +1,9 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "analyze/formula_gaps.h"
 #include "analyze/tally.h"
+#include "cli/console.h"
 #include "cli/report.h"
 
 enum {
@@ -515,6 +517,7 @@ enum kt_status kt_report_print(FILE *stream, const struct kt_capture *capture, s
 {
 	KT_AUTO(kt_summary_free) struct kt_summary summary = { 0 };
 	KT_TRY(kt_summary_read(&summary, capture, err));
+	KT_TRY(kt_formula_gaps_warn(&summary, &kt_console, err));
 	return kt_report_text(&(struct kt_report){ stream, &summary, kt_capture_path(capture) },
 			      err);
 }

@@ -1,9 +1,8 @@
 #include "counters/catalog.h"
 
-#include <ctype.h>
-#include <stdio.h>
 #include <string.h>
 
+#include "base/nearest.h"
 #include "base/scope.h"
 #include "counters/planner.h"
 
@@ -46,50 +45,11 @@ void kt_catalogs_close(struct kt_catalogs *catalogs)
 	kt_vec_free(&catalogs->open);
 }
 
-enum { NEAR_COUNT = 3, NAME_BYTES = 80 };
-
-struct nearest {
-	const char *wanted;
-	size_t distances[NEAR_COUNT];
-	char names[NEAR_COUNT][NAME_BYTES];
-};
-
-/* Levenshtein's, whatever the case. */
-static size_t edit_distance(const char *a, const char *b)
-{
-	size_t row[NAME_BYTES + 1], length = strnlen(b, NAME_BYTES);
-	for (size_t j = 0; j <= length; j++)
-		row[j] = j;
-	for (size_t i = 0; a[i] && i < NAME_BYTES; i++) {
-		size_t diagonal = row[0]++;
-		for (size_t j = 1; j <= length; j++) {
-			size_t changed = diagonal + (tolower((unsigned char)a[i]) !=
-						     tolower((unsigned char)b[j - 1]));
-			diagonal = row[j];
-			row[j] = KT_MIN(changed, KT_MIN(row[j], row[j - 1]) + 1);
-		}
-	}
-	return row[length];
-}
-
 static enum kt_status consider(void *context, const struct kt_counter_facts *facts,
 			       struct kt_error *err)
 {
 	(void)err;
-	struct nearest *nearest = context;
-	size_t distance = edit_distance(nearest->wanted, facts->name), place = NEAR_COUNT;
-	if (strcasestr(facts->name, nearest->wanted))
-		distance = 1 + distance / 4;
-	for (; place && distance < nearest->distances[place - 1]; place--) {
-		if (place == NEAR_COUNT)
-			continue;
-		nearest->distances[place] = nearest->distances[place - 1];
-		memcpy(nearest->names[place], nearest->names[place - 1], NAME_BYTES);
-	}
-	if (place < NEAR_COUNT) {
-		nearest->distances[place] = distance;
-		snprintf(nearest->names[place], NAME_BYTES, "%s", facts->name);
-	}
+	kt_nearest_consider(context, facts->name);
 	return KT_OK;
 }
 
@@ -105,23 +65,17 @@ enum kt_status kt_catalogs_refuse(const struct kt_catalogs *catalogs,
 		return kt_fail_hint(err, KT_UNAVAILABLE, catalogs->gpu_problem.hint,
 				    "%s is no counter of the processor, and %s", name,
 				    catalogs->gpu_problem.what);
-	struct nearest nearest = { name, { SIZE_MAX, SIZE_MAX, SIZE_MAX } };
+	struct kt_nearest nearest = { name };
 	for (size_t i = 0; i < catalogs->open.count; i++)
 		KT_TRY(catalogs->open.items[i].ops->list(catalogs->open.items[i].self, consider,
 							 &nearest, err));
 	for (const struct kt_counter_set *set = kt_counter_sets; set->name; set++)
 		if (strcmp(set->backend, catalogs->open.items[0].ops->backend) == 0)
-			KT_TRY(consider(&nearest, &(struct kt_counter_facts){ set->name }, err));
-	for (size_t i = 0; i < formulas->list.count; i++) {
-		const struct kt_formula *formula = &formulas->list.items[i];
-		if (kt_formulas_find(formulas, formula->name) == formula)
-			KT_TRY(consider(&nearest, &(struct kt_counter_facts){ formula->name },
-					err));
-	}
+			kt_nearest_consider(&nearest, set->name);
+	for (size_t i = 0; i < formulas->list.count; i++)
+		kt_nearest_consider(&nearest, formulas->list.items[i].name);
 	enum kt_status status =
 		kt_fail(err, KT_USAGE, "there is no counter, set or file named '%s'", name);
-	if (nearest.distances[NEAR_COUNT - 1] != SIZE_MAX)
-		kt_error_hint(err, "%s, %s or %s; 'kerntap counters' lists all", nearest.names[0],
-			      nearest.names[1], nearest.names[2]);
+	kt_error_hint(err, "%s; 'kerntap counters' lists all", kt_nearest_list(&nearest).text);
 	return status;
 }

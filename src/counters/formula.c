@@ -5,14 +5,14 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "base/scope.h"
+#include "base/typed.h"
 #include "counters/perf_events.h"
 
-enum { MOST_DEPTH = 64, MOST_STEPS = 100000, NAME_BYTES = 256 };
+enum { MOST_DEPTH = 64, MOST_STEPS = 1000000 /* operands, in all the formulas of a file */ };
 
 struct evaluation {
-	const struct kt_formulas *formulas; /* NULL to check the syntax only */
+	const struct kt_formulas *formulas; /* NULL if every name is an input */
 	kt_formula_input *input;
 	void *context;
 	const char *at, *problem;
@@ -38,27 +38,26 @@ static double refuse(struct evaluation *state, const char *problem)
 
 static double value_of(struct evaluation *state, const char *name)
 {
-	if (!state->formulas)
-		return NAN;
-	bool defined = false;
-	for (size_t i = 0; i < state->formulas->list.count && !state->problem; i++) {
-		if (strcmp(state->formulas->list.items[i].name, name) != 0)
-			continue;
-		defined = true;
+	const struct kt_formula *formula =
+		state->formulas ? kt_formulas_find(state->formulas, name) : NULL;
+	if (!formula)
+		return state->input(state->context, name);
+	for (;; formula = &state->formulas->list.items[formula->next]) {
 		const char *resume = state->at;
-		state->at = state->formulas->list.items[i].expression;
+		state->at = formula->expression;
 		double value = expression(state);
 		state->at = resume;
 		if (isfinite(value))
 			return value;
+		if (!formula->next || state->problem)
+			return NAN;
 	}
-	return defined ? NAN : state->input(state->context, name);
 }
 
 static double call(struct evaluation *state, const char *name)
 {
-	bool sum = strcmp(name, "sum") == 0, most = strcmp(name, "max") == 0;
-	if (!sum && !most && strcmp(name, "min") != 0)
+	bool sum = strcasecmp(name, "sum") == 0, most = strcasecmp(name, "max") == 0;
+	if (!sum && !most && strcasecmp(name, "min") != 0)
 		return refuse(state, "the functions are max, min and sum");
 	double result = NAN;
 	do {
@@ -92,10 +91,12 @@ static double operand(struct evaluation *state)
 	}
 	bool quoted = accept(state, '"');
 	size_t length = quoted ? strcspn(state->at, "\"") : name_length(state->at);
-	if (!length || length >= NAME_BYTES)
+	if (!length)
 		return refuse(state, "a number or a name is missing");
-	char name[NAME_BYTES];
-	snprintf(name, sizeof name, "%.*s", (int)length, state->at);
+	if (length >= KT_FORMULA_NAME_BYTES)
+		return refuse(state, "a name is longer than the limit of 1023 bytes");
+	char name[KT_FORMULA_NAME_BYTES];
+	*(char *)mempcpy(name, state->at, length) = '\0';
 	state->at += length;
 	if (quoted && !accept(state, '"'))
 		return refuse(state, "a '\"' is missing");
@@ -110,8 +111,10 @@ static double signed_operand(struct evaluation *state)
 	double sign = 1;
 	while (accept(state, '-'))
 		sign = -sign;
-	return ++state->steps > MOST_STEPS ? refuse(state, "it is too long")
-					   : sign * operand(state);
+	if (++state->steps > MOST_STEPS)
+		return refuse(state,
+			      "written out, the formulas pass the limit of a million operands");
+	return sign * operand(state);
 }
 
 static double product(struct evaluation *state)
@@ -133,7 +136,9 @@ static double product(struct evaluation *state)
 static double expression(struct evaluation *state)
 {
 	if (state->depth == MOST_DEPTH)
-		return refuse(state, "it nests too deeply, or is defined through itself");
+		return refuse(
+			state,
+			"it nests too deeply (the limit is 64 levels), or is defined through itself");
 	state->depth++;
 	double value = product(state);
 	while (!state->problem) {
@@ -154,6 +159,12 @@ double kt_formulas_evaluate(const struct kt_formulas *formulas, const char *name
 	struct evaluation state = { formulas, input, context, "" };
 	double value = value_of(&state, name);
 	return state.problem ? NAN : value;
+}
+
+void kt_formula_visit_inputs(const struct kt_formula *formula, kt_formula_input *input,
+			     void *context)
+{
+	expression(&(struct evaluation){ NULL, input, context, formula->expression });
 }
 
 bool kt_formula_input_is_fact(const char *input)
@@ -177,6 +188,25 @@ bool kt_formula_input_means(const char *input, const char *counter)
 	return strcasecmp(event ? event->name : input, counter) == 0;
 }
 
+static enum kt_status add(struct kt_formulas *formulas, struct kt_formula formula,
+			  struct kt_error *err)
+{
+	size_t place = formulas->list.count;
+	uint32_t name;
+	KT_TRY(kt_vec_reserve(&formulas->places, formulas->places.count + 1, err));
+	KT_TRY(kt_vec_push(&formulas->list, formula, err));
+	KT_TRY(kt_pool_add(&formulas->names, formula.name, strlen(formula.name), &name, err));
+	struct kt_formula_places *places = &formulas->places.items[name];
+	if (name == formulas->places.count) {
+		places->first = place;
+		formulas->places.count++;
+	} else {
+		formulas->list.items[places->last].next = place;
+	}
+	places->last = place;
+	return KT_OK;
+}
+
 enum kt_status kt_formulas_add_built_in(struct kt_formulas *formulas, struct kt_error *err)
 {
 	static const struct kt_formula built_in[] = {
@@ -185,7 +215,7 @@ enum kt_status kt_formulas_add_built_in(struct kt_formulas *formulas, struct kt_
 #include "counters/formulas.def"
 	};
 	for (size_t i = 0; i < KT_COUNT(built_in); i++)
-		KT_TRY(kt_vec_push(&formulas->list, built_in[i], err));
+		KT_TRY(add(formulas, built_in[i], err));
 	return KT_OK;
 }
 
@@ -204,10 +234,13 @@ static double never_measured(void *context, const char *name)
 	return NAN;
 }
 
-static enum kt_status add_line(struct kt_formulas *formulas, const char *line, struct kt_error *err)
+static enum kt_status add_line(struct kt_formulas *formulas, const char *line, int number,
+			       struct kt_error *err)
 {
-	struct kt_formula formula = { .unit = "", .description = "", .users = true };
-	struct evaluation state = { .at = line + name_length(line) };
+	struct kt_formula formula = {
+		.unit = "", .description = "", .users = true, .line = number
+	};
+	struct evaluation state = { .input = never_measured, .at = line + name_length(line) };
 	KT_TRY(keep(formulas, line, name_length(line), &formula.name, err));
 	if (accept(&state, '[')) {
 		KT_TRY(keep(formulas, state.at, strcspn(state.at, "]"), &formula.unit, err));
@@ -223,22 +256,34 @@ static enum kt_status add_line(struct kt_formulas *formulas, const char *line, s
 	if (state.problem)
 		return kt_fail(err, KT_INVALID, "column %d: %s", (int)(state.at - line) + 1,
 			       state.problem);
+	return add(formulas, formula, err);
+}
 
-	KT_TRY(kt_vec_push(&formulas->list, formula, err));
-	state = (struct evaluation){ formulas, never_measured, NULL, "" };
-	value_of(&state, formula.name);
-	return state.problem ? kt_fail(err, KT_INVALID, "%s", state.problem) : KT_OK;
+/* A formula may use a later one, so this waits for the last. */
+static enum kt_status check_uses(const struct kt_formulas *formulas, size_t first,
+				 const char *source, struct kt_error *err)
+{
+	struct evaluation state = { formulas, never_measured };
+	for (size_t i = first; i < formulas->list.count; i++) {
+		state.at = formulas->list.items[i].expression;
+		expression(&state);
+		if (state.problem)
+			return kt_fail(err, KT_INVALID, "%s: line %d: %s", source,
+				       formulas->list.items[i].line, state.problem);
+	}
+	return KT_OK;
 }
 
 enum kt_status kt_formulas_add_text(struct kt_formulas *formulas, const char *text,
 				    const char *source, struct kt_error *err)
 {
+	size_t first = formulas->list.count;
 	for (int number = 1; *text; number++) {
 		text += strspn(text, " \t");
 		KT_AUTOFREE char *line = strndup(text, strcspn(text, "#\r\n"));
 		if (!line)
 			return kt_fail_memory(err);
-		enum kt_status status = *line ? add_line(formulas, line, err) : KT_OK;
+		enum kt_status status = *line ? add_line(formulas, line, number, err) : KT_OK;
 		if (status != KT_OK) {
 			kt_error_prefix(err, "%s: line %d", source, number);
 			kt_error_hint(
@@ -249,7 +294,7 @@ enum kt_status kt_formulas_add_text(struct kt_formulas *formulas, const char *te
 		text += strcspn(text, "\r\n");
 		text += strncmp(text, "\r\n", 2) == 0 ? 2 : *text != '\0';
 	}
-	return KT_OK;
+	return check_uses(formulas, first, source, err);
 }
 
 enum kt_status kt_formulas_load(struct kt_formulas *formulas, const char *path,
@@ -257,20 +302,22 @@ enum kt_status kt_formulas_load(struct kt_formulas *formulas, const char *path,
 {
 	if (!path)
 		return KT_OK;
-	KT_TRY(kt_file_read_text(path, text, err));
+	KT_TRY(kt_typed_read(path, text, err));
 	return kt_formulas_add_text(formulas, (const char *)text->data, path, err);
 }
 
 const struct kt_formula *kt_formulas_find(const struct kt_formulas *formulas, const char *name)
 {
-	for (size_t i = 0; i < formulas->list.count; i++)
-		if (strcmp(formulas->list.items[i].name, name) == 0)
-			return &formulas->list.items[i];
-	return NULL;
+	uint32_t number;
+	if (!kt_pool_find(&formulas->names, name, strlen(name), &number))
+		return NULL;
+	return &formulas->list.items[formulas->places.items[number].first];
 }
 
 void kt_formulas_free(struct kt_formulas *formulas)
 {
 	kt_vec_free(&formulas->list);
 	kt_pool_free(&formulas->texts);
+	kt_pool_free(&formulas->names);
+	kt_vec_free(&formulas->places);
 }

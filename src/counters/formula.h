@@ -12,14 +12,23 @@
 #include "base/buffer.h"
 #include "base/pool.h"
 
+enum { KT_FORMULA_NAME_BYTES = 1024 };
+
 struct kt_formula {
 	const char *name, *unit, *expression, *description;
 	bool users;
+	int line;
+	size_t next; /* the place in the list of its name's next formula; 0 if there is none */
+};
+
+struct kt_formula_places { /* in the list, of one name's formulas */
+	size_t first, last;
 };
 
 struct kt_formulas {			/* zeroed is empty */
 	KT_VEC(struct kt_formula) list; /* the user's first, so that they win */
-	struct kt_pool texts;
+	struct kt_pool texts, names;
+	KT_VEC(struct kt_formula_places) places; /* by name */
 };
 
 KT_MUST_CHECK enum kt_status kt_formulas_add_built_in(struct kt_formulas *formulas,
@@ -40,6 +49,10 @@ typedef double kt_formula_input(void *context, const char *name);
 /* NaN if its inputs were not measured, or it divides by zero. */
 double kt_formulas_evaluate(const struct kt_formulas *formulas, const char *name,
 			    kt_formula_input *input, void *context);
+
+/* Calls `input` with each name in the expression itself, formulas' names too. */
+void kt_formula_visit_inputs(const struct kt_formula *formula, kt_formula_input *input,
+			     void *context);
 
 /* Whether an input is a fact of the device or the dispatch, and so no counter. */
 bool kt_formula_input_is_fact(const char *input);

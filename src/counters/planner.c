@@ -5,9 +5,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/file.h"
 #include "base/hash.h"
 #include "base/scope.h"
+#include "base/typed.h"
 
 #define SEPARATORS ",; \t\r\n\"'"
 
@@ -143,16 +143,13 @@ static enum kt_status add_file(const struct kt_planner *planner, wishes *all, co
 			       struct kt_error *err)
 {
 	KT_AUTO(kt_buffer_free) struct kt_buffer file = { 0 };
-	KT_TRY(kt_file_read_text(path, &file, err));
+	KT_TRY(kt_typed_read(path, &file, err));
 	char *rest = (char *)file.data;
 	int number = 1;
-	for (char *line; (line = rest); number++) {
-		char *end = line + strcspn(line, "\r\n");
-		rest = *end ? end + 1 + (strncmp(end, "\r\n", 2) == 0) : NULL;
-		*end = '\0';
+	for (char *line; (line = strsep(&rest, "\n")); number++) {
 		line[strcspn(line, "#")] = '\0';
 		for (char *word; (word = strsep(&line, SEPARATORS));) {
-			enum kt_status status = *word && strcmp(word, "pmc:") != 0
+			enum kt_status status = *word && strcasecmp(word, "pmc:") != 0
 							? add_word(planner, all, word, err)
 							: KT_OK;
 			if (status != KT_OK) {

@@ -3,15 +3,17 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/scope.h"
+#include "base/typed.h"
+#include "base/vec.h"
 #include "cli/console.h"
 #include "cli/rocprofv3/job.h"
-#include "import/source.h"
 
 #ifdef KT_HAVE_YAML
 #include <yaml.h>
 #endif
 
-enum { MOST_BYTES = 1 << 20, MOST_JOBS = 10000, MOST_NESTING = 100 };
+enum { MOST_JOBS = 10000, MOST_NESTING = 100 };
 
 struct input {
 	const char *path;
@@ -128,10 +130,7 @@ static enum kt_status read_line(struct input *input, struct kt_v3_job *filters, 
 static enum kt_status read_text(struct input *input, struct kt_error *err)
 {
 	KT_AUTO(kt_v3_job_free) struct kt_v3_job filters = { 0 };
-	for (char *line = input->text, *next; *line; line = next) {
-		char *end = line + strcspn(line, "\r\n");
-		next = end + (end[0] == '\r' && end[1] == '\n' ? 2 : *end != '\0');
-		*end = '\0';
+	for (char *rest = input->text, *line; (line = strsep(&rest, "\n"));) {
 		input->line++;
 		KT_TRY(read_line(input, &filters, line, err));
 	}
@@ -279,9 +278,9 @@ static enum kt_status fail_syntax(struct input *input, const yaml_parser_t *pars
 	input->line = is_encoding ? 0 : parser->problem_mark.line + 1;
 	return kt_fail_hint(
 		err, KT_USAGE,
-		is_encoding ? "save it as UTF-8"
-			    : "look there and just above for a tab, a no-break space, a ``` fence, "
-			      "a // comment or an open bracket",
+		is_encoding
+			? "save it as UTF-8"
+			: "look there and just above for a tab, a // comment or an open bracket",
 		"%s", parser->problem ?: "out of memory");
 }
 
@@ -321,13 +320,8 @@ static enum kt_status read_tree(struct input *input, struct kt_error *err)
 }
 #endif
 
-static enum kt_status read_by_name(struct input *input, struct kt_bytes bytes, struct kt_error *err)
+static enum kt_status read_by_name(struct input *input, struct kt_error *err)
 {
-	if (bytes.size > MOST_BYTES)
-		return kt_fail(err, KT_USAGE, "an input file holds at most %d bytes", MOST_BYTES);
-	if (strlen(input->text) < bytes.size)
-		return kt_fail_hint(err, KT_USAGE, "save it as UTF-8, not UTF-16",
-				    "it holds NUL bytes, so it is not plain text");
 	if (fnmatch("*.txt", input->path, FNM_CASEFOLD) == 0)
 		return read_text(input, err);
 	if (fnmatch("*.@(json|yml|yaml)", input->path, FNM_EXTMATCH | FNM_CASEFOLD) == 0)
@@ -337,15 +331,12 @@ static enum kt_status read_by_name(struct input *input, struct kt_bytes bytes, s
 
 enum kt_status kt_v3_read(const char *path, struct kt_v3_jobs *jobs, struct kt_error *err)
 {
-	KT_AUTO(kt_source_drop) struct kt_source *source = NULL;
-	struct kt_bytes bytes;
-	KT_TRY(kt_source_open(path, NULL, &source, err));
-	KT_TRY(kt_source_peek(source, MOST_BYTES + 1, &bytes, err));
-	KT_AUTOFREE char *text = strndup(bytes.size ? bytes.data : "", bytes.size);
-	if (!text)
-		return kt_fail_memory(err);
-	struct input input = { path, text, 0, jobs };
-	enum kt_status status = read_by_name(&input, bytes, err);
+	KT_AUTO(kt_buffer_free) struct kt_buffer text = { 0 };
+	enum kt_status status = kt_typed_read(path, &text, err);
+	if (status != KT_OK)
+		return status == KT_INVALID ? KT_USAGE : status;
+	struct input input = { path, (char *)text.data, 0, jobs };
+	status = read_by_name(&input, err);
 	if (status != KT_OK && input.line)
 		kt_error_prefix(err, "%s:%zu", path, input.line);
 	else if (status != KT_OK)
