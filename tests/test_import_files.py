@@ -68,6 +68,8 @@ SAVED = {
         COUNTER_HEADER, VALUES, quoting=csv.QUOTE_ALL, lineterminator=",\n"
     ),
     "a row of totals": CLEAN + "Total,6,,,,,,,,,1234570.625,,\n",
+    "a row of units": f"{HEADER}\n,,,,,,items,,items,-,count,ns,ns\n{BODY}",
+    "no-break spaces": CLEAN.replace("Agent 2", "Agent\u00a02").replace(",76800,", ",76800\u00a0,"),
     "repeated header": CLEAN.replace("\n", f"\n{HEADER}\n"),
     "no last line end": CLEAN.rstrip(),
     "gzip in two members": gzip.compress(CLEAN[:99].encode()) + gzip.compress(CLEAN[99:].encode()),
@@ -89,6 +91,17 @@ def test_a_row_of_totals_is_no_call(tmp_path):
     capture, said = imported(tmp_path, written(tmp_path / "a.csv", table(API_HEADER, body)))
     assert rows(capture, "select name from calls") == [("hipFree",)]
     assert "totals" in said
+
+
+def test_an_agent_table_from_a_spreadsheet(tmp_path):
+    text = (
+        "Node_Id;Logical_Node_Id;Agent_Type;Name;Cu_Count;Max_Engine_Clk_Fcompute\n"
+        ";;;;units;MHz\n2;2;GPU;gfx942;304;2.100\nTotal;2;;;304;\n"
+    )
+    capture, said = imported(tmp_path, written(tmp_path / "agents.csv", text))
+    assert rows(capture, "select device, compute_units from devices") == [(2, 304)]
+    assert ("2100",) in rows(capture, "select value from device_properties")
+    assert "totals or units" in said
 
 
 def test_pipes_and_other_commands(tmp_path):

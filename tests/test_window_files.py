@@ -275,3 +275,18 @@ def test_files_with_one_stem_keep_their_own_sampled_rows():
 def test_a_steady_metric_has_a_level_sparkline():
     Path("data.csv").write_text("time,load\n" + "".join(f"{t},0.1\n" for t in range(119)))
     assert "▄" * 20 in kerntap("window", "data.csv").stdout
+
+
+def test_a_spreadsheets_day_numbers_and_minus_signs():
+    lines = [f"{46095.5 + second / 86400:.10f},\u2212{second}\n" for second in range(0, 25, 5)]
+    result, found = read("timestamp,level\n" + "".join(lines))
+    assert (result["window"]["seconds"], found["level"]["mean"]) == (20, -10)
+    assert warned(result, "day numbers")
+
+
+@pytest.mark.parametrize("line_end", ["\r", "\r\n"])
+def test_mpstat_below_a_long_log(line_end):
+    lines = ["starting up"] * 1000 + ["10:00:00 CPU %usr %idle"]
+    lines += [f"10:00:0{second} all 25.0 75.0" for second in (1, 2, 3)]
+    _, found = read(line_end.join([*lines, ""]))
+    assert (found["%usr"]["mean"], found["%usr"]["samples"]) == (25, 3)

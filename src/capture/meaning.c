@@ -181,42 +181,42 @@ struct kt_meaning kt_meaning_of(const char *name)
 	return meaning;
 }
 
-static const struct kt_timeseries *sibling(const struct kt_timeseries *ratio,
-					   const struct kt_timeseries *series, size_t count,
-					   const char *names)
+static void note_part(const struct kt_timeseries **part, const struct kt_timeseries *series,
+		      const char *folded, const char *names)
 {
-	for (const struct kt_timeseries *other = series; other < series + count; other++) {
-		if (other->source != ratio->source || other->axis != ratio->axis ||
-		    !kt_name_is(other->name, names))
-			continue;
-		for (size_t row = 0; row < other->values.count; row++)
-			if (other->values.items[row] > 0)
-				return other;
-	}
-	return NULL;
+	if (*part || !folded_is(folded, names))
+		return;
+	for (size_t row = 0; row < series->values.count && !*part; row++)
+		if (series->values.items[row] > 0)
+			*part = series;
+}
+
+void kt_ratio_parts_note(struct kt_ratio_parts *parts, const struct kt_timeseries *series)
+{
+	char folded[MOST_NAME_BYTES];
+	kt_name_fold(series->name, folded, sizeof folded);
+	note_part(&parts->cycles, series, folded, cycle_names);
+	note_part(&parts->instructions, series, folded, instruction_names);
+	note_part(&parts->ipc, series, folded, ipc_names);
+	note_part(&parts->frequency, series, folded, frequency_names);
+	note_part(&parts->utilisation, series, folded, utilisation_names);
 }
 
 struct kt_denominator kt_denominator_find(const struct kt_timeseries *ratio,
-					  const struct kt_timeseries *series, size_t count)
+					  const struct kt_ratio_parts *parts)
 {
 	enum kt_quantity quantity = kt_meaning_of(ratio->name).quantity;
 	if (quantity < KT_QUANTITY_PER_CYCLE)
 		return (struct kt_denominator){ 0 };
 	bool per_cycle = quantity == KT_QUANTITY_PER_CYCLE;
-	const struct kt_timeseries *cycles = sibling(ratio, series, count, cycle_names);
-	const struct kt_timeseries *instructions = sibling(ratio, series, count, instruction_names);
-	const struct kt_timeseries *wanted = per_cycle ? cycles : instructions;
-	const struct kt_timeseries *opposite = per_cycle ? instructions : cycles;
+	const struct kt_timeseries *wanted = per_cycle ? parts->cycles : parts->instructions;
+	const struct kt_timeseries *opposite = per_cycle ? parts->instructions : parts->cycles;
 	if (wanted)
 		return (struct kt_denominator){ wanted };
-
-	const struct kt_timeseries *ipc = sibling(ratio, series, count, ipc_names);
-	if (opposite && ipc)
-		return (struct kt_denominator){ opposite, ipc, per_cycle };
+	if (opposite && parts->ipc)
+		return (struct kt_denominator){ opposite, parts->ipc, per_cycle };
 	/* Unhalted cycles are the frequency times the share of time that the CPUs ran. */
-	const struct kt_timeseries *frequency = sibling(ratio, series, count, frequency_names);
-	const struct kt_timeseries *utilisation = sibling(ratio, series, count, utilisation_names);
-	if (per_cycle && frequency && utilisation)
-		return (struct kt_denominator){ frequency, utilisation };
+	if (per_cycle && parts->frequency && parts->utilisation)
+		return (struct kt_denominator){ parts->frequency, parts->utilisation };
 	return (struct kt_denominator){ 0 };
 }

@@ -46,9 +46,15 @@ struct kt_denominator {
 	bool divide;
 };
 
-/* Looks among series[0...count) for those with the ratio's source and axis. */
+/* The series of one source and axis from which denominators follow. Zeroed has none. */
+struct kt_ratio_parts {
+	const struct kt_timeseries *cycles, *instructions, *ipc, *frequency, *utilisation;
+};
+
+/* Keeps the series if it is the first of its kind with a value. */
+void kt_ratio_parts_note(struct kt_ratio_parts *parts, const struct kt_timeseries *series);
 struct kt_denominator kt_denominator_find(const struct kt_timeseries *ratio,
-					  const struct kt_timeseries *series, size_t count);
+					  const struct kt_ratio_parts *parts);
 
 /* Proportional to the denominator's rate over a row, or to its count if the factor is a count. */
 static inline double kt_denominator_at(const struct kt_denominator *denominator, size_t row)

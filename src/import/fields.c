@@ -1,5 +1,6 @@
 #include "import/fields.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "import/number.h"
@@ -65,16 +66,17 @@ static int64_t find_agent(const struct kt_importer *importer, const char *kind, 
 static enum kt_status read_agent(struct kt_importer *importer, int column, int64_t *cell,
 				 struct kt_error *err)
 {
-	struct kt_table_cell text = kt_table_text(importer->input.table, column);
-	const char *space = memchr(text.text, ' ', text.size);
-	if (!space ||
-	    !kt_number_plain(space + 1, text.size - (size_t)(space + 1 - text.text), cell))
+	struct kt_table_cell word = kt_table_word(importer->input.table, column);
+	size_t letters = 0;
+	while (isalpha((unsigned char)word.text[letters]))
+		letters++;
+	size_t digits = letters + kt_number_spaces(word.text + letters);
+	if (!letters || digits == letters || digits >= word.size ||
+	    !kt_number_plain(word.text + digits, word.size - digits, cell))
 		return kt_table_int(importer->input.table, column, cell, err);
-	if (*text.text == 'A')
-		return KT_OK;
-	if (strncasecmp(text.text, "GPU ", 4) == 0)
+	if (letters == 3 && strncasecmp(word.text, "GPU", 3) == 0)
 		*cell = find_agent(importer, "gpu", *cell);
-	else if (strncasecmp(text.text, "CPU ", 4) == 0)
+	else if (letters == 3 && strncasecmp(word.text, "CPU", 3) == 0)
 		*cell = find_agent(importer, "cpu", *cell);
 	return KT_OK;
 }
@@ -105,27 +107,30 @@ static enum kt_status report_rounding(const struct kt_fields *fields, struct kt_
 		err);
 }
 
-/* What people add in a spreadsheet: a row of totals, or one of units with "-" for each. */
+/* A row of totals has no name, which tells it from a kernel that is called "sum". */
 static bool is_added_row(const struct kt_fields *fields, const struct kt_table_row *row)
 {
-	if (row->cells->plain || row->cells->size > sizeof "Grand total")
+	const struct kt_table_reader *table = fields->importer->input.table;
+	if (row->cells->plain)
+		return false;
+	if (kt_table_is_units(table))
+		return !fields->reads_units;
+	if (!kt_table_is_totals(table))
 		return false;
 	size_t names = 0, empty_names = 0;
-	bool timed = false, has_times = false;
 	for (size_t i = 0; i < fields->count; i++) {
 		const struct kt_field *field = fields->bound[i].field;
-		const struct kt_table_cell *cell = &row->cells[fields->bound[i].column];
 		bool is_name = field->kind == KT_FIELD_TEXT && field->required;
 		names += is_name;
-		empty_names += is_name && !cell->size;
-		timed |= field->kind == KT_FIELD_TIME && cell->size > 2;
-		has_times |= field->kind == KT_FIELD_TIME;
+		empty_names += is_name && !row->cells[fields->bound[i].column].size;
 	}
-	struct kt_table_row first = { row->cells, 1 };
-	if (names && !empty_names)
-		return false;
-	return (has_times && !timed && !row->cells->size) ||
-	       kt_table_find(&first, "Total|Totals|Grand total|Sum|Average|Mean") == 0;
+	return !names || empty_names;
+}
+
+enum kt_status kt_fields_lose_added_row(struct kt_importer *importer, struct kt_error *err)
+{
+	return kt_importer_lose(importer, "records", 1,
+				"they are totals or units, added to the table later", err);
 }
 
 enum kt_status kt_fields_next(struct kt_fields *fields, void *row, bool *found,
@@ -135,8 +140,7 @@ enum kt_status kt_fields_next(struct kt_fields *fields, void *row, bool *found,
 	const struct kt_table_row *next;
 	KT_TRY(kt_table_next(table, &next, err));
 	while (next && is_added_row(fields, next)) {
-		KT_TRY(kt_importer_lose(fields->importer, "records", 1,
-					"they are totals or units, added to the table later", err));
+		KT_TRY(kt_fields_lose_added_row(fields->importer, err));
 		KT_TRY(kt_table_next(table, &next, err));
 	}
 	*found = next;

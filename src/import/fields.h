@@ -27,6 +27,7 @@ struct kt_fields {
 
 	} bound[KT_MOST_COLUMNS];
 	size_t count;
+	bool reads_units;		/* the format has a row of them, which the caller wants */
 	const struct kt_table_row *row; /* the current one */
 	uint64_t long_times, rounded_long_times, exponent_times;
 };
@@ -38,6 +39,9 @@ bool kt_fields_use(const struct kt_fields *fields, int column);
 KT_MUST_CHECK enum kt_status kt_fields_lose_others(const struct kt_fields *fields,
 						   struct kt_error *err);
 
+/* Counts a row of totals or units as left out. */
+KT_MUST_CHECK enum kt_status kt_fields_lose_added_row(struct kt_importer *importer,
+						      struct kt_error *err);
 /* Reads the next row into the cells of `row` that have a column. */
 KT_MUST_CHECK enum kt_status kt_fields_next(struct kt_fields *fields, void *row, bool *found,
 					    struct kt_error *err);

@@ -1,5 +1,6 @@
 #include "import/number.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -56,11 +57,25 @@ static const char *add_exponent(struct kt_number *number, const char *at, const 
 	return digits + count;
 }
 
+size_t kt_number_spaces(const char *text)
+{
+	for (const char *at = text;; at++) {
+		if (at[0] == '\xe2' && at[1] == '\x80' && at[2] == '\xaf')
+			at += 2;
+		else if (at[0] == '\xc2' && at[1] == '\xa0')
+			at++;
+		else if (!isspace((unsigned char)*at))
+			return (size_t)(at - text);
+	}
+}
+
 size_t kt_number_scan(const char *text, size_t size, char mark, struct kt_number *out)
 {
 	const char *at = text, *end = text + size;
 	*out = (struct kt_number){ .negative = size && *at == '-' };
 	at += size && (*at == '-' || *at == '+');
+	if (size > 3 && *text == '\xe2' && (out->negative = memcmp(text, "\u2212", 3) == 0))
+		at += 3;
 	size_t whole = count_digits(at, end), fraction = 0;
 	bool may_group = whole && whole <= 3 && *at != '0';
 	at = add_digits(out, at, whole, false);

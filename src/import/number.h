@@ -56,3 +56,6 @@ static inline bool kt_number_plain(const char *text, size_t size, int64_t *value
 	*value = (int64_t)sum;
 	return sum <= INT64_MAX;
 }
+
+/* The bytes of the spaces that start a C string, no-break ones too. */
+size_t kt_number_spaces(const char *text);

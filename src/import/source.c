@@ -97,11 +97,12 @@ static enum kt_status unpack_some(struct kt_source *source, struct kt_error *err
 	source->made_bytes += out.pos;
 	source->ended = !got && !out.pos;
 	source->cut = source->ended && source->in_frame;
+	unsigned most = source->zstd ? KT_MOST_ZSTD_EXPANSION : KT_MOST_GZIP_EXPANSION;
 	if (source->made_bytes > FREE_EXPANSION_BYTES &&
-	    source->made_bytes / KT_MOST_EXPANSION > source->read_bytes - in.size + in.pos)
+	    source->made_bytes / most > source->read_bytes - in.size + in.pos)
 		return kt_fail_hint(err, KT_INVALID, "if it is a real profile, decompress it first",
-				    "%s: expands to more than the limit of %d times its size",
-				    source->path, KT_MOST_EXPANSION);
+				    "%s: expands to more than the limit of %u times its size",
+				    source->path, most);
 	return KT_OK;
 }
 
@@ -131,6 +132,21 @@ enum kt_status kt_source_peek(struct kt_source *source, size_t least, struct kt_
 void kt_source_skip(struct kt_source *source, size_t bytes)
 {
 	source->used += bytes;
+}
+
+char kt_bytes_terminator(struct kt_bytes head)
+{
+	return !memchr(head.data, '\n', head.size) && memchr(head.data, '\r', head.size) ? '\r'
+											 : '\n';
+}
+
+struct kt_bytes kt_bytes_take_line(struct kt_bytes *rest, char terminator)
+{
+	const char *end = memchr(rest->data, terminator, rest->size);
+	struct kt_bytes line = { rest->data, end ? (size_t)(end + 1 - rest->data) : rest->size };
+	rest->data += line.size;
+	rest->size -= line.size;
+	return line;
 }
 
 enum kt_status kt_source_line(struct kt_source *source, char terminator, struct kt_bytes *out,

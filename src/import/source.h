@@ -14,8 +14,9 @@
 
 enum {
 	KT_MOST_LINE_BYTES = 16 << 20,
-	KT_MOST_EXPANSION =
-		2000, /* decompressed bytes per compressed byte, past the first 256 MiB */
+	/* Decompressed bytes per compressed byte, past the first 256 MiB. gzip cannot pass 1032. */
+	KT_MOST_ZSTD_EXPANSION = 2000,
+	KT_MOST_GZIP_EXPANSION = 500,
 };
 
 struct kt_source;
@@ -24,6 +25,11 @@ struct kt_bytes { /* borrowed until the source's next peek or line */
 	const char *data;
 	size_t size;
 };
+
+/* What ends the lines of a text that starts so: '\n', or '\r' if it has only those. */
+char kt_bytes_terminator(struct kt_bytes head);
+/* Takes the first line off `rest`, with its terminator. */
+struct kt_bytes kt_bytes_take_line(struct kt_bytes *rest, char terminator);
 
 /* "-" is standard input. The listener hears of progress, and must outlive the source. */
 KT_MUST_CHECK enum kt_status kt_source_open(const char *path, const struct kt_listener *listener,

@@ -149,15 +149,6 @@ enum kt_status kt_record_split(struct kt_record *record, struct kt_bytes line, c
 	return record_end(record, err);
 }
 
-struct kt_bytes kt_bytes_take_line(struct kt_bytes *rest, char terminator)
-{
-	const char *end = memchr(rest->data, terminator, rest->size);
-	struct kt_bytes line = { rest->data, end ? (size_t)(end + 1 - rest->data) : rest->size };
-	rest->data += line.size;
-	rest->size -= line.size;
-	return line;
-}
-
 static bool is_blank(struct kt_bytes line)
 {
 	size_t at = 0;
@@ -190,8 +181,7 @@ static enum kt_status find_start(struct kt_table_reader *table, size_t most_byte
 	KT_TRY(kt_source_peek(table->source, most_bytes, &head, err));
 	bool has_all = head.size < most_bytes;
 	struct kt_bytes rest = { head.data, KT_MIN(head.size, most_bytes) };
-	bool old_mac = !memchr(rest.data, '\n', rest.size) && memchr(rest.data, '\r', rest.size);
-	table->terminator = old_mac ? '\r' : '\n';
+	table->terminator = kt_bytes_terminator(rest);
 	for (table->line = 0; rest.size && !table->separator;) {
 		struct kt_bytes line = kt_bytes_take_line(&rest, table->terminator);
 		table->header.row.line = ++table->line;
@@ -486,6 +476,27 @@ enum kt_status kt_table_next(struct kt_table_reader *table, const struct kt_tabl
 		}
 	}
 	return KT_OK;
+}
+
+bool kt_table_is_totals(const struct kt_table_reader *table)
+{
+	struct kt_table_row first = { table->current.row.cells, 1 };
+	return isalpha((unsigned char)*first.cells->text) &&
+	       first.cells->size < sizeof "Grand total " &&
+	       kt_table_find(&first, "Total|Totals|Grand total|Sum|Average|Mean|Total:|Average:") ==
+		       0;
+}
+
+bool kt_table_is_units(const struct kt_table_reader *table)
+{
+	const struct kt_table_row *row = &table->current.row;
+	for (size_t i = 0; i < row->count; i++) /* the quick way first, as every row comes here */
+		if (row->cells[i].plain)
+			return false;
+	for (size_t i = 0; i < row->count; i++)
+		if (isdigit((unsigned char)*kt_table_word(table, (int)i).text))
+			return false;
+	return true;
 }
 
 uint64_t kt_table_dropped(const struct kt_table_reader *table)

@@ -87,6 +87,10 @@ void kt_table_allow_ragged(struct kt_table_reader *table);
 /* The next row, borrowed until the call after; NULL at the end. */
 KT_MUST_CHECK enum kt_status kt_table_next(struct kt_table_reader *table,
 					   const struct kt_table_row **row, struct kt_error *err);
+/* What people add in a spreadsheet: a row that starts "Total" or the like, and a row with no
+ * number. Only the caller knows whether such a row can be data. */
+bool kt_table_is_totals(const struct kt_table_reader *table);
+bool kt_table_is_units(const struct kt_table_reader *table);
 /* How many lines and cut records were dropped so far. */
 uint64_t kt_table_dropped(const struct kt_table_reader *table);
 
@@ -97,6 +101,8 @@ uint64_t kt_table_dropped(const struct kt_table_reader *table);
 
 /* Without the apostrophe that guards a formula. */
 struct kt_table_cell kt_table_text(const struct kt_table_reader *table, int column);
+/* The same without spaces around it, even inside its quotes. It may not end in NUL. */
+struct kt_table_cell kt_table_word(const struct kt_table_reader *table, int column);
 /* Exact; "0x" opens a hexadecimal. Refuses a number that exponent form has robbed of digits. */
 KT_MUST_CHECK enum kt_status kt_table_int(struct kt_table_reader *table, int column, int64_t *value,
 					  struct kt_error *err);

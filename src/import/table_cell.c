@@ -34,11 +34,22 @@ enum kt_status kt_table_fail(const struct kt_table_reader *table, int column, co
 
 static struct kt_table_cell trimmed(struct kt_table_cell cell)
 {
-	for (; cell.size && isspace((unsigned char)*cell.text); cell.size--)
-		cell.text++;
-	while (cell.size && isspace((unsigned char)cell.text[cell.size - 1]))
-		cell.size--;
+	size_t spaces = KT_MIN(kt_number_spaces(cell.text), cell.size);
+	cell.text += spaces;
+	cell.size -= spaces;
+	for (; cell.size; cell.size--) {
+		const char *last = cell.text + cell.size - 1;
+		if (cell.size > 1 && memcmp(last - 1, "\u00a0", 2) == 0)
+			cell.size--;
+		else if (!isspace((unsigned char)*last))
+			break;
+	}
 	return cell;
+}
+
+struct kt_table_cell kt_table_word(const struct kt_table_reader *table, int column)
+{
+	return trimmed(kt_table_text(table, column));
 }
 
 static bool is_absent(struct kt_table_cell cell)
@@ -65,8 +76,9 @@ static char read_both(struct kt_table_cell cell, struct readings *out)
 {
 	out->point_bytes = kt_number_scan(cell.text, cell.size, '.', &out->point);
 	out->comma_bytes = kt_number_scan(cell.text, cell.size, ',', &out->comma);
-	char after = cell.text[KT_MAX(out->point_bytes, out->comma_bytes)];
-	if (out->point_bytes == out->comma_bytes || (after && after != ' ' && after != '%'))
+	const char *after = cell.text + KT_MAX(out->point_bytes, out->comma_bytes);
+	if (out->point_bytes == out->comma_bytes ||
+	    (*after && *after != '%' && !kt_number_spaces(after)))
 		return 0;
 	return out->point_bytes > out->comma_bytes ? '.' : ',';
 }
@@ -127,7 +139,7 @@ static enum kt_status settle_mark(struct kt_table_reader *table, int column, boo
 static enum kt_status read_number(struct kt_table_reader *table, int column, bool whole,
 				  struct kt_number *number, const char **unit, struct kt_error *err)
 {
-	struct kt_table_cell cell = trimmed(kt_table_text(table, column));
+	struct kt_table_cell cell = kt_table_word(table, column);
 	if (table->mark && kt_number_scan(cell.text, cell.size, table->mark, number) == cell.size)
 		return KT_OK;
 	struct readings both;
@@ -135,7 +147,7 @@ static enum kt_status read_number(struct kt_table_reader *table, int column, boo
 	if (!table->mark)
 		table->mark = mark;
 	size_t bytes = KT_MAX(both.point_bytes, both.comma_bytes);
-	const char *rest = cell.text + bytes + strspn(cell.text + bytes, " ");
+	const char *rest = cell.text + bytes + kt_number_spaces(cell.text + bytes);
 	bool has_unit = unit && !isdigit((unsigned char)*rest) && !strchr(".,:-+", *rest);
 	if (!bytes || (bytes < cell.size && !has_unit))
 		return kt_table_fail(

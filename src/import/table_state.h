@@ -40,5 +40,3 @@ void kt_record_free(struct kt_record *record);
 /* Splits one line into `record->row`. */
 KT_MUST_CHECK enum kt_status kt_record_split(struct kt_record *record, struct kt_bytes line,
 					     char separator, struct kt_error *err);
-/* Takes the first line off `rest`, with its terminator. */
-struct kt_bytes kt_bytes_take_line(struct kt_bytes *rest, char terminator);

@@ -14,12 +14,20 @@ struct work {
 	KT_VEC(double) weights; /* in seconds, by row of `weighed`; 0 outside the window */
 	const struct kt_timeseries *weighed;
 	KT_VEC(struct kt_weighted) points;
+
+	/* Of the current source */
+	KT_VEC(struct kt_ratio_parts) parts; /* by axis */
+	struct kt_pool shared;		     /* the counters that have a running percentage */
+	KT_VEC(double) least_running;	     /* by their number */
 };
 
 static void work_free(struct work *work)
 {
 	kt_vec_free(&work->weights);
 	kt_vec_free(&work->points);
+	kt_vec_free(&work->parts);
+	kt_pool_free(&work->shared);
+	kt_vec_free(&work->least_running);
 }
 
 void kt_window_free(struct kt_window *window)
@@ -158,21 +166,45 @@ static size_t running_prefix(const struct kt_timeseries *series)
 		       : 0;
 }
 
-static double least_running(const struct kt_window *window, const struct kt_timeseries *counter,
-			    const struct kt_timeseries *group, size_t count)
+static enum kt_status note_running(struct work *work, const struct kt_timeseries *series,
+				   struct kt_error *err)
 {
-	double least = NAN;
+	uint32_t number;
+	KT_TRY(kt_pool_add(&work->shared, series->name, running_prefix(series), &number, err));
+	if (number == work->least_running.count)
+		KT_TRY(kt_vec_push(&work->least_running, NAN, err));
+	double *least = &work->least_running.items[number];
+	for (size_t row = 0; row < series->values.count; row++)
+		if (kt_window_holds(work->window, series, row))
+			*least = fmin(*least, series->values.items[row]);
+	return KT_OK;
+}
+
+/* "counters" stands for all of them. */
+static double least_running(const struct work *work, const char *name)
+{
+	uint32_t number;
+	return kt_pool_find(&work->shared, name, strlen(name), &number)
+		       ? work->least_running.items[number]
+		       : NAN;
+}
+
+/* Finds once what each of a source's series would otherwise look for among the others. */
+static enum kt_status survey(struct work *work, const struct kt_timeseries *group, size_t count,
+			     struct kt_error *err)
+{
+	kt_pool_free(&work->shared);
+	work->shared = (struct kt_pool){ 0 };
+	work->least_running.count = 0;
+	KT_TRY(kt_vec_resize(&work->parts, work->window->set->axes.count, err));
+	for (const struct kt_timeseries *series = group; series < group + count; series++)
+		work->parts.items[series->axis] = (struct kt_ratio_parts){ 0 };
 	for (const struct kt_timeseries *series = group; series < group + count; series++) {
-		size_t size = running_prefix(series);
-		if (!size ||
-		    (strcmp(series->name, "counters" KT_TIMESERIES_RUNNING) != 0 &&
-		     (strncmp(series->name, counter->name, size) != 0 || counter->name[size])))
-			continue;
-		for (size_t row = 0; row < series->values.count; row++)
-			if (kt_window_holds(window, series, row))
-				least = fmin(least, series->values.items[row]);
+		kt_ratio_parts_note(&work->parts.items[series->axis], series);
+		if (running_prefix(series))
+			KT_TRY(note_running(work, series, err));
 	}
-	return least;
+	return KT_OK;
 }
 
 static enum kt_status join_text(struct kt_window *window, const char *first, const char *second,
@@ -188,7 +220,6 @@ static enum kt_status join_text(struct kt_window *window, const char *first, con
 }
 
 static enum kt_status add_metrics(struct work *work, const struct kt_timeseries *series,
-				  const struct kt_timeseries *group, size_t count,
 				  struct kt_error *err)
 {
 	struct kt_window *window = work->window;
@@ -197,11 +228,12 @@ static enum kt_status add_metrics(struct work *work, const struct kt_timeseries 
 	if (series->kind == KT_TIMESERIES_COUNT) {
 		metric.method = KT_WINDOW_PER_INTERVAL;
 	} else if (kt_meaning_of(series->name).quantity >= KT_QUANTITY_RATIO) {
-		denominator = kt_denominator_find(series, group, count);
+		denominator = kt_denominator_find(series, &work->parts.items[series->axis]);
 		metric.method =
 			denominator.factor ? KT_WINDOW_RATIO_OF_SUMS : KT_WINDOW_MEAN_OF_RATIOS;
 	}
-	metric.running_percent = least_running(window, denominator.factor ?: series, group, count);
+	metric.running_percent = fmin(least_running(work, (denominator.factor ?: series)->name),
+				      least_running(work, "counters"));
 	KT_TRY(summarise(work, &metric, &denominator, err));
 	KT_TRY(kt_vec_push(&window->metrics, metric, err));
 	if (series->kind != KT_TIMESERIES_COUNT)
@@ -357,9 +389,10 @@ static enum kt_status add_source(struct work *work, const struct kt_timeseries *
 {
 	struct kt_window *window = work->window;
 	size_t first = window->metrics.count;
+	KT_TRY(survey(work, group, count, err));
 	for (const struct kt_timeseries *series = group; series < group + count; series++)
 		if (!running_prefix(series))
-			KT_TRY(add_metrics(work, series, group, count, err));
+			KT_TRY(add_metrics(work, series, err));
 	if (window->metrics.count > first)
 		warn_about_source(work, &window->metrics.items[first],
 				  window->metrics.count - first);

@@ -245,6 +245,7 @@ static enum kt_status read_wide(struct report *report, struct kt_error *err)
 	struct kt_table_reader *table = report->importer->input.table;
 	const struct kt_table_row *header = kt_table_header(table);
 	KT_AUTO(kt_vec_free) KT_VEC(struct metric) metrics = { 0 };
+	report->fields.reads_units = true;
 	for (bool found, first = true;; first = false) {
 		struct kt_kernel kernel = kt_kernel_null;
 		KT_TRY(kt_fields_next(&report->fields, &kernel, &found, err));

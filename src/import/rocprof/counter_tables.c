@@ -123,7 +123,7 @@ static enum kt_status read_long(struct kt_importer *importer, struct kt_error *e
 		if (!found)
 			return KT_OK;
 		struct kt_slot slot;
-		KT_TRY(name_slot(importer->writer, kt_table_text(table, name_column), &slot, err));
+		KT_TRY(name_slot(importer->writer, kt_table_word(table, name_column), &slot, err));
 		if (instance_column >= 0)
 			KT_TRY(kt_table_int(table, instance_column, &slot.instance, err));
 		double value;

@@ -184,6 +184,23 @@ static enum kt_status read_samples(struct kt_importer *importer, struct kt_error
 			  add_sample, err);
 }
 
+/* A number is kept as plain digits, however a spreadsheet has shown it. */
+static enum kt_status add_property(struct kt_importer *importer, int64_t device, int column,
+				   struct kt_error *err)
+{
+	struct kt_table_reader *table = importer->input.table;
+	const char *name = kt_table_header(table)->cells[column].text,
+		   *value = kt_table_text(table, column).text;
+	char digits[24];
+	int64_t number;
+	if (!strcasestr(name, "name") && !strpbrk(value, "xX") &&
+	    kt_table_int(table, column, &number, NULL) == KT_OK && number != KT_NULL) {
+		snprintf(digits, sizeof digits, "%lld", (long long)number);
+		value = digits;
+	}
+	return kt_importer_device_property(importer, device, name, value, err);
+}
+
 static enum kt_status read_agents(struct kt_importer *importer, struct kt_error *err)
 {
 	struct kt_table_reader *table = importer->input.table;
@@ -195,6 +212,10 @@ static enum kt_status read_agents(struct kt_importer *importer, struct kt_error 
 		KT_TRY(kt_table_next(table, &row, err));
 		if (!row)
 			return KT_OK;
+		if (kt_table_is_totals(table) || kt_table_is_units(table)) {
+			KT_TRY(kt_fields_lose_added_row(importer, err));
+			continue;
+		}
 		int64_t device;
 		KT_TRY(kt_table_int(table, number_column, &device, err));
 		if (device == KT_NULL)
@@ -204,9 +225,7 @@ static enum kt_status read_agents(struct kt_importer *importer, struct kt_error 
 						 kt_table_text(table, type_column).text, err));
 		for (size_t i = 0; i < header->count; i++)
 			if (header->cells[i].size)
-				KT_TRY(kt_importer_device_property(
-					importer, device, header->cells[i].text,
-					kt_table_text(table, (int)i).text, err));
+				KT_TRY(add_property(importer, device, (int)i, err));
 	}
 }
 

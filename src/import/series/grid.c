@@ -293,6 +293,38 @@ static bool is_labelled(const struct reader *reader)
 	return reader->time_column && !reader->grid.columns.items->numbers;
 }
 
+/*
+ * A spreadsheet that has lost a column's format saves each date as days since 1899. Those of this
+ * century could be seconds too, but then the samples would be improbably close.
+ */
+static enum kt_status mend_day_numbers(struct reader *reader, struct kt_error *err)
+{
+	enum { DAYS_TO_1970 = 25569, DAYS_TO_2000 = 36526, DAYS_TO_2100 = 73051 };
+	struct kt_grid *grid = &reader->grid;
+	int64_t *times_ns = grid->axis.times_ns.items, step_ns;
+	if (grid->log->form != KT_STAMP_SECONDS || grid->log->has_given_time ||
+	    !kt_name_is(grid->time_name, "timestamp ts datetime date time localtime"))
+		return KT_OK;
+	for (size_t row = 0; row < grid->axis.times_ns.count; row++)
+		if (times_ns[row] < DAYS_TO_2000 * KT_SECOND ||
+		    times_ns[row] >= DAYS_TO_2100 * KT_SECOND)
+			return KT_OK;
+	KT_TRY(kt_axis_median_step(&grid->axis, &step_ns, err));
+	if (!step_ns || step_ns >= 50 * KT_MS)
+		return KT_OK;
+	bool days = step_ns < KT_MS;
+	kt_warn(grid->run->options.listener, "%s: its times were read as %s", grid->log->name,
+		days ? "a spreadsheet's day numbers; if they are seconds, name them with --time-column"
+		     : "seconds; if they are a spreadsheet's day numbers, save them as dates");
+	for (size_t row = 0; days && row < grid->axis.times_ns.count; row++)
+		times_ns[row] = kt_floor_to((times_ns[row] - DAYS_TO_1970 * KT_SECOND) *
+							    (KT_DAY / KT_SECOND) +
+						    KT_MS / 2,
+					    KT_MS);
+	grid->log->form = days ? KT_STAMP_LOCAL : KT_STAMP_SECONDS;
+	return KT_OK;
+}
+
 static enum kt_status read_table(struct reader *reader, struct kt_error *err)
 {
 	struct kt_grid *grid = &reader->grid;
@@ -310,9 +342,7 @@ static enum kt_status read_table(struct reader *reader, struct kt_error *err)
 		KT_TRY(kt_table_next(reader->table, &row, err));
 		if (!row)
 			break;
-		if (isalpha((unsigned char)*row->cells->text) &&
-		    kt_name_is(row->cells->text, "total grandtotal sum average mean") &&
-		    !is_labelled(reader))
+		if (kt_table_is_totals(reader->table) && !is_labelled(reader))
 			kt_warn(grid->run->options.listener,
 				"%s: line %llu sums up the table, and was left out",
 				grid->log->name, (unsigned long long)row->line);
@@ -328,6 +358,7 @@ static enum kt_status read_table(struct reader *reader, struct kt_error *err)
 	if (reader->bad_times)
 		kt_warn(grid->run->options.listener, "%s; left out %zu such row(s)",
 			reader->first_bad_time.what, reader->bad_times);
+	KT_TRY(mend_day_numbers(reader, err));
 	return grid->axis.times_ns.count ? kt_grid_make_series(grid, err) : KT_OK;
 }
 

@@ -168,11 +168,14 @@ typedef KT_VEC(double) value_list;
 static enum kt_status join_series(const struct track *track, size_t parts, value_list *joined,
 				  struct kt_error *err)
 {
+	struct kt_ratio_parts ratio_parts = { 0 };
+	for (size_t i = 0; i < track->count; i++)
+		kt_ratio_parts_note(&ratio_parts, &track->series[i]);
 	for (struct kt_timeseries *series = track->series; series < track->series + track->count;
 	     series++) {
 		bool adds = series->kind == KT_TIMESERIES_COUNT ||
 			    kt_meaning_of(series->name).quantity == KT_QUANTITY_TOTAL;
-		struct joining joining = { kt_denominator_find(series, track->series, track->count),
+		struct joining joining = { kt_denominator_find(series, &ratio_parts),
 					   adds && parts > 1 ? parts : 0 };
 		for (size_t first = 0, end; first < series->values.count; first = end) {
 			end = group_end(track->axis, first);

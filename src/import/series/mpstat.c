@@ -4,7 +4,7 @@
 #include "import/number.h"
 #include "import/series/log.h"
 
-enum { MOST_WORDS = 32 };
+enum { MOST_WORDS = 32, MOST_PREAMBLE_BYTES = 1 << 20 };
 
 struct line {
 	char text[512];
@@ -17,6 +17,7 @@ struct reader {
 	struct kt_logbook *run;
 	struct kt_log *log;
 	struct line header;
+	char terminator;
 	struct kt_pool cpus; /* numbered as the log's axes are */
 	size_t bad_rows;
 };
@@ -94,17 +95,21 @@ static enum kt_status add_row(struct reader *reader, const struct line *line, st
 	return KT_OK;
 }
 
-static enum kt_status find_header(struct kt_source *source, struct line *header, bool *found,
+static enum kt_status find_header(struct reader *reader, struct kt_source *source, bool *found,
 				  struct kt_error *err)
 {
-	struct kt_bytes head;
-	KT_TRY(kt_source_peek(source, 4096, &head, err));
-	const char *end = head.data + KT_MIN(head.size, 4096);
-	*found = false;
-	for (const char *at = head.data, *next;
-	     !*found && at < end && (next = memchr(at, '\n', end - at)); at = next + 1) {
-		split((struct kt_bytes){ at, (size_t)(next - at) }, header);
-		*found = is_header(header);
+	struct kt_bytes rest;
+	KT_TRY(kt_source_peek(source, MOST_PREAMBLE_BYTES, &rest, err));
+	rest.size = KT_MIN(rest.size, (size_t)MOST_PREAMBLE_BYTES);
+	reader->terminator = kt_bytes_terminator(rest);
+	for (*found = false; !*found && rest.size;) {
+		struct kt_bytes line = kt_bytes_take_line(&rest, reader->terminator);
+		/* Every other kind of file passes through here, so few lines may be split. */
+		const char *share = memchr(line.data, '%', line.size);
+		if (!share || memchr(line.data, ',', (size_t)(share - line.data)))
+			continue;
+		split(line, &reader->header);
+		*found = is_header(&reader->header);
 	}
 	return KT_OK;
 }
@@ -113,10 +118,10 @@ enum kt_status kt_log_read_mpstat(struct kt_logbook *run, struct kt_log *log,
 				  struct kt_source *source, bool *recognised, struct kt_error *err)
 {
 	KT_AUTO(reader_free) struct reader reader = { run, log };
-	KT_TRY(find_header(source, &reader.header, recognised, err));
+	KT_TRY(find_header(&reader, source, recognised, err));
 	bool in_block = false; /* `mpstat -A` has blocks of interrupts and nodes too */
 	for (struct kt_bytes bytes; *recognised;) {
-		KT_TRY(kt_source_line(source, '\n', &bytes, err));
+		KT_TRY(kt_source_line(source, reader.terminator, &bytes, err));
 		if (!bytes.size)
 			break;
 		struct line line;

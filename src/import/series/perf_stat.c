@@ -11,6 +11,9 @@
 #include "capture/meaning.h"
 #include "import/series/log.h"
 
+/* Each event has a value for each time, so a file in which they seldom meet could fill memory. */
+enum { FREE_VALUES = 1 << 22, MOST_VALUES_PER_LINE = 100 };
+
 struct layout {
 	int count, unit, event;
 };
@@ -148,6 +151,13 @@ static enum kt_status read_rows(struct reader *reader, struct kt_error *err)
 		    time_ns != axis->times_ns.items[axis->times_ns.count - 1])
 			KT_TRY(kt_vec_push(&axis->times_ns, time_ns, err));
 		KT_TRY(add_count(reader, &name, percent, err));
+		size_t values = reader->events.list.count * axis->times_ns.count;
+		if (values > FREE_VALUES && values / MOST_VALUES_PER_LINE > row->line)
+			return kt_fail_hint(
+				err, KT_INVALID, "if it holds several runs, split it",
+				"%s: line %llu: its events and times make more than the limit of %d values for each line",
+				reader->log->path, (unsigned long long)row->line,
+				MOST_VALUES_PER_LINE);
 	}
 }
 

@@ -11,14 +11,7 @@
 
 static const char *skip_spaces(const char *at)
 {
-	for (;; at++) {
-		if (at[0] == '\xe2' && at[1] == '\x80' && at[2] == '\xaf') /* before AM, from ICU */
-			at += 2;
-		else if (at[0] == '\xc2' && at[1] == '\xa0')
-			at++;
-		else if (*at != ' ' && *at != '\t')
-			return at;
-	}
+	return at + kt_number_spaces(at); /* ICU puts a narrow no-break one before AM */
 }
 
 /* Reads up to `most` digits; -1 if there are fewer than `least`. */
