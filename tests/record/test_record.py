@@ -65,6 +65,12 @@ def test_a_view_allocates_nothing_and_a_queue_can_free():
     ]
 
 
+def test_a_long_device_name_is_cut_not_lost():
+    layers = "tests/record/libwordy_driver.so", "lib/kerntap/libkerntap-agent.so"
+    record("run 1", env={"OPENCL_LAYERS": ":".join(str(program(path)) for path in layers)})
+    assert scalar(CAPTURE, "select name from devices") == "x" * 127
+
+
 def test_all_calls_and_no_trace():
     names = "select count(*) from calls where name = 'clSetKernelArg'"
     record("run 2")

@@ -1,6 +1,7 @@
 /* Announces the OpenCL devices that the program is shown. */
 #include <pthread.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "agent/opencl/layer.h"
 #include "base/hash.h"
@@ -49,7 +50,9 @@ static int64_t announce(cl_device_id device)
 	struct kt_wire_device facts = kt_wire_device_unknown;
 	int64_t type = number_of(device, CL_DEVICE_TYPE),
 		megahertz = number_of(device, CL_DEVICE_MAX_CLOCK_FREQUENCY);
-	kt_cl.clGetDeviceInfo(device, CL_DEVICE_NAME, sizeof facts.name, facts.name, NULL);
+	char name[4096] = ""; /* a name that does not fit is refused, not cut */
+	kt_cl.clGetDeviceInfo(device, CL_DEVICE_NAME, sizeof name, name, NULL);
+	memcpy(facts.name, name, strnlen(name, sizeof facts.name - 1));
 	identify(device, &facts);
 	snprintf(facts.backend, sizeof facts.backend, "opencl");
 	snprintf(facts.kind, sizeof facts.kind,
