@@ -116,7 +116,6 @@ enum kt_status kt_peer_get(struct kt_session *session, pid_t pid, struct kt_peer
 		return kt_fail_memory(err);
 	process->pid = pid;
 	process->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
-	process->ordinal = session->process_count++;
 	process->facts =
 		(struct kt_peer_facts){ KT_NULL, KT_NULL, KT_NULL, kt_now_ns(), KT_NULL, KT_NULL };
 	*out = session->processes.items[session->processes.count++] = process;

@@ -10,8 +10,14 @@ struct kt_first_dispatch {
 	int runs; /* in which it was seen */
 };
 
+struct kt_first_process {
+	int64_t rank, command;
+	int run; /* the last in which it had a twin */
+};
+
 void kt_rerun_free(struct kt_rerun *rerun)
 {
+	kt_vec_free(&rerun->processes);
 	kt_pool_free(&rerun->keys);
 	kt_vec_free(&rerun->firsts);
 }
@@ -27,11 +33,38 @@ static enum kt_status count_difference(struct kt_session *session, int64_t kerne
 	return kt_writer_loss(session->writer, KT_NULL, "counters", 1, reason, err);
 }
 
+/*
+ * Processes start in any order, so the twin has the same rank, and the same command if one has. (A
+ * command may hold a temporary name or a port.) Order decides only between equals.
+ */
+static enum kt_status find_twin(struct kt_rerun *rerun, int run, struct kt_peer *process,
+				struct kt_error *err)
+{
+	struct kt_first_process own = { process->facts.rank, process->facts.command, run };
+	struct kt_first_process *twin = NULL;
+	for (size_t i = 0; i < rerun->processes.count; i++) {
+		struct kt_first_process *first = &rerun->processes.items[i];
+		if (first->run == run || first->rank != own.rank)
+			continue;
+		if (!twin || (first->command == own.command && twin->command != own.command))
+			twin = first;
+	}
+	if (!twin) {
+		KT_TRY(kt_vec_push(&rerun->processes, own, err));
+		twin = &rerun->processes.items[rerun->processes.count - 1];
+	}
+	twin->run = run;
+	process->twin = (size_t)(twin - rerun->processes.items) + 1;
+	return KT_OK;
+}
+
 enum kt_status kt_rerun_match(struct kt_rerun *rerun, struct kt_session *session,
-			      const struct kt_peer *process, const struct kt_wire_counters *record,
+			      struct kt_peer *process, const struct kt_wire_counters *record,
 			      struct kt_counted *row, bool *matched, struct kt_error *err)
 {
-	const int64_t key[] = { (int64_t)process->ordinal, row->kernel, record->launch };
+	if (!process->twin)
+		KT_TRY(find_twin(rerun, session->run, process, err));
+	const int64_t key[] = { (int64_t)process->twin, row->kernel, record->launch };
 	uint32_t shape = (uint32_t)(kt_hash(record->global, sizeof record->global) +
 				    3 * kt_hash(record->block, sizeof record->block)),
 		 number;

@@ -1,13 +1,14 @@
 /*
- * Matches the dispatches of later runs with those of the first: the same process in order of
- * appearance, the same kernel, the same launch of it, and the same shape.
+ * Matches the dispatches of later runs with those of the first: the same process, the same kernel,
+ * the same launch of it, and the same shape.
  */
 #pragma once
 
 #include "collect/session.h"
 #include "wire/counters.h"
 
-struct kt_rerun { /* zeroed is empty */
+struct kt_rerun {				   /* zeroed is empty */
+	KT_VEC(struct kt_first_process) processes; /* in the order of their first counters */
 	struct kt_pool keys;
 	KT_VEC(struct kt_first_dispatch) firsts; /* by key */
 };
@@ -17,7 +18,7 @@ void kt_rerun_free(struct kt_rerun *rerun);
 /* In the first run, remembers the row. In a later one, gives it the first run's ids; *matched is
  * false if it has no twin there. */
 KT_MUST_CHECK enum kt_status kt_rerun_match(struct kt_rerun *rerun, struct kt_session *session,
-					    const struct kt_peer *process,
+					    struct kt_peer *process,
 					    const struct kt_wire_counters *record,
 					    struct kt_counted *row, bool *matched,
 					    struct kt_error *err);

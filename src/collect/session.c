@@ -303,7 +303,6 @@ static enum kt_status run_once(struct kt_session *session, struct kt_signals *si
 {
 	session->state =
 		session->start_paused || session->delay_ns ? KT_STATE_PAUSED : KT_STATE_RECORDING;
-	session->process_count = 0;
 	KT_TRY(kt_launch(session, signals, err));
 	kt_writer_confirm(session->writer);
 	struct run run = { session, signals, server,

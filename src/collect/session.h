@@ -35,7 +35,7 @@ struct kt_source {
 struct kt_peer {
 	pid_t pid;
 	int pidfd;
-	size_t ordinal; /* how many processes of this run connected before it */
+	size_t twin; /* its number in every run of `--passes rerun`, from 1 */
 	struct kt_peer_facts {
 		int64_t parent_pid, command, rank, start_ns, world_size, job;
 	} facts;
@@ -94,7 +94,6 @@ struct kt_session {
 	struct kt_buffer agent_options;
 	KT_VEC(char *) variables; /* "NAME=value" */
 	struct kt_opencl_loader opencl_loader;
-	size_t process_count;
 	int64_t busy_ns;	 /* when a ring last held much */
 	struct kt_map demangled; /* text cell -> text cell */
 	struct kt_known_cells {

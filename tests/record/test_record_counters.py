@@ -84,6 +84,22 @@ def test_rerun():
     assert losses() == []
 
 
+@pytest.mark.parametrize(
+    "start",
+    ['"$0" run $1', 'ln -sf "$0" name$$; RANK=$1 WORLD_SIZE=6 ./name$$ run $1'],
+    ids=["by command", "by rank"],
+)
+def test_rerun_matches_processes_that_start_in_another_order(start):
+    order = "if [ -e ran ]; then start 5; start 2; else touch ran; start 2; start 5; fi"
+    passes = ("--pmc", "task-clock", "--pmc", "page-faults", "--passes", "rerun")
+    kerntap("record", *passes, "--", "sh", "-c", f"start() {{ {start}; }}; {order}", cases())
+    assert rows(CAPTURE, "select count(value) from counters group by pid order by 1") == [
+        (4,),
+        (10,),
+    ]
+    assert losses() == []
+
+
 def test_a_later_run_does_not_hide_a_failure():
     script = '"$0" run 1; [ -e ran ] || { touch ran; exit 3; }'
     passes = ("--pmc", "task-clock", "--pmc", "page-faults", "--passes", "rerun")
