@@ -111,6 +111,18 @@ KT_EXPORT cl_int clInitLayer(cl_uint num_entries, const cl_icd_dispatch *target_
 	return CL_SUCCESS;
 }
 
+/* Newer loaders reject a layer without this. It knows no properties. */
+KT_EXPORT cl_int clInitLayerWithProperties(cl_uint num_entries,
+					   const cl_icd_dispatch *target_dispatch,
+					   cl_uint *num_entries_ret,
+					   const cl_icd_dispatch **layer_dispatch_ret,
+					   const cl_properties *properties)
+{
+	return properties && *properties ? CL_INVALID_PROPERTY
+					 : clInitLayer(num_entries, target_dispatch,
+						       num_entries_ret, layer_dispatch_ret);
+}
+
 KT_EXPORT cl_int clGetLayerInfo(cl_layer_info param_name, size_t param_value_size,
 				void *param_value, size_t *param_value_size_ret)
 {
