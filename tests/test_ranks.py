@@ -111,6 +111,8 @@ def test_nothing_is_preloaded_unless_it_is_a_job():
     clean, job = {"PYTHONPATH": "", "LD_PRELOAD": ""}, {"PMI_RANK": "0"}
     assert kerntap("record", *show, env=clean).stdout == "\n"
     assert "mpi" in kerntap("record", *show, env=clean | job).stdout
+    for word, launches in (("/bin/srun", True), ("mpiexec.hydra", True), ("srunner", False)):
+        assert ("mpi" in kerntap("record", *show, word, env=clean).stdout) == launches
     assert kerntap("record", "--no-collectives", *show, env=clean | job).stdout == "\n"
 
 
@@ -223,6 +225,42 @@ def test_a_launcher_with_slurms_rank_is_no_rank():
     assert [row["rank"] for row in made.summary()["ranks"] if row["state"] == "ok"] == [8, 9]
 
 
+@pytest.mark.parametrize("shell", ["", "SLURM_STEP_NUM_TASKS=1 SLURM_STEP_ID=0"])
+def test_a_batch_script_is_not_its_jobs_rank_0(shell):
+    step = "env SLURM_STEP_ID=1 SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=$rank"
+    script = f"for rank in 0 1; do {step} {program('examples/minimal/minimal-markers')}; done"
+    env = dict(pair.split("=") for pair in f"SLURM_JOB_ID=6 SLURM_PROCID=0 {shell}".split())
+    kerntap("record", "--", "sh", "-c", f"sh -c '{script}'; exit 3", env=env, status=3)
+    assert column(summary(), "state") == ["ok", "ok"]
+
+
+@pytest.mark.parametrize(
+    ("variables", "job"),
+    [
+        ("", "6.1"),
+        ("PMIX_NAMESPACE=pmix.6.1", "pmix.6.1"),
+        ("TORCHELASTIC_RUN_ID=none GROUP_WORLD_SIZE=2", "6.1"),
+        ("TORCHELASTIC_RUN_ID=none GROUP_WORLD_SIZE=4 PMIX_NAMESPACE=pmix.6.1", "6"),
+        ("TORCHELASTIC_RUN_ID=mine GROUP_WORLD_SIZE=4", "mine"),
+    ],
+)
+def test_a_jobs_id_is_common_to_all_its_ranks(variables, job):
+    slurm = "SLURM_JOB_ID=6 SLURM_STEP_ID=1 SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=1"
+    env = dict(pair.split("=") for pair in f"{slurm} {variables}".split())
+    kerntap("record", "--", "true", env=env)
+    assert scalar("kerntap.rank1.ktap", "select job from processes") == job
+
+
+def test_a_markers_share_is_of_every_ranks_time():
+    for rank in range(3):
+        made = rank_program(rank, 3, steps=10, slow=None)
+        half = {"start_ns": 1000 * MS, "end_ns": 1000 * MS + 5 * (WORK + COST)}
+        made.add("regions", name="load", kind="marker", pid=7, tid=7, depth=0, **half)
+        made.save(f"{rank}.ktap")
+    (line,) = [line for line in kerntap("report", ".").stdout.splitlines() if line[-5:] == " load"]
+    assert line.split()[2] == "50%"
+
+
 def test_partitions_read_as_they_are():
     import duckdb
     import pyarrow.dataset
@@ -256,6 +294,17 @@ def test_partitions_read_as_they_are():
     )
     assert not Path("x").exists()
     kerntap("export", "job.rank0.ktap", "--format=csv", "--partition", "-o", "x", status=2)
+
+
+def test_partitions_name_an_unreadable_rank_and_keep_the_rest():
+    paths, options = save_job(3), ("--format=parquet", "--partition", "-o")
+    Path(paths[0]).write_text("")
+    Path(paths[2]).write_text("not a capture")
+    told = kerntap("export", ".", *options, "lake").stderr
+    assert all(f"left out ./{paths[rank]}: " in told for rank in (0, 2))
+    assert os.listdir("lake/kernels/run=job-7") == ["rank=1"]
+    kerntap("export", paths[0], paths[2], *options, "none", status=1)
+    assert not Path("none").exists()
 
 
 def test_the_page_shows_every_rank():

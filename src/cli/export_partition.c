@@ -116,11 +116,19 @@ static enum kt_status identify(struct part *part, struct kt_error *err)
 	return KT_OK;
 }
 
+/* A rank that died at once leaves a file with nothing in it, which may be left out. */
 static enum kt_status write_file(const char *path, const char *run, const struct kt_export *job,
-				 const char *root, struct kt_error *err)
+				 const char *root, bool is_needed, bool *has_any,
+				 struct kt_error *err)
 {
 	KT_AUTO(part_free) struct part part = { job, root };
-	KT_TRY(kt_open_any(&path, 1, job->listener, &part.capture, err));
+	enum kt_status status = kt_open_any(&path, 1, job->listener, &part.capture, err);
+	if (!is_needed && (status == KT_CORRUPT || status == KT_INVALID)) {
+		kt_warn(job->listener, "left out %s", err->what);
+		return KT_OK;
+	}
+	KT_TRY(status);
+	*has_any = true;
 	KT_TRY(kt_rank_map_read(&part.map, part.capture, err));
 	KT_TRY(name_run(&part, run, path, err));
 	KT_TRY(identify(&part, err));
@@ -138,8 +146,10 @@ enum kt_status kt_export_partitions(const char *const *paths, size_t count, cons
 	KT_AUTO(kt_folder_discard) struct kt_folder folder = { 0 };
 	KT_TRY(kt_file_list_add(&files, paths, count, err));
 	KT_TRY(kt_folder_open(&folder, job->path, err));
+	bool has_any = false;
 	for (size_t i = 0; i < files.paths.count; i++)
-		KT_TRY(write_file(files.paths.items[i], run, job, folder.staging, err));
+		KT_TRY(write_file(files.paths.items[i], run, job, folder.staging,
+				  !has_any && i + 1 == files.paths.count, &has_any, err));
 	folder.merges = true; /* other runs' partitions stay where they are */
 	return kt_folder_commit(&folder, NULL, err);
 }

@@ -364,10 +364,17 @@ enum kt_status kt_report_regions(const struct kt_report *report, struct kt_error
 		if (report->all || (kt_tally_is_marker(tally) && !report->tight))
 			KT_TRY(kt_vec_push(&chosen.list, *tally, err));
 	}
+	int64_t ranks = 0,
+		whole_ns = summary->program.duration_ns; /* each rank has the whole run */
+	for (size_t i = 0; i < summary->ranks.rows.count; i++)
+		ranks += kt_rank_is_measured(&summary->ranks.rows.items[i]) &&
+			 summary->ranks.rows.items[i].merged != 0;
+	if (ranks && __builtin_mul_overflow(whole_ns, ranks, &whole_ns))
+		whole_ns = KT_NULL;
 	return print_tallies(report, &chosen,
 			     report->all ? "region (share of the run)"
 					 : "marker (share of the run)",
-			     MOST_OTHERS, summary->program.duration_ns);
+			     MOST_OTHERS, whole_ns);
 }
 
 enum kt_status kt_report_findings(const struct kt_report *report, struct kt_error *err)

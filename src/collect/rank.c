@@ -33,17 +33,19 @@ static int64_t number(const struct kt_buffer *environment, const char *name)
 
 static void find_job(const struct kt_buffer *environment, struct kt_parallel_place *place)
 {
-	/* Unless it makes up an id, torchrun calls every run "none". */
-	static const char *const names[] = { "TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE",
-					     "OMPI_MCA_ess_base_jobid", "SLURM_JOB_ID" };
-	for (size_t i = 0; i < KT_COUNT(names) && !*place->job; i++) {
-		const char *id = variable(environment, names[i]);
-		const char *step =
-			i + 1 == KT_COUNT(names) ? variable(environment, "SLURM_STEP_ID") : NULL;
-		if (id && strcmp(id, "none") != 0)
-			snprintf(place->job, sizeof place->job, "%s%s%s", id, step ? "." : "",
-				 step ?: "");
+	const char *id = variable(environment, "TORCHELASTIC_RUN_ID"), *step = NULL;
+	if (id && (!*id || strcmp(id, "none") == 0)) /* unless torchrun makes one up */
+		id = NULL;
+	/* Where each host's torchrun has its own srun, only the allocation is common to them. */
+	int64_t tasks = number(environment, "SLURM_STEP_NUM_TASKS");
+	if (tasks == KT_NULL || number(environment, "GROUP_WORLD_SIZE") <= tasks) {
+		id = id ?: variable(environment, "PMIX_NAMESPACE");
+		id = id ?: variable(environment, "OMPI_MCA_ess_base_jobid");
+		step = id ? NULL : variable(environment, "SLURM_STEP_ID");
 	}
+	id = id ?: variable(environment, "SLURM_JOB_ID");
+	if (id)
+		snprintf(place->job, sizeof place->job, "%s%s%s", id, step ? "." : "", step ?: "");
 }
 
 struct kt_parallel_place kt_parallel_place_in(const struct kt_buffer *environment)
@@ -132,7 +134,7 @@ struct kt_parallel_options kt_parallel_options_usual(char *const *command)
 {
 	bool mpi = getenv("OMPI_COMM_WORLD_RANK") || getenv("PMI_RANK") || getenv("PMIX_RANK") ||
 		   getenv("MV2_COMM_WORLD_RANK") || getenv("SLURM_STEP_NUM_TASKS") ||
-		   has_word(command, "@(mpirun|mpiexec|orterun|prterun|srun)?(.*)");
+		   has_word(command, "@(mpirun|mpiexec|orterun|prterun|srun)@(|.*)");
 	bool torch = getenv("TORCHELASTIC_RUN_ID") || (getenv("RANK") && getenv("WORLD_SIZE")) ||
 		     starts_torch(command);
 	return (struct kt_parallel_options){ mpi, torch };

@@ -22,15 +22,23 @@ static bool is_rank(int64_t rank)
 	return rank >= 0 && rank < KT_MOST_RANKS;
 }
 
-/* torchrun under srun has a rank of Slurm's, while its children have the job's. */
+/*
+ * torchrun under srun has a rank of Slurm's, while its children have the job's. A batch script and
+ * its srun are rank 0 of no job, and the tasks are not their children.
+ */
 static enum kt_status strip_launchers(struct kt_rank_map *map, struct kt_error *err)
 {
 	KT_AUTO(kt_map_free) struct kt_map ranks = { 0 };
 	KT_AUTO(kt_map_free) struct kt_map launchers = { 0 };
 	struct kt_process *first = map->processes.items, *end = first + map->processes.count;
-	for (const struct kt_process *process = first; process < end; process++)
-		KT_TRY(kt_map_put(&ranks, (uint64_t)process->pid, (uint64_t)process->rank, err));
+	bool has_job = false;
 	for (const struct kt_process *process = first; process < end; process++) {
+		KT_TRY(kt_map_put(&ranks, (uint64_t)process->pid, (uint64_t)process->rank, err));
+		has_job |= process->world_size > 1;
+	}
+	for (const struct kt_process *process = first; process < end; process++) {
+		if (has_job && process->rank == 0 && process->world_size <= 1)
+			KT_TRY(kt_map_put(&launchers, (uint64_t)process->pid, 1, err));
 		const uint64_t *parents = kt_map_find(&ranks, (uint64_t)process->parent_pid);
 		if (parents && is_rank(process->rank) && (int64_t)*parents != process->rank)
 			KT_TRY(kt_map_put(&launchers, (uint64_t)process->parent_pid, 1, err));
