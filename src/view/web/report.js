@@ -52,6 +52,7 @@ export function showReport(data) {
   );
   document.body.append(masthead.element, page);
   listen(timeline, null);
+  timeline.showStraggler(summary);
   if (frames.length)
     timeline.load({ ...outline, lanes: outline.lanes.filter(({ id }) => saved.has(id)) });
 }

@@ -113,9 +113,10 @@ function titleOf(outline, lane, ranks, tier) {
 /**
  * @param {Outline} outline
  * @param {Set<string>} folded the groups that show only their title
+ * @param {Maybe<number>} straggler the rank that comes first
  * @returns {Row[]}
  */
-export function arrange(outline, folded) {
+export function arrange(outline, folded, straggler) {
   /** @type {Map<string, { key: string, tier: number, lanes: Lane[], calls: number }>} */
   const groups = new Map();
   for (const lane of [...outline.lanes].sort(orderLanes)) {
@@ -128,9 +129,11 @@ export function arrange(outline, folded) {
   // Within a rank, the threads that launch the most lie nearest to the devices.
   const ordered = [...groups.values()]
     .map((group) => ({ ...group, ranks: ranksOf(outline, group.lanes) }))
+    .map((group) => ({ ...group, late: group.ranks.length === 1 && group.ranks[0] === straggler }))
     .sort(
       (a, b) =>
         a.tier - b.tier ||
+        Number(b.late) - Number(a.late) ||
         orLast(a.ranks[0]) - orLast(b.ranks[0]) ||
         b.calls - a.calls ||
         a.key.localeCompare(b.key, "en", { numeric: true })
@@ -140,8 +143,9 @@ export function arrange(outline, folded) {
   const rows = [];
   const roomy = outline.lanes.length <= 4;
   let top = 0;
-  for (const { key, tier, lanes, ranks } of ordered) {
-    const [label, about] = titleOf(outline, lanes[0], ranks, tier);
+  for (const { key, tier, lanes, ranks, late } of ordered) {
+    const [label, owner] = titleOf(outline, lanes[0], ranks, tier);
+    const about = late && tier < 3 ? `${owner} · straggler` : owner;
     const aside = folded.has(key) ? `${about}  (${counted(lanes.length, "lane")})` : about;
     rows.push({ group: key, label, aside, lane: null, top, height: TITLE_HEIGHT });
     top += TITLE_HEIGHT + 3;
@@ -150,8 +154,8 @@ export function arrange(outline, folded) {
       const height = (HEIGHTS[lane.table] || 16) * (roomy && lane.table !== "regions" ? 2 : 1);
       const [rank] = ranks.length > 1 ? ranksOf(outline, [lane]) : [];
       const process = rank === undefined ? `pid ${lane.pid}` : `rank ${rank}`;
-      const owner = shared && lane.pid !== undefined ? process : lane.unit || "";
-      rows.push({ group: key, label: laneLabel(lane), aside: owner, lane, top, height });
+      const note = shared && lane.pid !== undefined ? process : lane.unit || "";
+      rows.push({ group: key, label: laneLabel(lane), aside: note, lane, top, height });
       top += height;
     }
     top += folded.has(key) ? -2 : 5;

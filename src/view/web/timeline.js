@@ -32,6 +32,8 @@ export class Timeline {
 
     /** @type {Maybe<Outline>} */
     this.outline = null;
+    /** @type {Maybe<number>} */
+    this.straggler = null;
     /** @type {Row[]} */
     this.rows = [];
     /** @type {Map<string, Row>} */
@@ -83,8 +85,16 @@ export class Timeline {
     this.repaint();
   }
 
+  /** @param {Summary} summary */
+  showStraggler({ ranks }) {
+    const straggler = ranks.find((rank) => rank.straggling !== null)?.rank ?? null;
+    if (straggler === this.straggler) return;
+    this.straggler = straggler;
+    this.layOut();
+  }
+
   layOut() {
-    this.rows = this.outline ? arrange(this.outline, this.folded) : [];
+    this.rows = this.outline ? arrange(this.outline, this.folded, this.straggler) : [];
     this.rowsByLane = new Map(this.rows.map((row) => [row.lane ? row.lane.id : row.group, row]));
     const last = this.rows[this.rows.length - 1];
     this.extent.style.height = `${RULER_HEIGHT + (last ? last.top + last.height + 16 : 40)}px`;

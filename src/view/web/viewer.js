@@ -141,6 +141,7 @@ export class Viewer {
       const started = performance.now();
       this.analysis = await ask("summary");
       this.masthead.showCapture(this.timeline.outline || outline, this.analysis.summary);
+      this.timeline.showStraggler(this.analysis.summary);
       this.setTabs();
       if (this.drawer.current === "Overview") this.drawer.show("Overview");
       if (!outline.recording) return;
