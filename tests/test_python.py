@@ -21,7 +21,6 @@ from made_up import US, Program
 PACKAGE = harness.BUILD / "python"
 sys.path.insert(0, str(PACKAGE))
 import kerntap  # noqa: E402
-import kerntap.dask  # noqa: E402
 
 NAMES = ["", "twelve bytes", "thirteen byte", "gemm<128, 256>(float*) é漢", "<b>'\"</script>"]
 

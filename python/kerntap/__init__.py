@@ -4,6 +4,7 @@ with kerntap.range("step"): ...
 kerntap.open("kerntap.ktap").kernels.to_polars()
 """
 
+from kerntap import dask as dask  # not in __all__, where it would hide Dask itself
 from kerntap._annotate import mark, pause, range, replay, resume
 from kerntap._capture import Capture, Finding, Table, open, ranks
 from kerntap._errors import CaptureWarning, Error
