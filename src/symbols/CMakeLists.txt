@@ -1,10 +1,10 @@
 pkg_check_modules(libdw IMPORTED_TARGET GLOBAL libdw libelf)
 if(NOT libdw_FOUND)
   message(STATUS "No libdw: building without functions, threads, locks and stacks")
-  kerntap_module(symbols EXCLUDE "^(object|space|unwind|detour)" LINK kt_base stdc++)
+  kerntap_module(symbols EXCLUDE "^(object|space|unwind|detour)" LINK kt_base supc++)
   return()
 endif()
-kerntap_module(symbols LINK kt_base stdc++ PkgConfig::libdw)
+kerntap_module(symbols LINK kt_base supc++ PkgConfig::libdw)
 target_compile_definitions(kt_symbols PUBLIC KT_HAVE_LIBDW)
 
 # Capstone is slow to load, so that waits until it is needed, and the build takes only its header.

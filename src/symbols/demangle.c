@@ -1,13 +1,41 @@
 #include "symbols/demangle.h"
 
 #include <ctype.h>
+#include <setjmp.h>
 #include <stdbool.h>
 #include <string.h>
 
+#include "base/buffer.h"
 #include "base/scope.h"
 
-/* From the C++ runtime; its header is C++. */
-char *__cxa_demangle(const char *symbol, char *buffer, size_t *size, int *status);
+/* The C++ runtime's __cxa_demangle is this without a way to stop. Only its static library has it.
+ */
+int __gcclibcxx_demangle_callback(const char *symbol, void (*add)(const char *, size_t, void *),
+				  void *context);
+
+/* A symbol can refer to its own parts, so a short one may stand for terabytes. */
+enum { MOST_NAME_BYTES = 1 << 20 };
+
+struct demangling {
+	struct kt_buffer name;
+	jmp_buf too_long; /* the demangler holds nothing but stack */
+};
+
+static void add_piece(const char *piece, size_t size, void *context)
+{
+	struct demangling *demangling = context;
+	kt_buffer_add(&demangling->name, piece, size);
+	if (demangling->name.size > MOST_NAME_BYTES ||
+	    kt_buffer_status(&demangling->name, NULL) != KT_OK)
+		longjmp(demangling->too_long, 1);
+}
+
+static bool demangle(const char *symbol, struct demangling *demangling)
+{
+	if (setjmp(demangling->too_long))
+		return false;
+	return __gcclibcxx_demangle_callback(symbol, add_piece, demangling) == 0;
+}
 
 char *kt_demangle(const char *symbol)
 {
@@ -19,9 +47,12 @@ char *kt_demangle(const char *symbol)
 	KT_AUTOFREE char *bare = strndup(symbol, descriptor ? size - 3 : size);
 	if (!bare)
 		return NULL;
-	int status;
-	char *name = __cxa_demangle(bare, NULL, NULL, &status);
-	return name ? name : strdup(symbol);
+	struct demangling demangling = { 0 };
+	char *name = demangle(bare, &demangling)
+			     ? strndup((char *)demangling.name.data, demangling.name.size)
+			     : strdup(symbol);
+	kt_buffer_free(&demangling.name);
+	return name;
 }
 
 /* Cuts the last parenthesised list that follows a name directly, and all after it. */

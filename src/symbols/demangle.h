@@ -1,7 +1,8 @@
 /* Names of kernels and functions, as people read them. The caller frees each result. */
 #pragma once
 
-/* The demangled name, or a copy of a name that is not mangled. NULL when memory runs out. */
+/* The demangled name, or a copy of one that is not mangled or would pass 1 MiB. NULL when memory
+ * runs out. */
 char *kt_demangle(const char *symbol);
 
 /*
