@@ -107,11 +107,12 @@ def chrome(folder: Path, events: Iterable[str]) -> Path:
 
 
 def torch_trace(folder: Path, count: int, names: int = 50, threads: int = 1) -> Path:
-    """An operator, a call and a kernel for each dispatch. Each thread has a stream of its own."""
+    """A function, an operator, a call and a kernel for each dispatch. A thread has one stream."""
 
     def events() -> Iterator[str]:
         for n, start, end in launches(count):
             tid, link = 7 + n % threads, f'"correlation":{n},"External id":{n}'
+            yield event("python_function", f"f{n % names}", tid, start - 9600, end - 8400)
             yield event("cpu_op", f"aten::op{n % names}", tid, start - 9500, end - 8500, link)
             yield event("cuda_runtime", "cudaLaunchKernel", tid, start - 9000, end - 9000, link)
             yield event(
@@ -122,13 +123,14 @@ def torch_trace(folder: Path, count: int, names: int = 50, threads: int = 1) -> 
 
 
 def nested_regions(folder: Path, depth: int) -> Path:
-    """Ten times over, markers inside each other, each of which launches a kernel."""
+    """Ten times over, markers and functions inside each other, each of which launches a kernel."""
 
     def events() -> Iterator[str]:
         for n, start, end in launches(10 * depth):
             level, link = (n - 1) % depth, f'"correlation":{n}'
             last_ns = START_NS + (n - level + depth) * 20_000 - 10_000 - level // 8
-            yield event("user_annotation", f"f{level % 50}", 7, start - 9500, last_ns)
+            kind = "python_function" if level % 2 else "user_annotation"
+            yield event(kind, f"f{level % 50}", 7, start - 9500, last_ns)
             yield event("cuda_runtime", "cudaLaunchKernel", 7, start - 9000, end - 9000, link)
             yield event("kernel", "k", 7, start, end, f'{link},"device":0,"stream":7')
 

@@ -101,7 +101,9 @@ SHAPES = {
     "trace": of_rows(make.kernel_trace, "merge", "check", *ANALYSES, "join", *TABLES, *TIMELINES),
     "gzip": of_rows(packed("gzip")),
     "zstd": of_rows(packed("zstd")),
-    "torch": of_rows(make.torch_trace, "report", *TIMELINES, *STACKS),
+    "torch": Shape(
+        "dispatches", DISPATCHES // 3, make.torch_trace, ["report", *TIMELINES, *STACKS], flat=True
+    ),
     "rocpd": of_rows(rocpd),
     "rocprof-json": of_rows(make.rocprof_json),
     "nsys": of_rows(make.nsight_systems),

@@ -104,6 +104,21 @@ def test_an_agent_table_from_a_spreadsheet(tmp_path):
     assert "totals or units" in said
 
 
+def test_a_column_of_remarks_is_no_counter(tmp_path):
+    head = 'Dispatch_ID,GPU_ID,Kernel_Name,"HIT ",Remarks,MISS\n'
+    text = f"{head}1,0,k,5,,\n{head}2,0,k,6,slow again,\n" + "#" * (1 << 20) + "\n3,0,k,7,,9\n"
+    capture, said = imported(tmp_path, written(tmp_path / "wide.csv", text))
+    sums = rows(capture, "select name, sum(value) from counters group by 1")
+    assert sums == [("HIT", 18), ("MISS", 9)]
+    assert "they hold words" in said
+
+
+def test_a_null_name_is_no_word(tmp_path):
+    text = '{"traceEvents":[{"ph":"X","name":null,"ts":1,"dur":1,"pid":1,"tid":1}]}'
+    capture, _ = imported(tmp_path, written(tmp_path / "a.json", text))
+    assert rows(capture, "select coalesce(name, '') from regions") == [("",)]
+
+
 def test_pipes_and_other_commands(tmp_path):
     path = written(tmp_path / "k", zstd(table(KERNEL_HEADER, [kernel(1, 5)]).encode()))
     database = data("rocprofv3/bmm_results.db")
@@ -169,6 +184,7 @@ BAD = {
     "is too large": TRACE.replace("7000", "9223372036854775808"),
     "line 3 has 23 cells, but line 1 has 22": TRACE.replace("7000", "7,000"),
     "may have decimals or thousands": "Dispatch_ID;GPU_ID;Kernel_Name;HIT\n1;0;k;1,234\n",
+    '"about 5" is not': "Dispatch_ID,GPU_ID,Kernel_Name,HIT\n1,0,k,about 5\n2,0,k,6\n",
     "cannot decompress": gzip.compress(TRACE.encode())[:-8] + bytes(8),
     "limit of 16 MiB": TRACE + "x" * (17 << 20),
     "limit of 65536 columns": TRACE + "," * 70_000 + "\n",

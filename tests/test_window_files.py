@@ -290,3 +290,10 @@ def test_mpstat_below_a_long_log(line_end):
     lines += [f"10:00:0{second} all 25.0 75.0" for second in (1, 2, 3)]
     _, found = read(line_end.join([*lines, ""]))
     assert (found["%usr"]["mean"], found["%usr"]["samples"]) == (25, 3)
+
+
+def test_a_damaged_first_row_is_no_title():
+    lines = [f"{second}.0,7,,faults,1000,100.00,,\n" for second in (1, 2, 3)]
+    assert not warned(read("run 1, warm\n" + "".join(lines))[0], "left out")
+    lines[0] = lines[0].replace("100.00", "#VALUE!")
+    assert warned(read("run 1, warm\n" + "".join(lines))[0], "no rows of the table, first line 2")

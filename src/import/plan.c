@@ -79,7 +79,8 @@ static enum kt_status recognise(struct kt_input *input, const struct kt_listener
 	if (!input->format && !memchr(head.data, '\0', KT_MIN(head.size, 64)))
 		KT_TRY(kt_plan_open_table(source, listener, &input->format, &table, err));
 	if (!input->format && !input->in_folder)
-		return kt_plan_refuse(kt_source_path(source), err);
+		return kt_table_check_searched(source, err)
+			       ?: kt_plan_refuse(kt_source_path(source), err);
 	if (!input->format)
 		input->skipped = "in no format that kerntap imports";
 	if (!kt_source_is_file(source))

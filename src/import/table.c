@@ -174,6 +174,29 @@ static enum kt_status try_line(struct kt_table_reader *table, struct kt_bytes li
 	return KT_OK;
 }
 
+static size_t count_bytes(struct kt_bytes line, char byte)
+{
+	size_t count = 0;
+	for (size_t i = 0; i < line.size; i++)
+		count += line.data[i] == byte;
+	return count;
+}
+
+/* A headless table starts at its first sound row. A damaged one above it must not pass for a title.
+ */
+static void count_damaged_rows(struct kt_table_reader *table, struct kt_bytes above,
+			       struct kt_bytes first)
+{
+	size_t separators = count_bytes(first, table->separator);
+	for (uint64_t number = 1; above.size; number++) {
+		struct kt_bytes line = kt_bytes_take_line(&above, table->terminator);
+		if (count_bytes(line, table->separator) == separators &&
+		    isdigit((unsigned char)line.data[strspn(line.data, " \"")]) &&
+		    !table->prose_lines++)
+			table->first_prose_line = number;
+	}
+}
+
 static enum kt_status find_start(struct kt_table_reader *table, size_t most_bytes,
 				 struct kt_error *err)
 {
@@ -189,6 +212,9 @@ static enum kt_status find_start(struct kt_table_reader *table, size_t most_byte
 			(size_t)((table->options.headless ? line : rest).data - head.data);
 		if ((rest.size || has_all) && !is_blank(line))
 			KT_TRY(try_line(table, line, err));
+		if (table->separator && table->options.headless)
+			count_damaged_rows(table, (struct kt_bytes){ head.data, table->skip_bytes },
+					   line);
 	}
 	table->line -= table->options.headless;
 	return KT_OK;
@@ -225,6 +251,18 @@ enum kt_status kt_table_open(struct kt_source *source, const struct kt_table_opt
 	KT_TRY(check_width(table, &table->header, err));
 	*out = KT_TAKE(table);
 	return KT_OK;
+}
+
+enum kt_status kt_table_check_searched(struct kt_source *source, struct kt_error *err)
+{
+	struct kt_bytes head;
+	KT_TRY(kt_source_peek(source, KT_MOST_PREAMBLE_BYTES, &head, err));
+	if (head.size < KT_MOST_PREAMBLE_BYTES || memchr(head.data, '\0', KT_MOST_PREAMBLE_BYTES))
+		return KT_OK;
+	return kt_fail_hint(
+		err, KT_INVALID, "if a table comes later, delete the lines above its header",
+		"%s: in no format that kerntap reads; no header is within the limit of %d MiB",
+		kt_source_path(source), KT_MOST_PREAMBLE_BYTES >> 20);
 }
 
 void kt_table_close(struct kt_table_reader *table)
@@ -368,11 +406,9 @@ static enum kt_status read_record(struct kt_table_reader *table, struct kt_bytes
 static bool keep_unended(struct kt_table_reader *table, struct kt_bytes last)
 {
 	const struct kt_table_row *row = &table->current.row;
-	size_t width = table->header.row.count, quotes = 0;
+	size_t width = table->header.row.count, quotes = count_bytes(last, '"');
 	if (table->options.ragged && table->rows)
 		width = KT_MIN(width, table->least_cells);
-	for (size_t i = 0; i < last.size; i++)
-		quotes += last.data[i] == '"';
 	if (kt_source_is_cut(table->source) || !last.size || quotes % 2 || row->count < width)
 		return false;
 	if (last.data[last.size - 1] == '"' || row->count > width)

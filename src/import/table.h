@@ -63,6 +63,10 @@ KT_MUST_CHECK enum kt_status kt_table_open(struct kt_source *source,
 void kt_table_close(struct kt_table_reader *table);
 KT_DEFINE_DROP(kt_table_drop, struct kt_table_reader, kt_table_close)
 
+/* Fails if a source in which no table was found goes on past where the search ended. */
+KT_MUST_CHECK enum kt_status kt_table_check_searched(struct kt_source *source,
+						     struct kt_error *err);
+
 /* The line that `starts` accepted. */
 const struct kt_table_row *kt_table_header(const struct kt_table_reader *table);
 
@@ -91,6 +95,10 @@ KT_MUST_CHECK enum kt_status kt_table_next(struct kt_table_reader *table,
  * number. Only the caller knows whether such a row can be data. */
 bool kt_table_is_totals(const struct kt_table_reader *table);
 bool kt_table_is_units(const struct kt_table_reader *table);
+/* Before the first row: sets notes[column] for each column that has words and no number in the next
+ * megabyte, as one of remarks does. */
+KT_MUST_CHECK enum kt_status kt_table_find_notes(struct kt_table_reader *table, bool *notes,
+						 struct kt_error *err);
 /* How many lines and cut records were dropped so far. */
 uint64_t kt_table_dropped(const struct kt_table_reader *table);
 
@@ -103,6 +111,8 @@ uint64_t kt_table_dropped(const struct kt_table_reader *table);
 struct kt_table_cell kt_table_text(const struct kt_table_reader *table, int column);
 /* The same without spaces around it, even inside its quotes. It may not end in NUL. */
 struct kt_table_cell kt_table_word(const struct kt_table_reader *table, int column);
+/* The column's name, in the same way. */
+struct kt_table_cell kt_table_name(const struct kt_table_reader *table, int column);
 /* Exact; "0x" opens a hexadecimal. Refuses a number that exponent form has robbed of digits. */
 KT_MUST_CHECK enum kt_status kt_table_int(struct kt_table_reader *table, int column, int64_t *value,
 					  struct kt_error *err);

@@ -6,17 +6,23 @@
 #include "import/number.h"
 #include "import/table_state.h"
 
+enum { AHEAD_BYTES = 1 << 20 };
+
 static struct kt_table_cell cell_at(const struct kt_table_reader *table, int column)
 {
 	const struct kt_table_row *row = &table->current.row;
 	return (size_t)column < row->count ? row->cells[column] : (struct kt_table_cell){ "" };
 }
 
-struct kt_table_cell kt_table_text(const struct kt_table_reader *table, int column)
+static struct kt_table_cell unguarded(struct kt_table_cell cell)
 {
-	struct kt_table_cell cell = cell_at(table, column);
 	size_t guard = *cell.text == '\'' && kt_text_is_guarded(cell.text);
 	return (struct kt_table_cell){ cell.text + guard, cell.size - guard, cell.plain };
+}
+
+struct kt_table_cell kt_table_text(const struct kt_table_reader *table, int column)
+{
+	return unguarded(cell_at(table, column));
 }
 
 enum kt_status kt_table_fail(const struct kt_table_reader *table, int column, const char *cause,
@@ -52,6 +58,11 @@ struct kt_table_cell kt_table_word(const struct kt_table_reader *table, int colu
 	return trimmed(kt_table_text(table, column));
 }
 
+struct kt_table_cell kt_table_name(const struct kt_table_reader *table, int column)
+{
+	return trimmed(unguarded(table->header.row.cells[column]));
+}
+
 static bool is_absent(struct kt_table_cell cell)
 {
 	static const char *const words[] = { "",     "-",   "n/a",  "#n/a", "na",
@@ -63,6 +74,11 @@ static bool is_absent(struct kt_table_cell cell)
 	char first = cell.text[0], last = cell.text[cell.size - 1];
 	return ((first == '[' && last == ']') || (first == '<' && last == '>')) &&
 	       isalpha((unsigned char)cell.text[1]);
+}
+
+static bool is_infinite(struct kt_table_cell cell)
+{
+	return strcasecmp(cell.text + (*cell.text == '-'), "inf") == 0;
 }
 
 /* A cell's number under each decimal mark. The reading that takes in more of the cell wins. */
@@ -101,7 +117,7 @@ static enum kt_status look_ahead(struct kt_table_reader *table, int column, stru
 	char elsewhere = 0;
 	learn_mark(table, &table->current.row, column, &elsewhere);
 	struct kt_bytes rest;
-	KT_TRY(kt_source_peek(table->source, 1 << 20, &rest, err));
+	KT_TRY(kt_source_peek(table->source, AHEAD_BYTES, &rest, err));
 	KT_AUTO(kt_record_free) struct kt_record record;
 	kt_record_init(&record);
 	while (rest.size && !table->mark) {
@@ -111,6 +127,46 @@ static enum kt_status look_ahead(struct kt_table_reader *table, int column, stru
 			learn_mark(table, &record.row, column, &elsewhere);
 	}
 	table->mark = table->mark ?: elsewhere;
+	return KT_OK;
+}
+
+enum { HAS_WORDS = 1, HAS_NUMBERS = 2 };
+
+static int kind_of(struct kt_table_cell cell)
+{
+	if (cell.plain || cell.is_decimal)
+		return HAS_NUMBERS;
+	cell = trimmed(unguarded(cell));
+	if (is_absent(cell))
+		return 0;
+	struct readings both;
+	read_both(cell, &both);
+	return both.point_bytes || both.comma_bytes || is_infinite(cell) ? HAS_NUMBERS : HAS_WORDS;
+}
+
+enum kt_status kt_table_find_notes(struct kt_table_reader *table, bool *notes, struct kt_error *err)
+{
+	size_t width = table->header.row.count;
+	KT_AUTOFREE uint8_t *kinds = calloc(width, 1);
+	if (!kinds)
+		return kt_fail_memory(err);
+	struct kt_bytes rest;
+	KT_TRY(kt_source_peek(table->source, table->skip_bytes + AHEAD_BYTES, &rest, err));
+	rest = (struct kt_bytes){ rest.data + table->skip_bytes,
+				  KT_MIN(rest.size - table->skip_bytes, (size_t)AHEAD_BYTES) };
+	KT_AUTO(kt_record_free) struct kt_record record;
+	kt_record_init(&record);
+	while (rest.size) {
+		KT_TRY(kt_record_split(&record, kt_bytes_take_line(&rest, table->terminator),
+				       table->separator, err));
+		bool is_data = false; /* and so no header again, nor a row of units */
+		for (size_t i = 0; i < record.row.count && !is_data; i++)
+			is_data = record.row.cells[i].plain;
+		for (size_t i = 0; is_data && record.row.count >= width && i < width; i++)
+			kinds[i] |= (uint8_t)kind_of(record.row.cells[i]);
+	}
+	for (size_t i = 0; i < width; i++)
+		notes[i] = kinds[i] == HAS_WORDS;
 	return KT_OK;
 }
 
@@ -188,7 +244,7 @@ enum kt_status kt_table_real_scaled(struct kt_table_reader *table, int column, i
 	cell = trimmed(cell);
 	if (!isdigit((unsigned char)*cell.text) && is_absent(cell))
 		return KT_OK;
-	if (strcasecmp(cell.text + (*cell.text == '-'), "inf") == 0) {
+	if (is_infinite(cell)) {
 		*value = *cell.text == '-' ? -INFINITY : INFINITY;
 		return KT_OK;
 	}

@@ -245,7 +245,7 @@ static enum kt_status read_event(const struct kt_node *record, struct kt_chrome_
 			event->pid = member;
 		else if (KT_NODE_IS(member, "tid"))
 			event->tid = member;
-		else if (KT_NODE_IS(member, "name"))
+		else if (KT_NODE_IS(member, "name") && member->type != KT_NODE_NULL)
 			event->name = member;
 		else if (KT_NODE_IS(member, "args"))
 			event->arguments = member;

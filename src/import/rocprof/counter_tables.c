@@ -4,7 +4,6 @@
  */
 #include <string.h>
 
-#include "base/text.h"
 #include "import/fields.h"
 #include "import/format.h"
 #include "import/number.h"
@@ -145,12 +144,17 @@ static bool is_counter(struct kt_table_cell name)
 
 static enum kt_status read_wide(struct kt_importer *importer, struct kt_error *err)
 {
-	const struct kt_table_row *header = kt_table_header(importer->input.table);
+	struct kt_table_reader *table = importer->input.table;
+	const struct kt_table_row *header = kt_table_header(table);
 	struct counter_table counters;
 	KT_TRY(begin(&counters, importer, err));
 	KT_AUTO(kt_vec_free) KT_VEC(int) columns = { 0 };
 	KT_AUTO(kt_vec_free) KT_VEC(struct kt_slot) slots = { 0 };
-	int64_t others = 0;
+	KT_AUTOFREE bool *notes = calloc(header->count, sizeof *notes);
+	if (!notes)
+		return kt_fail_memory(err);
+	KT_TRY(kt_table_find_notes(table, notes, err));
+	int64_t others = 0, remarks = 0;
 	for (int i = 0; i < (int)header->count; i++) {
 		struct kt_slot slot;
 		struct kt_table_cell name = header->cells[i];
@@ -160,15 +164,19 @@ static enum kt_status read_wide(struct kt_importer *importer, struct kt_error *e
 			others += name.size != 0;
 			continue;
 		}
-		bool guarded = kt_text_is_guarded(name.text);
-		name = (struct kt_table_cell){ name.text + guarded, name.size - guarded };
-		KT_TRY(name_slot(importer->writer, name, &slot, err));
+		if (notes[i]) {
+			remarks++;
+			continue;
+		}
+		KT_TRY(name_slot(importer->writer, kt_table_name(table, i), &slot, err));
 		KT_TRY(kt_vec_push(&slots, slot, err));
 		KT_TRY(kt_vec_push(&columns, i, err));
 	}
 	KT_TRY(kt_importer_lose(importer, KT_REDUNDANT "columns", others,
 				"they are no counters, but a pass's own notes such as Wave_Size",
 				err));
+	KT_TRY(kt_importer_lose(importer, "columns", remarks,
+				"they hold words, so they are no counters", err));
 	for (bool found;;) {
 		KT_TRY(next_dispatch(&counters, &found, err));
 		if (!found)

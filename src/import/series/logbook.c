@@ -93,6 +93,7 @@ enum kt_status kt_logbook_add_file(struct kt_logbook *run, const char *path, str
 	KT_TRY(kt_logbook_add_source(run, source, &recognised, err));
 	if (recognised)
 		return KT_OK;
+	KT_TRY(kt_table_check_searched(source, err));
 	return kt_fail_hint(
 		err, KT_INVALID,
 		"give a table with times (--time-column names their column), or the output of mpstat or perf stat -I -x",
