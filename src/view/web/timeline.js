@@ -87,7 +87,8 @@ export class Timeline {
 
   /** @param {Summary} summary */
   showStraggler({ ranks }) {
-    const straggler = ranks.find((rank) => rank.straggling !== null)?.rank ?? null;
+    const row = ranks.find(({ straggling }) => straggling !== null);
+    const straggler = row ? row.rank : null;
     if (straggler === this.straggler) return;
     this.straggler = straggler;
     this.layOut();
