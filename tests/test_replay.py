@@ -180,6 +180,9 @@ class TestOpenCL(SharedCases):
             ("host_memory", 2),
             ("out_of_order", 3),
             ("context_released", 2),
+            ("blank_arguments", 5),
+            ("binary", 3),
+            ("printing_in_comment", 3),
         ],
     )
     def test_replays_here(self, case, count):
@@ -197,6 +200,8 @@ class TestOpenCL(SharedCases):
             ("system_pointer", "pointer to the host's memory", 3),
             ("user_event", "user event", 2),
             ("command_buffers", "command buffers", 2),
+            ("variable", "global variables", 3),
+            ("variable_in_binary", "global variables", 3),
             ("rebuilt", "clBuildProgram", 3),
             ("sampler_released", "clReleaseSampler", 3),
         ],
@@ -204,8 +209,9 @@ class TestOpenCL(SharedCases):
     def test_declines_here(self, case, reason, dispatches):
         self.assert_declined(case, reason, dispatches)
 
-    def test_a_kernel_that_prints_through_a_build_option(self):
-        self.assert_declined("printing_by_option", "may print", 3, output="once\nright\n")
+    @pytest.mark.parametrize("case", ["printing_by_option", "printing_binary"])
+    def test_a_kernel_prints_though_no_source_says_so(self, case):
+        self.assert_declined(case, "may print", 3, output="once\nright\n")
 
     @pytest.mark.parametrize("case", ["bystanders", "host_prepares", "host_memory", "relay"])
     def test_batches_leave_the_hosts_own_memory_alone(self, case):

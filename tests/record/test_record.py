@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -193,6 +194,19 @@ def test_the_previous_capture_is_kept():
         assert (kernel_count(), kernel_count(CAPTURE + ".old")) == (2, 1)
         kerntap("record", "-o", "new.ktap", "--", command, status=1)
         assert sorted(os.listdir()) == [CAPTURE, CAPTURE + ".old", "script"]
+
+
+def test_a_recent_loader_can_start_the_layer():
+    loader = """
+from ctypes import *
+import os
+start = CDLL(os.environ["OPENCL_LAYERS"]).clInitLayerWithProperties
+driver, count, layer = (c_void_p * 100)(), c_uint(), c_void_p()
+for properties in ((c_uint64 * 3)(1, 1, 0), None):
+    print(start(100, driver, byref(count), byref(layer), properties), count.value, bool(layer))
+"""
+    result = kerntap("record", "--", sys.executable, "-c", loader)
+    assert result.stdout == "-64 0 False\n0 100 True\n"
 
 
 def test_a_loader_without_layers_is_replaced():

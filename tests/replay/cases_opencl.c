@@ -446,6 +446,77 @@ static void case_slow_start(void)
 	kerntap_replay_end();
 }
 
+/* Local memory, and a null buffer in each way of saying so, first and after a real one. */
+static void case_blank_arguments(void)
+{
+	cl_kernel kernel = CL_MAKE(
+		clCreateKernel,
+		build("kernel void f(global uint *x, local uint *room, global uint *y)"
+		      "{ *room = *x + 1; barrier(CLK_LOCAL_MEM_FENCE); *x = *room; if (y) ++*y; }",
+		      NULL),
+		"f");
+	const cl_mem *optional[] = { NULL, &buffers[2], &(cl_mem){ NULL }, &buffers[2], NULL };
+	CL_CHECK(clSetKernelArg(kernel, 0, sizeof(cl_mem), &buffers[1]));
+	CL_CHECK(clSetKernelArg(kernel, 1, 64, NULL));
+	kerntap_replay_begin("range");
+	for (int i = 0; i < 5; i++) {
+		CL_CHECK(clSetKernelArg(kernel, 2, sizeof(cl_mem), optional[i]));
+		CL_CHECK(clEnqueueTask(queues[0], kernel, 0, NULL, NULL));
+	}
+	kerntap_replay_end();
+	model[1] = 5;
+	model[2] = 2;
+}
+
+static cl_program from_binary(cl_program built)
+{
+	size_t bytes;
+	CL_CHECK(clGetProgramInfo(built, CL_PROGRAM_BINARY_SIZES, sizeof bytes, &bytes, NULL));
+	const unsigned char *binary = malloc(bytes);
+	CL_CHECK(clGetProgramInfo(built, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL));
+	cl_program program = CL_MAKE(clCreateProgramWithBinary, setup.context, 1, &setup.device,
+				     &bytes, &binary, NULL);
+	CL_CHECK(clBuildProgram(program, 0, NULL, NULL, NULL, NULL));
+	free((void *)binary);
+	return program;
+}
+
+/* Its kernel stores how often it has run. */
+static void count_runs(cl_program program)
+{
+	AROUND(launch(queues[0], program, "count", 1, &buffers[1], &(unsigned){ 1 }, 4));
+	launch(queues[0], program, "count", 1, &buffers[1], &(unsigned){ 1 }, 4);
+	model[1] = 2;
+}
+
+#define COUNT(body) "kernel void count(global uint *x, uint one) {" body "}"
+
+static void case_variable(void)
+{
+	count_runs(build("global uint n = 7;" COUNT("*x = (n += one) - 7;"), "-cl-std=CL2.0"));
+}
+
+static void case_variable_in_binary(void)
+{
+	count_runs(
+		from_binary(build("global uint n = 0;" COUNT("*x = n += one;"), "-cl-std=CL2.0")));
+}
+
+static void case_binary(void)
+{
+	count_runs(from_binary(build(COUNT("*x += one;"), "-cl-std=CL2.0")));
+}
+
+static void case_printing_in_comment(void)
+{
+	count_runs(build(COUNT("*x += one; /* printf(\"%u\", *x); */"), NULL));
+}
+
+static void case_printing_binary(void)
+{
+	count_runs(from_binary(build(COUNT("if (!*x) printf(\"once\\n\"); *x += one;"), NULL)));
+}
+
 static void case_mapped_view(void)
 {
 	cl_mem view = CL_MAKE(clCreateSubBuffer, buffers[5], 0, CL_BUFFER_CREATE_TYPE_REGION,
@@ -499,6 +570,12 @@ int main(int argc, char **argv)
 		CASE(host_memory),
 		CASE(out_of_order),
 		CASE(after_copies),
+		CASE(blank_arguments),
+		CASE(variable),
+		CASE(variable_in_binary),
+		CASE(binary),
+		CASE(printing_in_comment),
+		CASE(printing_binary),
 		CASE(beside_copies),
 		CASE(slow_start),
 		CASE(mapped_view),

@@ -24,10 +24,28 @@ KT_MUST_CHECK enum kt_status kt_cl_replay_reach(cl_mem memory, kt_replay_regions
 						struct kt_map *set_aside, struct kt_error *err);
 /* The memory object that is this argument of the kernel, or NULL. */
 cl_mem kt_cl_replay_argument(cl_kernel kernel, cl_uint index);
+/* A kernel with the same arguments, for replay's own use. */
+cl_kernel kt_cl_replay_clone(cl_kernel kernel, cl_int *result);
 /* Fails if kernels may reach memory unseen, or if the host may act unseen. */
 KT_MUST_CHECK enum kt_status kt_cl_replay_check_host(struct kt_error *err);
 
+/* replay_programs.c */
+struct kt_cl_verdicts {	 /* of one device; zero it at first */
+	uint64_t builds; /* in the process; another one may change what a handle stands for */
+	struct kt_map obstacles; /* a text or NULL, by program */
+};
+
+void kt_cl_replay_hook_programs(cl_icd_dispatch *table);
+/* Fails if the kernel cannot be replayed. */
+KT_MUST_CHECK enum kt_status kt_cl_replay_vet(cl_kernel kernel, cl_device_id device,
+					      struct kt_cl_verdicts *verdicts,
+					      struct kt_error *err);
+
 /* replay_device.c */
+KT_MUST_CHECK enum kt_status kt_cl_replay_status(cl_int result, const char *what,
+						 struct kt_error *err);
+/* In a function that has `err`. */
+#define KT_CL_CALL(function, ...) kt_cl_replay_status(kt_cl.function(__VA_ARGS__), #function, err)
 extern const struct kt_replay_ops kt_cl_replay_ops;
 /* The queue's context and device, as those operations take them; NULL if it is no queue. */
 void *kt_cl_replay_device(cl_command_queue queue, const struct kt_pmc_plan *plan);

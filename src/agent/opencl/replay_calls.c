@@ -243,6 +243,7 @@ void kt_cl_hook_replay(cl_icd_dispatch *table)
 		bypass_trace(table);
 	kt_cl_hook_drain(table);
 	kt_cl_replay_hook_memory(table);
+	kt_cl_replay_hook_programs(table);
 	next = *table;
 	for (size_t i = 0; i < KT_COUNT(wrappers); i++)
 		if (rule_of(wrappers[i].name))

@@ -18,18 +18,16 @@ struct device {
 	cl_command_queue lanes[KT_REPLAY_LANES];
 	bool listed;
 	struct kt_map set_aside;
-	KT_VEC(cl_mem) named;	    /* by the command that was kept last */
-	cl_program checked_program; /* a kept kernel holds it */
+	KT_VEC(cl_mem) named; /* by the command that was kept last */
+	struct kt_cl_verdicts verdicts;
 };
 
-static enum kt_status check(cl_int result, const char *what, struct kt_error *err)
+enum kt_status kt_cl_replay_status(cl_int result, const char *what, struct kt_error *err)
 {
 	return result == CL_SUCCESS
 		       ? KT_OK
 		       : kt_fail(err, KT_DRIVER, "%s failed with OpenCL error %d", what, result);
 }
-
-#define CALL(function, ...) check(kt_cl.function(__VA_ARGS__), #function, err)
 
 void *kt_cl_replay_device(cl_command_queue queue, const struct kt_pmc_plan *plan)
 {
@@ -62,7 +60,7 @@ static enum kt_status open_lane(struct device *device, size_t lane, struct kt_er
 	if (!device->lanes[lane])
 		device->lanes[lane] =
 			kt_cl.clCreateCommandQueue(device->context, device->handle, 0, &result);
-	return check(result, "clCreateCommandQueue", err);
+	return kt_cl_replay_status(result, "clCreateCommandQueue", err);
 }
 
 static enum kt_status open_device(void *self, struct kt_error *err)
@@ -79,7 +77,6 @@ static void close_device(void *self)
 			kt_cl.clReleaseCommandQueue(KT_TAKE(device->lanes[i]));
 	device->listed = false;
 	kt_map_clear(&device->set_aside);
-	device->checked_program = NULL;
 }
 
 static enum kt_status drain(void *self, int64_t deadline_ns, bool *drained, struct kt_error *err)
@@ -158,7 +155,7 @@ static enum kt_status wait_for_lanes(void *self, struct kt_error *err)
 	const struct device *device = self;
 	for (size_t i = 0; i < KT_REPLAY_LANES; i++)
 		if (device->lanes[i])
-			KT_TRY(CALL(clFinish, device->lanes[i]));
+			KT_TRY(KT_CL_CALL(clFinish, device->lanes[i]));
 	return KT_OK;
 }
 
@@ -173,8 +170,9 @@ static enum kt_status sweep(void *self, const struct kt_replay_pair *pairs, size
 			end++;
 		struct sweep run = { buffer, pairs + first, end - first,
 				     differs ? differs + first : NULL };
-		status = CALL(clEnqueueNativeKernel, device->lanes[0], run_sweep, &run, sizeof run,
-			      1, &buffer, (const void *[]){ &run.base }, 0, NULL, NULL);
+		status = KT_CL_CALL(clEnqueueNativeKernel, device->lanes[0], run_sweep, &run,
+				    sizeof run, 1, &buffer, (const void *[]){ &run.base }, 0, NULL,
+				    NULL);
 	}
 	KT_TRY(wait_for_lanes(self, err));
 	return status;
@@ -188,60 +186,12 @@ static enum kt_status find_meter(void *self, size_t dispatches, bool whole, void
 	return KT_OK;
 }
 
-/* Its source and options tell, unless it has no source or includes more; then its binary does. */
-static enum kt_status may_print(cl_program program, cl_device_id device, bool *prints,
-				struct kt_error *err)
-{
-	size_t bytes = 0, option_bytes = 0, sizes[64] = { 0 };
-	KT_TRY(CALL(clGetProgramInfo, program, CL_PROGRAM_SOURCE, 0, NULL, &bytes));
-	KT_TRY(CALL(clGetProgramBuildInfo, program, device, CL_PROGRAM_BUILD_OPTIONS, 0, NULL,
-		    &option_bytes));
-	KT_AUTOFREE char *source = calloc(1, bytes + option_bytes + 1);
-	if (!source)
-		return kt_fail_memory(err);
-	KT_TRY(CALL(clGetProgramInfo, program, CL_PROGRAM_SOURCE, bytes, source, NULL));
-	bool has_source = *source;
-	KT_TRY(CALL(clGetProgramBuildInfo, program, device, CL_PROGRAM_BUILD_OPTIONS, option_bytes,
-		    source + strlen(source), NULL));
-	if ((*prints = strstr(source, "printf")) || (has_source && !strstr(source, "include")))
-		return KT_OK;
-	KT_TRY(CALL(clGetProgramInfo, program, CL_PROGRAM_BINARY_SIZES, sizeof sizes, sizes, NULL));
-	KT_AUTOFREE char *binary = malloc(sizes[0] + 1);
-	char *binaries[KT_COUNT(sizes)] = { binary };
-	if (!binary)
-		return kt_fail_memory(err);
-	KT_TRY(CALL(clGetProgramInfo, program, CL_PROGRAM_BINARIES, sizeof binaries, binaries,
-		    NULL));
-	*prints = !sizes[0] || memmem(binary, sizes[0], "printf", strlen("printf"));
-	return KT_OK;
-}
-
 static enum kt_status clone_kernel(struct device *device, cl_kernel *kernel, struct kt_error *err)
 {
-	char version[256] = "";
-	cl_program program;
-	KT_TRY(CALL(clGetKernelInfo, *kernel, CL_KERNEL_PROGRAM, sizeof program, &program, NULL));
-	if (!device->listed || program != device->checked_program) {
-		size_t variable_bytes = 0;
-		bool prints = false;
-		KT_TRY(CALL(clGetDeviceInfo, device->handle, CL_DEVICE_VERSION, sizeof version,
-			    version, NULL));
-		if (strcmp(version, "OpenCL 2.1") < 0)
-			return kt_fail(err, KT_UNAVAILABLE, "replay needs OpenCL 2.1 or later");
-		kt_cl.clGetProgramBuildInfo(program, device->handle,
-					    CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE,
-					    sizeof variable_bytes, &variable_bytes, NULL);
-		if (variable_bytes)
-			return kt_fail(err, KT_UNAVAILABLE,
-				       "a program's global variables cannot be saved");
-		KT_TRY(may_print(program, device->handle, &prints, err));
-		if (prints)
-			return kt_fail(err, KT_UNAVAILABLE, KT_REASON_PRINTS);
-		device->checked_program = program;
-	}
+	KT_TRY(kt_cl_replay_vet(*kernel, device->handle, &device->verdicts, err));
 	cl_int result;
-	*kernel = kt_cl.clCloneKernel(*kernel, &result);
-	return check(result, "clCloneKernel", err);
+	*kernel = kt_cl_replay_clone(*kernel, &result);
+	return kt_cl_replay_status(result, "clCloneKernel", err);
 }
 
 static enum kt_status note_named(struct device *device, const struct kt_cl_kept *command,
@@ -249,8 +199,8 @@ static enum kt_status note_named(struct device *device, const struct kt_cl_kept 
 {
 	cl_uint count = 0;
 	if (command->kind == KT_CL_KERNEL)
-		KT_TRY(CALL(clGetKernelInfo, command->kernel, CL_KERNEL_NUM_ARGS, sizeof count,
-			    &count, NULL));
+		KT_TRY(KT_CL_CALL(clGetKernelInfo, command->kernel, CL_KERNEL_NUM_ARGS,
+				  sizeof count, &count, NULL));
 	KT_TRY(kt_vec_resize(&device->named, count + (size_t)2, err));
 	for (cl_uint i = 0; i < count; i++)
 		device->named.items[i] = kt_cl_replay_argument(command->kernel, i);
@@ -291,18 +241,18 @@ static enum kt_status enqueue(cl_command_queue queue, const struct kt_cl_kept *k
 {
 	switch (kept->kind) {
 	case KT_CL_KERNEL:
-		return CALL(clEnqueueNDRangeKernel, queue, kept->kernel, kept->dimensions,
-			    kept->offset, kept->global, kept->local[0] ? kept->local : NULL, 0,
-			    NULL, NULL);
+		return KT_CL_CALL(clEnqueueNDRangeKernel, queue, kept->kernel, kept->dimensions,
+				  kept->offset, kept->global, kept->local[0] ? kept->local : NULL,
+				  0, NULL, NULL);
 	case KT_CL_WRITE:
-		return CALL(clEnqueueWriteBuffer, queue, kept->to, CL_FALSE, kept->to_offset,
-			    kept->bytes, kept->data, 0, NULL, NULL);
+		return KT_CL_CALL(clEnqueueWriteBuffer, queue, kept->to, CL_FALSE, kept->to_offset,
+				  kept->bytes, kept->data, 0, NULL, NULL);
 	case KT_CL_COPY:
-		return CALL(clEnqueueCopyBuffer, queue, kept->from, kept->to, kept->from_offset,
-			    kept->to_offset, kept->bytes, 0, NULL, NULL);
+		return KT_CL_CALL(clEnqueueCopyBuffer, queue, kept->from, kept->to,
+				  kept->from_offset, kept->to_offset, kept->bytes, 0, NULL, NULL);
 	default:
-		return CALL(clEnqueueFillBuffer, queue, kept->to, kept->data, kept->data_bytes,
-			    kept->to_offset, kept->bytes, 0, NULL, NULL);
+		return KT_CL_CALL(clEnqueueFillBuffer, queue, kept->to, kept->data,
+				  kept->data_bytes, kept->to_offset, kept->bytes, 0, NULL, NULL);
 	}
 }
 
@@ -311,7 +261,7 @@ static enum kt_status issue(void *self, const void *command, size_t lane, struct
 	struct device *device = self;
 	KT_TRY(open_lane(device, lane, err));
 	KT_TRY(enqueue(device->lanes[lane], command, err));
-	return CALL(clFlush, device->lanes[lane]);
+	return KT_CL_CALL(clFlush, device->lanes[lane]);
 }
 
 const struct kt_replay_ops kt_cl_replay_ops = {

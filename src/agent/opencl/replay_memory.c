@@ -14,11 +14,14 @@
 #define HOST_POINTER "a kernel was given a pointer to the host's memory, which cannot be saved"
 
 enum { PROGRAMS_OWN, MAPPED }; /* why a buffer is set aside */
+/* An argument's note is its memory object; or BLANK, with the size above it, if it was given no
+ * value; or ZEROS, which may be a null buffer. */
+enum { BLANK = 1, ZEROS = BLANK /* of no size */ };
 
 static cl_icd_dispatch next;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct kt_map references; /* by cl_mem; a view holds one to its buffer */
-static struct kt_map arguments;	 /* the memory objects among them, by argument_key */
+static struct kt_map arguments;	 /* notes, by argument_key */
 static struct kt_map shared;	 /* the size of each allocation of shared virtual memory */
 static _Atomic(const char *) lasting_obstacle;
 
@@ -96,46 +99,71 @@ static uint64_t argument_key(cl_kernel kernel, cl_uint index)
 	return (uintptr_t)kernel ^ (uint64_t)index << 52;
 }
 
-static void note_argument(cl_kernel kernel, cl_uint index, cl_mem memory)
+static void note_argument(cl_kernel kernel, cl_uint index, uint64_t note)
 {
-	pthread_mutex_lock(&lock);
-	if (!memory || !kt_map_find(&references, (uintptr_t)memory))
+	LOCKED;
+	if (!(note & BLANK) && !kt_map_find(&references, note))
 		kt_map_remove(&arguments, argument_key(kernel, index));
-	else if (kt_map_put(&arguments, argument_key(kernel, index), (uintptr_t)memory, NULL) !=
-		 KT_OK)
+	else if (kt_map_put(&arguments, argument_key(kernel, index), note, NULL) != KT_OK)
 		lasting_obstacle = NO_MEMORY;
-	pthread_mutex_unlock(&lock);
+}
+
+static uint64_t note_of(cl_kernel kernel, cl_uint index)
+{
+	LOCKED;
+	const uint64_t *found = kt_map_find(&arguments, argument_key(kernel, index));
+	return found ? *found : 0;
 }
 
 cl_mem kt_cl_replay_argument(cl_kernel kernel, cl_uint index)
 {
-	pthread_mutex_lock(&lock);
-	const uint64_t *found = kt_map_find(&arguments, argument_key(kernel, index));
-	cl_mem memory = found ? (cl_mem)*found : NULL;
-	pthread_mutex_unlock(&lock);
-	return memory;
+	uint64_t note = note_of(kernel, index);
+	return note & BLANK ? NULL : (cl_mem)note;
 }
 
 static cl_int set_argument(cl_kernel kernel, cl_uint index, size_t bytes, const void *value)
 {
 	cl_int result = next.clSetKernelArg(kernel, index, bytes, value);
-	cl_mem memory = NULL;
 	if (result != CL_SUCCESS)
 		return result;
-	if (value && bytes == sizeof memory)
-		memcpy(&memory, value, sizeof memory);
-	note_argument(kernel, index, memory);
+	uint64_t note = value ? 0 : (uint64_t)bytes << 1 | BLANK;
+	if (value && bytes == sizeof note) {
+		memcpy(&note, value, sizeof note);
+		note = !note ? ZEROS : note & BLANK ? 0 : note;
+	}
+	note_argument(kernel, index, note);
 	return result;
+}
+
+static cl_uint count_arguments(cl_kernel kernel)
+{
+	cl_uint count = 0;
+	if (kernel)
+		kt_cl.clGetKernelInfo(kernel, CL_KERNEL_NUM_ARGS, sizeof count, &count, NULL);
+	return count;
 }
 
 static cl_kernel clone_kernel(cl_kernel kernel, cl_int *result)
 {
 	cl_kernel clone = next.clCloneKernel(kernel, result);
-	cl_uint count = 0;
-	if (clone)
-		kt_cl.clGetKernelInfo(clone, CL_KERNEL_NUM_ARGS, sizeof count, &count, NULL);
-	for (cl_uint i = 0; i < count; i++)
-		note_argument(clone, i, kt_cl_replay_argument(kernel, i));
+	for (cl_uint i = count_arguments(clone); i--;)
+		note_argument(clone, i, note_of(kernel, i));
+	return clone;
+}
+
+/* In place of a null buffer, PoCL gives a clone whatever that argument was before. */
+cl_kernel kt_cl_replay_clone(cl_kernel kernel, cl_int *result)
+{
+	cl_kernel clone = kt_cl.clCloneKernel(kernel, result);
+	for (cl_uint i = count_arguments(clone); i-- && *result == CL_SUCCESS;) {
+		uint64_t note = note_of(kernel, i), zeros = 0;
+		if (note == ZEROS)
+			*result = kt_cl.clSetKernelArg(clone, i, sizeof zeros, &zeros);
+		else if (note & BLANK)
+			*result = kt_cl.clSetKernelArg(clone, i, note >> 1, NULL);
+	}
+	if (clone && *result != CL_SUCCESS)
+		kt_cl.clReleaseKernel(KT_TAKE(clone));
 	return clone;
 }
 
@@ -271,7 +299,7 @@ static cl_int set_pointer_argument(cl_kernel kernel, cl_uint index, const void *
 {
 	cl_int result = next.clSetKernelArgSVMPointer(kernel, index, address);
 	if (result == CL_SUCCESS) {
-		note_argument(kernel, index, NULL);
+		note_argument(kernel, index, 0);
 		note_pointer(address);
 	}
 	return result;
