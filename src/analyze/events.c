@@ -5,10 +5,11 @@
 
 #include "analyze/role.h"
 #include "analyze/tally.h"
+#include "base/fuzzing.h"
 #include "capture/ordered.h"
 
 enum { CALLS, KERNELS, COPIES };
-enum { RING_BATCHES = 32, THREADED_ROWS = 1 << 19 };
+enum { RING_BATCHES = 32, THREADED_ROWS = KT_UNLESS_FUZZING(1 << 19, 64) };
 
 typedef KT_VEC(struct kt_event) event_list; /* empty at a table's end */
 

@@ -2,10 +2,11 @@
 
 #include <string.h>
 
+#include "base/fuzzing.h"
 #include "base/vec.h"
 
 enum {
-	CACHE_BYTES = 24 << 20,
+	CACHE_BYTES = KT_UNLESS_FUZZING(24 << 20, 1),
 	LEAST_CACHED_CHUNKS = 4,
 	RANGES_PER_PROCESS = 64, /* of a chunk, at most; stray ids get ranges of their own */
 	LEAST_GAP = 1024,

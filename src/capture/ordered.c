@@ -2,9 +2,10 @@
 
 #include <string.h>
 
+#include "base/fuzzing.h"
 #include "base/vec.h"
 
-enum { BATCH_ROWS = 4096 };
+enum { BATCH_ROWS = KT_UNLESS_FUZZING(4096, 4) };
 
 struct place { /* of a row in its chunk, or of a chunk in its table */
 	int64_t start_ns;

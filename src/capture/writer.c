@@ -3,6 +3,7 @@
 #include <string.h>
 #include <zstd.h>
 
+#include "base/fuzzing.h"
 #include "base/pool.h"
 #include "base/text.h"
 #include "capture/job.h"
@@ -243,7 +244,7 @@ static enum kt_status define_series(struct series *series, enum kt_table table,
 		KT_TRY(kt_vec_push(&series->columns, column, err));
 	}
 	size_t fitting_rows = KT_CHUNK_CELLS / KT_MAX(series->columns.count, 1);
-	series->most_rows = KT_MIN(KT_CHUNK_ROWS, fitting_rows);
+	series->most_rows = KT_MIN(KT_UNLESS_FUZZING(KT_CHUNK_ROWS, 16), fitting_rows);
 	if (table == KT_TABLE_overview) /* it can grow while its own chunk waits for a worker */
 		series->most_rows /= 2;
 	return KT_OK;

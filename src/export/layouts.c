@@ -1,6 +1,7 @@
 /* Turns the chunks of `counted` into a row per instance, per counter or per dispatch. */
 #include <string.h>
 
+#include "base/fuzzing.h"
 #include "base/hash.h"
 #include "base/map.h"
 #include "base/pool.h"
@@ -14,7 +15,7 @@ enum {
 	INSTANCE,
 	VALUE,
 	MOST_WIDE_CELLS = 1 << 22, /* in a batch */
-	CACHED_WIDE_ROWS = 8192,
+	CACHED_WIDE_ROWS = KT_UNLESS_FUZZING(8192, 4),
 	MOST_PASSES = 1024, /* rows of `counted` that make up one wide row */
 };
 

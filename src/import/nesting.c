@@ -2,9 +2,10 @@
 
 #include <string.h>
 
+#include "base/fuzzing.h"
 #include "base/pool.h"
 
-enum { BATCH_ROWS = 1 << 17, PAGE_ROWS = 128 };
+enum { BATCH_ROWS = KT_UNLESS_FUZZING(1 << 17, 4), PAGE_ROWS = KT_UNLESS_FUZZING(128, 2) };
 
 void kt_nesting_free(struct kt_nesting *nesting)
 {

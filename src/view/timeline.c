@@ -3,10 +3,11 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/fuzzing.h"
 
 enum {
-	MOST_CACHED_EVENTS = 1 << 22, /* 134 MB */
-	ROWS_PER_RUN = 128,	      /* in a summary made here */
+	MOST_CACHED_EVENTS = KT_UNLESS_FUZZING(1 << 22, 128), /* 134 MB */
+	ROWS_PER_RUN = 128,				      /* in a summary made here */
 };
 
 void kt_timeline_free(struct kt_timeline *timeline)

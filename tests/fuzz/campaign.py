@@ -1,5 +1,6 @@
 """Runs libFuzzer on each target in turn. scripts/fuzz builds them and starts this."""
 
+import math
 import os
 import re
 import resource
@@ -12,6 +13,10 @@ from harness import ROOT
 from seeds import TARGETS, fill
 
 BUILD = ROOT / "build-fuzz"
+OPTIONS = (
+    "-timeout=60 -rss_limit_mb=2048 -max_len=32768 -dict=words -print_final_stats=1 "
+    "-artifact_prefix=faults/ corpus"
+)
 # The texts that a target's code compares its input with.
 SOURCES = {
     "commands": "analyze/**/*.c capture/meaning.c",
@@ -39,27 +44,38 @@ def cpu_seconds():
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
+def run_once(command, folder, env):
+    """Until the time is up or a fault ends it. Returns what libFuzzer said."""
+    with (
+        tempfile.TemporaryDirectory(dir="/dev/shm") as scratch,
+        (folder / "log").open("a+", errors="replace") as log,
+    ):
+        start = log.tell()
+        env = os.environ | env | {"TMPDIR": scratch, "UBSAN_OPTIONS": "print_stacktrace=1"}
+        subprocess.run(command, cwd=folder, env=env, stderr=log, check=False)
+        log.seek(start)
+        return log.read()
+
+
 def fuzz(target, seconds):
     """Goes on after a fault, and returns whether there was none."""
     folder = BUILD / "runs" / target
     program, env = fill(target, folder / "corpus")
     (folder / "faults").mkdir(exist_ok=True)
+    (folder / "log").unlink(missing_ok=True)
     write_dictionary(target, folder / "words")
-    options = (
-        f"-fork=1 -ignore_crashes=1 -max_total_time={seconds} -timeout=60 -rss_limit_mb=2048 "
-        "-max_len=32768 -dict=words -artifact_prefix=faults/ corpus"
-    )
-    began, cpu = time.monotonic(), cpu_seconds()
-    with tempfile.TemporaryDirectory(dir="/dev/shm") as scratch, (folder / "log").open("w") as log:
-        env |= {"TMPDIR": scratch, "UBSAN_OPTIONS": "print_stacktrace=1"}
-        command = [BUILD / program, *options.split()]
-        subprocess.run(command, cwd=folder, env=os.environ | env, stderr=log, check=False)
-    said = (folder / "log").read_text(errors="replace")
-    runs, edges = ([(0, 0), *re.findall(r"^#(\d+): cov: (\d+)", said, re.M)])[-1]
+    began, cpu, runs, edges = time.monotonic(), cpu_seconds(), 0, ["no"]
+    while (left := began + seconds - time.monotonic()) > 0:
+        command = [BUILD / program, f"-max_total_time={math.ceil(left)}", *OPTIONS.split()]
+        said = run_once(command, folder, env)
+        if "INITED" not in said:
+            break  # the corpus itself has a fault
+        runs += sum(map(int, re.findall(r"^stat::number_of_executed_units: (\d+)", said, re.M)))
+        edges = re.findall(r" cov: (\d+)", said)
     faults = [path for path in (folder / "faults").iterdir() if not path.name.startswith("slow")]
     print(
         f"{target}: {time.monotonic() - began:.0f} s, {cpu_seconds() - cpu:.0f} s of CPU, "
-        f"{int(runs):,} runs, {edges} edges, {len(faults)} faults in {folder / 'faults'}",
+        f"{runs:,} runs, {edges[-1]} edges, {len(faults)} faults in {folder / 'faults'}",
         flush=True,
     )
     return runs and not faults
