@@ -65,6 +65,16 @@ bool kt_stamp_parse_offset(const char *text, int64_t *offset_ns)
 	return sign && hours >= 0 && hours <= 14 && minutes >= 0 && minutes < 60 && !*at;
 }
 
+/* strptime lets through years that overflow nanoseconds, and days such as the 31st of April. */
+static bool is_real_day(const struct tm *date)
+{
+	struct tm day = { .tm_year = date->tm_year,
+			  .tm_mon = date->tm_mon,
+			  .tm_mday = date->tm_mday };
+	timegm(&day);
+	return date->tm_year >= 70 && date->tm_year < 300 && day.tm_mday == date->tm_mday;
+}
+
 /* Returns what follows a date, or NULL. *swappable: its day could be its month. */
 static const char *parse_date(const char *text, struct tm *date, bool *swappable)
 {
@@ -75,7 +85,7 @@ static const char *parse_date(const char *text, struct tm *date, bool *swappable
 	for (size_t i = 0; i < KT_COUNT(formats); i++) {
 		*date = (struct tm){ 0 };
 		const char *rest = strptime(text, formats[i], date);
-		if (rest && date->tm_year >= 70 && date->tm_year < 300) {
+		if (rest && is_real_day(date)) {
 			*swappable = formats[i][1] == 'm' && date->tm_mday <= 12 &&
 				     date->tm_mday != date->tm_mon + 1;
 			return rest;
@@ -89,12 +99,12 @@ static struct kt_stamp parse_dated(const char *text)
 	struct tm date = { 0 };
 	const char *rest =
 		isalpha((unsigned char)*text) ? strptime(text, "%a %b %d %T %Y", &date) : NULL;
-	bool swappable = false, twelve_hour = false;
-	if (!rest && !(rest = parse_date(text, &date, &swappable)))
+	bool has_clock = rest && is_real_day(&date), swappable = false, twelve_hour = false;
+	if (!has_clock && !(rest = parse_date(text, &date, &swappable)))
 		return (struct kt_stamp){ 0 };
 	struct kt_stamp stamp = { KT_STAMP_LOCAL };
 	rest = skip_spaces(rest + (*rest == 'T' || *rest == ','));
-	if (*rest && !(rest = parse_clock(rest, &stamp.ns, &twelve_hour)))
+	if (*rest && !has_clock && !(rest = parse_clock(rest, &stamp.ns, &twelve_hour)))
 		return (struct kt_stamp){ 0 };
 	if (swappable && !twelve_hour) /* with AM or PM, the month is first */
 		return (struct kt_stamp){ .ambiguous = true };
