@@ -70,6 +70,12 @@ static const struct kt_probe_ops ops = {
 	.destroy = destroy,
 };
 
+enum kt_status kt_rocm_add_probe(struct kt_session *session, struct kt_error *err)
+{
+	struct kt_map *written = calloc(1, sizeof *written);
+	return written ? kt_session_add_probe(session, &ops, written, err) : kt_fail_memory(err);
+}
+
 static void warn_if_gpus(const struct kt_session *session, const char *reason)
 {
 	struct kt_rocm_gpu gpus[KT_ROCM_MOST_AGENTS];
@@ -99,7 +105,5 @@ enum kt_status kt_rocm_prepare(struct kt_session *session, const char *agent, st
 	kt_buffer_printf(&tools, *others ? "%s:%s:" : "%s%s", agent, others);
 	KT_TRY(kt_buffer_status(&tools, err));
 	KT_TRY(kt_session_variable(session, "ROCP_TOOL_LIBRARIES", (char *)tools.data, NULL, err));
-
-	struct kt_map *written = calloc(1, sizeof *written);
-	return written ? kt_session_add_probe(session, &ops, written, err) : kt_fail_memory(err);
+	return kt_rocm_add_probe(session, err);
 }

@@ -3,13 +3,15 @@
 #include <ctype.h>
 #include <yajl/yajl_parse.h>
 
+#include "base/fuzzing.h"
 #include "base/task.h"
 
 enum {
 	SHORT_BYTES = 32,
 	MOST_PATH_BYTES = 160,
-	MOST_RECORD_BYTES = 2 * KT_MOST_LINE_BYTES,
-	PIECE_BYTES = 2 << 20, /* parsing it outlasts a new thread's wait for a busy core */
+	MOST_RECORD_BYTES = KT_UNLESS_FUZZING(2 * KT_MOST_LINE_BYTES, 16 << 10),
+	/* Parsing it outlasts a new thread's wait for a busy core. */
+	PIECE_BYTES = KT_UNLESS_FUZZING(2 << 20, 1 << 10),
 };
 
 struct record {

@@ -15,8 +15,10 @@ from seeds import TARGETS, fill
 BUILD = ROOT / "build-fuzz"
 OPTIONS = (
     "-timeout=60 -rss_limit_mb=2048 -max_len=32768 -dict=words -print_final_stats=1 "
-    "-artifact_prefix=faults/ corpus"
+    "-entropic=0 -artifact_prefix=faults/ corpus"
 )
+# A replay shows where memory was allocated. Here it would only slow each run.
+SANITIZERS = {"ASAN_OPTIONS": "malloc_context_size=0", "UBSAN_OPTIONS": "print_stacktrace=1"}
 # The texts that a target's code compares its input with.
 SOURCES = {
     "commands": "analyze/**/*.c capture/meaning.c",
@@ -51,7 +53,7 @@ def run_once(command, folder, env):
         (folder / "log").open("a+", errors="replace") as log,
     ):
         start = log.tell()
-        env = os.environ | env | {"TMPDIR": scratch, "UBSAN_OPTIONS": "print_stacktrace=1"}
+        env = os.environ | env | SANITIZERS | {"TMPDIR": scratch}
         subprocess.run(command, cwd=folder, env=env, stderr=log, check=False)
         log.seek(start)
         return log.read()

@@ -1,6 +1,8 @@
 /*
  * The commands on a sound capture with any values in its rows, as a foreign file or an overwritten
  * ring can give. The first line names one of the uses below, and the others are rows (rows.h).
+ * A use with two captures gets the rows before an empty line and those after it; without such a
+ * line, all the rows and their first half.
  */
 #include "fuzz.h"
 
@@ -15,25 +17,34 @@
 static const struct {
 	const char *name, *line;
 } uses[] = {
-	{ "report", "report @all --all" },
-	{ "report-json", "report @all --format json" },
-	{ "report-csv", "report @all --format csv" },
-	{ "report-html", "report @all --html @out" },
-	{ "ranks", "report @all @half" },
-	{ "diff", "diff @half @all --all" },
-	{ "diff-json", "diff @all @half --format json" },
-	{ "window", "window @all --perfpub @out --html @page" },
-	{ "window-marker", "window @all --marker step --format json" },
-	{ "query", "query @all select*from(counters)join(kernels)using(pid,dispatch_id)" },
-	{ "merge", "import @all @half -o @out" },
-	{ "csv", "export @all --format csv -o @out" },
-	{ "rocpd", "export @all --format rocpd -o @out" },
-	{ "parquet", "export @all --format parquet --layout wide -o @out" },
-	{ "feather", "export @all --format feather --from 1us -o @out" },
-	{ "perfetto", "export @all --format perfetto -o @out" },
-	{ "chrome", "export @all --format chrome -o @out.json" },
-	{ "otf2", "export @all --format otf2 -o @out" },
-	{ "pprof", "export @all --format pprof -o @out" },
+	{ "report", "report @one --all" },
+	{ "report-json", "report @one --format json" },
+	{ "report-csv", "report @one --format csv" },
+	{ "report-html", "report @one --html @out" },
+	{ "check", "check @one" },
+	{ "ranks", "report @one @two" },
+	{ "diff", "diff @two @one --all" },
+	{ "diff-json", "diff @one @two --format json" },
+	{ "diff-csv", "diff @one @two --format csv --fail-over 10" },
+	{ "window", "window @one --perfpub @out --html @page" },
+	{ "window-marker", "window @one --marker step --format json" },
+	{ "query", "query @one select*from(counters)join(kernels)using(pid,dispatch_id)" },
+	{ "query-bounds",
+	  "query @one select*from(regions)where(start_ns>1e9)and(end_ns<=2000000000)and(name='step')" },
+	{ "query-counter",
+	  "query @one select(rowid),*from(counters)where(name='cycles')and(dispatch_id<9)" },
+	{ "merge", "import @one @two -o @out" },
+	{ "csv", "export @one --format csv -o @out" },
+	{ "csv-long", "export @one --format csv --sql-columns --layout long --pid 7 -o @out" },
+	{ "partition", "export @one @two --format parquet --partition=run -o @out" },
+	{ "rocpd", "export @one --format rocpd -o @out" },
+	{ "parquet", "export @one --format parquet --layout wide -o @out" },
+	{ "feather", "export @one --format feather --from 1us -o @out" },
+	{ "perfetto", "export @one --format perfetto -o @out" },
+	{ "chrome", "export @one --format chrome -o @out.json" },
+	{ "otf2", "export @one --format otf2 -o @out" },
+	{ "pprof", "export @one --format pprof -o @out" },
+	{ "folded", "export @one --format folded -o @out" },
 	{ "view" },
 };
 
@@ -47,9 +58,21 @@ static bool write_rows(const char *name, char *lines, size_t size)
 	return fuzz_accepted(status);
 }
 
+static bool write_captures(char *rows, bool both)
+{
+	char *gap = strstr(rows, "\n\n");
+	size_t size = gap ? (size_t)(gap - rows) : strlen(rows);
+	if (!write_rows("one", rows, size))
+		return false;
+	if (!both)
+		return true;
+	return gap ? write_rows("two", gap + 2, strlen(gap + 2))
+		   : write_rows("two", rows, (size_t)(strchrnul(rows + size / 2, '\n') - rows));
+}
+
 static void view(void)
 {
-	KT_AUTOFREE char *path = fuzz_path("all");
+	KT_AUTOFREE char *path = fuzz_path("one");
 	struct kt_capture *capture;
 	MUST(kt_capture_open(path, &capture, &fuzz_error));
 	fuzz_ask(capture, FUZZ_TOUR, true);
@@ -61,17 +84,19 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	KT_AUTOFREE char *text = fuzz_text(data, size);
 	char *rows = text;
 	const char *name = strsep(&rows, "\n");
-	if (!rows || !write_rows("all", rows, strlen(rows)))
+	if (!rows)
 		return 0;
 	size_t use = kt_hash(name, strlen(name)) % KT_COUNT(uses);
 	for (size_t i = 0; i < KT_COUNT(uses); i++)
 		if (strcmp(uses[i].name, name) == 0)
 			use = i;
-	const char *line = uses[use].line, *middle = strchrnul(rows + strlen(rows) / 2, '\n');
-	if (!line)
-		view();
-	else if (!strstr(line, "@half") || write_rows("half", rows, (size_t)(middle - rows)))
+	const char *line = uses[use].line;
+	if (!write_captures(rows, line && strstr(line, "@two")))
+		return 0;
+	if (line)
 		fuzz_run(line);
+	else
+		view();
 	KT_AUTOFREE char *trace = fuzz_path("out.json");
 	KT_AUTO(kt_buffer_free) struct kt_buffer json = { 0 };
 	if (kt_file_read(trace, &json, NULL) == KT_OK)

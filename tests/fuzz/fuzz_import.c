@@ -15,6 +15,14 @@
 
 enum { MOST_FILES = 16, MOST_NAME_BYTES = 64, MOST_SQL_STEPS = 100000 };
 
+static const char *const windows[] = {
+	"window @input --format json --perfpub @out",
+	"window @input --timezone America/New_York --last-secs 20",
+	"window @input --html @page --skip-last-secs 1",
+	"window @input --format csv --from 2 --to 01:59:58",
+	"window @input --origin 01:59:50 --interval 5",
+};
+
 static int allow_only_filling(void *self, int action, const char *a, const char *b, const char *c,
 			      const char *d)
 {
@@ -100,7 +108,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	KT_AUTO(kt_capture_drop) struct kt_capture *capture = NULL;
 	MUST(kt_capture_open(output, &capture, &fuzz_error));
 	if (kt_capture_rows(capture, KT_TABLE_metrics)) /* `window` reads monitors' files itself */
-		fuzz_run(size % 2 ? "window @input --format json --perfpub @out"
-				  : "window @input --timezone America/New_York --last-secs 20");
+		fuzz_run(windows[size % KT_COUNT(windows)]);
 	return 0;
 }

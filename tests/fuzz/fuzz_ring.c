@@ -14,11 +14,22 @@
 #include "collect/host/host.h"
 #include "collect/peer.h"
 #include "collect/probe.h"
+#include "collect/rank.h"
 #include "collect/replay.h"
+#include "collect/rocm.h"
 #include "collect/timeline.h"
 #include "wire/host.h"
 
-enum step { DRAIN = 0xf0, FLUSH, OTHER_RING, OVERWRITE_HEAD, EXEC, NUMBER_FUNCTIONS, STEPS_END };
+enum step {
+	DRAIN = 0xf0,
+	FLUSH,
+	OTHER_RING,
+	OVERWRITE_HEAD,
+	EXEC,
+	NUMBER_FUNCTIONS,
+	OVERWRITE_PAGE,
+	STEPS_END
+};
 enum { RING_BYTES = KT_RING_LEAST_BYTES, MOST_EXECS = 2 };
 
 struct play {
@@ -54,6 +65,10 @@ static enum kt_status start_probes(struct kt_session *session, struct kt_error *
 {
 	KT_TRY(kt_counters_add(session, &(struct kt_counters_request){ 0 }, err));
 	KT_TRY(kt_replay_add(session, &(struct kt_replay_request){ 0 }, err));
+	KT_TRY(kt_parallel_add_probe(session,
+				     (struct kt_parallel_options){ .torch_operators = true }, err));
+	KT_TRY(kt_rocm_add_probe(session, err));
+	KT_TRY(kt_session_device(session, &kt_wire_device_unknown, &(int64_t){ 0 }, err));
 #ifdef KT_HAVE_LIBDW
 	struct kt_host_request request = { .functions = true,
 					   .function_pattern = "^yajl_(alloc|free|version)$",
@@ -103,6 +118,10 @@ static void take_step(struct play *play, enum step step, uint32_t value)
 	if (step == OVERWRITE_HEAD) {
 		play->rings[play->ring].ring->head += (uint64_t)(int32_t)value;
 		play->lied = true;
+	}
+	if (step == OVERWRITE_PAGE) {
+		uint8_t *page = (uint8_t *)play->process->page;
+		page[(value >> 8) % sizeof *play->process->page] = (uint8_t)value;
 	}
 	if (step == EXEC && play->execs++ < MOST_EXECS)
 		connect_program(play);

@@ -39,33 +39,36 @@ def captures():
 
 
 def row_lists():
+    """Each is a list of one or two captures' rows."""
     for build in test_findings.FAULTS:
         made = Program()
         build(made, fixed=False)
-        yield made.rows[:25]
-    yield rank_program(0, 2, steps=3).rows + rank_program(1, 2, steps=3).rows
+        yield [made.rows[:25]]
+    yield [rank_program(rank, 2, steps=9).rows for rank in (0, 1)]
+    yield [rank_program(0, 2, steps=9, slow=slow).rows for slow in (None, 0)]
     tables = re.findall(r"^TABLE\((\w+)", (ROOT / "src/capture/schema.def").read_text(), re.M)
-    for capture in (sample(), RELEASED):
-        yield [(t, row) for t in tables for row in query(capture, f"select * from {t} limit 3")]
-    made = Program()
+    for path in (sample(), RELEASED):
+        yield [[(t, row) for t in tables for row in query(path, f"select * from {t} limit 3")]]
+    made = Program().add("meta", name="formulas", value="ipc = instructions / cycles")
     for step in range(6):
         made.add("metrics", time_ns=made.now, interval_ns=10**9, name="cycles", value=step)
-        made.launch("work", 10**8)
+        made.launch("work", 10**8, dispatch_id=step)
+        for counter in ("cycles", "instructions"):
+            made.add("counted", pid=7, dispatch_id=step, kernel="work", **{counter: 5 + step})
         made.host(10**9, "step", "marker")
-    yield made.rows
+    yield [made.rows]
+
+
+def row_line(table, cells):
+    words = [f"{k}={' '.join(str(v).split())}" for k, v in cells.items() if v is not None]
+    return "\t".join([table, *words]) + "\n"
 
 
 def commands():
     uses = re.findall(r'^\t\{ "(\S+)"', (INPUTS.parent / "fuzz_commands.c").read_text(), re.M)
-    for rows in row_lists():
-        lines = [
-            "\t".join(
-                [table]
-                + [f"{k}={' '.join(str(v).split())}" for k, v in cells.items() if v is not None]
-            )
-            for table, cells in rows
-        ]
-        yield from ("\n".join([use, *lines, ""]) for use in uses)
+    for parts in row_lists():
+        text = "\n".join("".join(row_line(*row) for row in rows) for rows in parts)
+        yield from (f"{use}\n{text}" for use in uses)
 
 
 def rings():
@@ -77,11 +80,14 @@ def rings():
         )
 
     text = struct.pack("<HHII12s", 1, 3, 1, 9, b"_Z4gemmPf")
-    for kind in [*range(1, 10), 32, 48, *range(64, 70)]:
+    for kind in [*range(1, 10), 28, 32, 48, *range(64, 70), 96]:
         begin = text + record(2, 7, 4, 1) + record(0xF5, 0, 1, 0) * (kind in {64, 65, 66})
         some = b"".join(record(kind, value, 28, 1) for value in (0, 1, 5))
         yield begin + some + record(0xF1, 0, 1, 0) + record(kind + 1, 0, 12, 1 << 32 | 1)
-    yield b"".join(record(4, 1, 28, 100 * step) + record(step, 8, 1, 0) for step in range(240, 245))
+    yield b"".join(record(4, 1, 28, 100 * step) + record(step, 8, 1, 0) for step in range(240, 247))
+    yield text + struct.pack("<HHIII", 96, 2, 1, 1, 0)
+    markers = (struct.pack("<HHIIHHqQ", 8, 4, 1, 1, n % 5, 0, n, n // 5) for n in range(15))
+    yield text + b"".join(markers)
 
 
 def rocprof_tables():
