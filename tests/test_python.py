@@ -92,6 +92,18 @@ def test_batches_share_a_columns_one_value_until_it_changes(mistral):
     assert read["queue"].to_pylist() == queues
 
 
+def test_columns_keep_their_nulls_and_values_in_any_order():
+    program = Program()
+    for index in range(1000):
+        program.add("kernels", pid=7, name="ab"[index % 2], registers=(None, 32)[index % 2])
+    capture = kerntap.open(program.save())
+    names = ["registers", "queue", "pid", "name"] * 17
+    table = capture.table("kernels", names).to_arrow()
+    table.validate(full=True)
+    expected = [[None, 32] * 500, [None] * 1000, [7] * 1000, ["a", "b"] * 500] * 17
+    assert [column.to_pylist() for column in table.columns] == expected
+
+
 def test_a_foreign_file_opens_as_it_is():
     capture = kerntap.open(harness.shared("data/rocprofv3/rope_kernel_trace.csv"))
     assert capture.table("kernels", ["end_ns", "name"]).to_arrow().shape == (10_836, 2)

@@ -90,7 +90,22 @@ static enum kt_status fill_null(struct kt_scan *scan, size_t column, struct kt_b
 	for (size_t row = 0; row < batch->rows; row++)
 		scan->made[column].items[row] = null;
 	batch->columns[column] = scan->made[column].items;
+	batch->constant |= UINT64_C(1) << column;
 	return KT_OK;
+}
+
+/* Notes what the codec's few values show of a column. */
+static void describe(const struct kt_scan *scan, size_t stored, size_t column,
+		     struct kt_batch *batch)
+{
+	size_t count;
+	const union kt_cell *values = kt_codec_values(scan->codec, stored, &count);
+	bool whole =
+		count < batch->rows && kt_schema[scan->table].columns[column].type != KT_TYPE_REAL;
+	for (size_t i = 0; whole && i < count; i++)
+		whole = values[i].integer != KT_NULL;
+	batch->constant |= (uint64_t)(count == 1) << column;
+	batch->without_nulls |= (uint64_t)whole << column;
 }
 
 static enum kt_status decode_columns(struct kt_scan *scan, struct kt_batch *out,
@@ -116,9 +131,10 @@ static enum kt_status decode_columns(struct kt_scan *scan, struct kt_batch *out,
 		while (column < schema->column_count && scan->ids[column] != stored[i].id.name)
 			column++;
 		if (column == schema->column_count || !(scan->wanted >> column & 1) ||
-		    schema->columns[column].type != stored[i].type)
+		    schema->columns[column].type != stored[i].type || out->columns[column])
 			continue;
 		KT_TRY(kt_codec_decode(scan->codec, i, &out->columns[column], err));
+		describe(scan, i, column, out);
 		if (stored[i].type == KT_TYPE_TEXT)
 			KT_TRY(bound_texts(scan, i, column, out, err));
 	}

@@ -25,6 +25,9 @@ struct kt_batch { /* borrowed until the scan's next call */
 	};
 	const struct kt_slot *slots; /* in `counted`; kt_scan_slot gives the values */
 	size_t slot_count;
+	/* Bits of columns that are known, without a look at every row, to have one value or no
+	 * NULL. */
+	uint64_t constant, without_nulls;
 };
 
 struct kt_scan;

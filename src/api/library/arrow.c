@@ -266,9 +266,13 @@ static enum kt_status plan_column(struct batch *batch, size_t index, enum kt_typ
 	struct column *column = &batch->columns[index];
 	const union kt_cell *cells = source->columns[index];
 	size_t rows = source->rows;
-	bool constant = memcmp(cells, cells + 1, (rows - 1) * sizeof *cells) == 0;
-	size_t nulls =
-		constant ? count_nulls(type, cells, 1) * rows : count_nulls(type, cells, rows);
+	uint64_t bit = index < 64 ? UINT64_C(1) << index : 0;
+	bool constant =
+		source->constant & bit || memcmp(cells, cells + 1, (rows - 1) * sizeof *cells) == 0;
+	size_t nulls = 0;
+	if (!(source->without_nulls & bit))
+		nulls = constant ? count_nulls(type, cells, 1) * rows
+				 : count_nulls(type, cells, rows);
 	bool indexed = type == KT_TYPE_TEXT && form == KERNTAP_TEXT_DICTIONARY;
 	column->array =
 		new_array(batch, rows, type == KT_TYPE_TEXT && !indexed ? 4 : 2, column->buffers);

@@ -22,7 +22,8 @@ struct kt_arrow_cells {
 	const union kt_cell *const *columns;
 	const char *(*text)(const void *self, int64_t cell);
 	const void *self;
-	kt_arrow_constants *constants; /* one thread's; NULL to share none */
+	kt_arrow_constants *constants;	  /* one thread's; NULL to share none */
+	uint64_t constant, without_nulls; /* as in struct kt_batch, for the first 64 columns */
 };
 
 KT_MUST_CHECK enum kt_status kt_arrow_schema(const struct kt_arrow_shape *shape,

@@ -42,25 +42,43 @@ static const char *text_of(const void *capture, int64_t cell)
 	return kt_capture_text(capture, cell) ?: "";
 }
 
-static enum kt_status convert(const struct table *table, const union kt_cell *const *all,
-			      size_t rows, kt_arrow_constants *constants, struct ArrowArray *out,
-			      struct kt_error *err)
+/* Converts the chosen columns of `all`. */
+static enum kt_status convert(const struct table *table, const struct kt_arrow_cells *all,
+			      struct ArrowArray *out, struct kt_error *err)
 {
 	KT_AUTO(kt_vec_free) KT_VEC(const union kt_cell *) columns = { 0 };
-	for (size_t i = 0; i < table->chosen.count; i++)
-		KT_TRY(kt_vec_push(&columns, all[table->chosen.items[i]], err));
-	struct kt_arrow_cells cells = { rows, columns.items, text_of, table->source.handle->capture,
-					constants };
-	return rows ? kt_arrow_batch(&table->source.shape, &cells, out, err) : KT_OK;
+	struct kt_arrow_cells cells = { .rows = all->rows,
+					.text = text_of,
+					.self = table->source.handle->capture,
+					.constants = all->constants };
+	for (size_t i = 0; i < table->chosen.count; i++) {
+		size_t place = table->chosen.items[i];
+		KT_TRY(kt_vec_push(&columns, all->columns[place], err));
+		if (i < 64 && place < 64) {
+			cells.constant |= (all->constant >> place & 1) << i;
+			cells.without_nulls |= (all->without_nulls >> place & 1) << i;
+		}
+	}
+	cells.columns = columns.items;
+	return cells.rows ? kt_arrow_batch(&table->source.shape, &cells, out, err) : KT_OK;
+}
+
+static enum kt_status convert_chunk(struct worker *worker, struct kt_error *err)
+{
+	struct kt_batch batch;
+	KT_TRY(kt_scan_chunk(worker->scan, worker->chunk, &batch, err));
+	struct kt_arrow_cells all = { .rows = batch.rows,
+				      .columns = batch.columns,
+				      .constants = &worker->constants,
+				      .constant = batch.constant,
+				      .without_nulls = batch.without_nulls };
+	return convert(worker->table, &all, &worker->batch, err);
 }
 
 static void *work(void *self)
 {
 	struct worker *worker = self;
-	struct kt_batch batch;
-	worker->status = kt_scan_chunk(worker->scan, worker->chunk, &batch, &worker->error)
-				 ?: convert(worker->table, batch.columns, batch.rows,
-					    &worker->constants, &worker->batch, &worker->error);
+	worker->status = convert_chunk(worker, &worker->error);
 	return NULL;
 }
 
@@ -91,7 +109,8 @@ static enum kt_status next_batch(struct kt_arrow_source *source, struct ArrowArr
 	if (!table->worker_count) {
 		struct kt_feed_batch batch;
 		KT_TRY(kt_feed_next(table->feed, &batch, err));
-		return convert(table, batch.columns, batch.rows, NULL, out, err);
+		struct kt_arrow_cells all = { .rows = batch.rows, .columns = batch.columns };
+		return convert(table, &all, out, err);
 	}
 	if (table->delivered == table->chunk_count)
 		return KT_OK;
