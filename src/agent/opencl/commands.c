@@ -64,6 +64,8 @@ struct kt_dispatch kt_cl_describe(struct kt_cl_queue *queue, cl_kernel kernel, c
 	struct kt_dispatch dispatch = { name ? name : "(unnamed)",
 					kt_cl_replay_dispatch_id ?: kt_agent_next_dispatch(),
 					queue->device_number };
+	if (dimensions > 3) /* the driver will refuse it without reading them */
+		global = local = NULL;
 	for (cl_uint i = 0; i < 3; i++) {
 		dispatch.global[i] = i >= dimensions ? 1 : global ? (int64_t)global[i] : 0;
 		dispatch.block[i] = !local ? KT_WIRE_NULL : i < dimensions ? (int64_t)local[i] : 1;
