@@ -270,6 +270,9 @@ static enum kt_status find_lengths(const struct track *track, struct kt_error *e
 	int64_t step_ns, given_ns = track->run->options.interval_ns;
 	KT_TRY(kt_axis_median_step(axis, &step_ns, err));
 	bool from_zero = track->log->form == KT_STAMP_SECONDS && times_ns[0] > 0;
+	/* perf's last interval ends with the program, so of two it is the first that is whole. */
+	if (rows == 2 && from_zero && track->log->gapless)
+		step_ns = KT_MAX(step_ns, times_ns[0]);
 	axis->interval_ns = nominal(step_ns ?: given_ns ?: from_zero ? times_ns[0] : 0);
 	KT_TRY(kt_vec_resize(&axis->lengths_ns, rows, err));
 	int64_t *lengths_ns = axis->lengths_ns.items;

@@ -18,20 +18,25 @@ struct layout {
 	int count, unit, event;
 };
 
+struct event {
+	uint64_t first_part; /* the identifier that came first at this time */
+	bool counted;	     /* at any time */
+};
+
 struct reader {
 	struct kt_logbook *run;
 	struct kt_log *log;
 	struct kt_table_reader *table;
 	struct layout layout;
-	struct kt_pool events;	      /* event n has series 2n, and its running percentage 2n + 1 */
-	KT_VEC(uint64_t) first_parts; /* by event: the identifier that came first at this time */
+	struct kt_pool events; /* event n has series 2n, and its running percentage 2n + 1 */
+	KT_VEC(struct event) states;
 };
 
 static void reader_free(struct reader *reader)
 {
 	kt_table_close(reader->table);
 	kt_pool_free(&reader->events);
-	kt_vec_free(&reader->first_parts);
+	kt_vec_free(&reader->states);
 }
 
 static bool is_count(const char *text)
@@ -99,7 +104,7 @@ static enum kt_status add_event(struct reader *reader, const char *name, struct 
 					.kind = KT_TIMESERIES_RATE,
 					.axis = model.axis };
 	KT_TRY(kt_log_add_series(reader->run, reader->log, name, model, err));
-	return kt_vec_push(&reader->first_parts, 0, err);
+	return kt_vec_push(&reader->states, (struct event){ 0 }, err);
 }
 
 static enum kt_status add_count(struct reader *reader, const struct kt_buffer *name, double percent,
@@ -109,8 +114,13 @@ static enum kt_status add_count(struct reader *reader, const struct kt_buffer *n
 	uint32_t event;
 	KT_TRY(kt_table_real(reader->table, reader->layout.count, &count, NULL, err));
 	KT_TRY(kt_pool_add(&reader->events, name->data, name->size, &event, err));
-	if (event == reader->first_parts.count)
+	if (event == reader->states.count)
 		KT_TRY(add_event(reader, (const char *)name->data, err));
+	reader->states.items[event].counted |= !isnan(count);
+	/* perf times a thread only while it runs, so one that slept is "not counted" for 100%. */
+	if (percent == 100 &&
+	    strstr(kt_table_text(reader->table, reader->layout.count).text, "<not counted>"))
+		count = 0;
 	struct kt_timeseries *series =
 		&reader->run->set.series.items[reader->log->first_series + 2 * event];
 	size_t rows = reader->run->set.axes.items[series->axis].times_ns.count;
@@ -120,8 +130,8 @@ static enum kt_status add_count(struct reader *reader, const struct kt_buffer *n
 		KT_TRY(kt_log_pad(reader->run, &series[0], err));
 		KT_TRY(kt_log_pad(reader->run, &series[1], err));
 		series->values.items[rows - 1] = 0;
-		reader->first_parts.items[event] = part_hash;
-	} else if (reader->first_parts.items[event] == part_hash) {
+		reader->states.items[event].first_part = part_hash;
+	} else if (reader->states.items[event].first_part == part_hash) {
 		/* The event is in a second group too, which counts the same thing again. */
 		series->values.items[rows - 1] = 0;
 	}
@@ -129,6 +139,13 @@ static enum kt_status add_count(struct reader *reader, const struct kt_buffer *n
 	if (!isnan(count))
 		series[1].values.items[rows - 1] = fmin(series[1].values.items[rows - 1], percent);
 	return KT_OK;
+}
+
+/* --summary has a word in place of the time; with --no-csv-summary the cells move up instead. */
+static bool is_total(const struct reader *reader, const struct kt_table_row *row)
+{
+	return !is_count(row->cells[0].text) || is_count(row->cells[reader->layout.event].text) ||
+	       strchr(row->cells[reader->layout.unit].text, '=');
 }
 
 static enum kt_status read_rows(struct reader *reader, struct kt_error *err)
@@ -140,8 +157,8 @@ static enum kt_status read_rows(struct reader *reader, struct kt_error *err)
 		KT_TRY(kt_table_next(reader->table, &row, err));
 		if (!row)
 			return KT_OK;
-		/* A line may hold only a derived metric, and --summary adds totals. */
-		if (!row->cells[reader->layout.event].size || !is_count(row->cells[0].text))
+		/* A line may hold only a derived metric. */
+		if (!row->cells[reader->layout.event].size || is_total(reader, row))
 			continue;
 		int64_t time_ns;
 		double percent;
@@ -158,6 +175,18 @@ static enum kt_status read_rows(struct reader *reader, struct kt_error *err)
 				"%s: line %llu: its events and times make more than the limit of %d values for each line",
 				reader->log->path, (unsigned long long)row->line,
 				MOST_VALUES_PER_LINE);
+	}
+}
+
+/* Those may have been off, or tied to an empty cgroup, which looks just like sleep. */
+static void forget_uncounted(struct reader *reader)
+{
+	for (size_t event = 0; event < reader->states.count; event++) {
+		struct kt_timeseries *series =
+			&reader->run->set.series.items[reader->log->first_series + 2 * event];
+		for (size_t row = 0;
+		     !reader->states.items[event].counted && row < series->values.count; row++)
+			series[0].values.items[row] = series[1].values.items[row] = NAN;
 	}
 }
 
@@ -214,6 +243,7 @@ enum kt_status kt_log_read_perf_stat(struct kt_logbook *run, struct kt_log *log,
 	log->gapless = true;
 	KT_TRY(read_start(log, source, err));
 	KT_TRY(read_rows(&reader, err));
+	forget_uncounted(&reader);
 	return add_ipc(&reader, err);
 }
 
