@@ -315,6 +315,7 @@ def test_cpython():
     assert_agrees_with_uftrace(uftrace_counts(pattern + library, *command), 1)
 
 
+@pytest.mark.unsanitized("ASan cannot throw from a libstdc++ that is loaded after it")
 def test_a_large_cxx_library_that_throws():
     code = """import duckdb
 try: duckdb.sql("SELECT * FROM absent")

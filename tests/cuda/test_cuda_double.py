@@ -5,6 +5,7 @@ from harness import kerntap, program, rows, scalar
 
 CAPTURE = "kerntap.ktap"
 UNKNOWN, PAGEABLE, PINNED = range(3)
+LOADS_COUNTERS = pytest.mark.unsanitized("CUPTI uses RTLD_DEEPBIND, which ASan refuses")
 
 
 def record(script, *options, chip="GH100"):
@@ -60,12 +61,14 @@ def test_work_that_outlasts_the_recording_is_noted():
     assert "still running" in reason
 
 
+@LOADS_COUNTERS
 def test_kernels_run_side_by_side_once_counting_has_failed():
     result = record("launch-ms 0 launch-ms 0", "--pmc", "sm__warps_launched.sum")
     assert "another profiler holds the GPU's counters" in result.stderr
     assert rows(CAPTURE, "select name from kernels") == [("concurrent",)] * 2
 
 
+@LOADS_COUNTERS
 @pytest.mark.parametrize(
     ("chip", "interval"),
     [("GH100", "1000000 ns"), ("GA100", "1500000 cycles"), ("TU104", "1500000 cycles")],

@@ -255,6 +255,7 @@ def test_gpu_metrics_without_a_gpu_say_so():
     assert kernel_count() == 2
 
 
+@pytest.mark.unsanitized("CUPTI uses RTLD_DEEPBIND, which ASan refuses")
 def test_listing_and_planning_need_no_gpu():
     program("bench/cupti/libbare-cupti.so")  # built with the CUDA toolkit
     chip = ("counters", "--chip", "GH100")
