@@ -336,6 +336,65 @@ def test_nsight_systems_memory_system_calls_and_metrics(tmp_path):
     assert "1 of the records: a capture has no place for SCHED_EVENTS" in said
 
 
+def changed_nsight_systems(tmp_path, script):
+    path = shutil.copyfile(data("other/nsys_h100_2gpu.sqlite"), tmp_path / "a.sqlite")
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript(script)
+    return imported(tmp_path, path)
+
+
+def test_nsight_systems_backtraces_are_not_calls(tmp_path):
+    capture, _ = changed_nsight_systems(
+        tmp_path,
+        "insert into CUPTI_ACTIVITY_KIND_RUNTIME select start - 1, end + 1, 67, globalTid,"
+        " correlationId, nameId, 0, 1 from CUPTI_ACTIVITY_KIND_RUNTIME",
+    )
+    assert scalar(capture, "select count(*) from calls") == 5796
+    assert scalar(capture, LAUNCHED) == scalar(
+        capture,
+        "select count(*) from kernels where (pid, correlation_id) in"
+        " (select pid, correlation_id from calls)",
+    )
+
+
+ROUTINE = [(1, "Profiling has started."), (2, "No CUDA events collected. Does it use CUDA?")]
+DOUBT = "Not all CUDA events might have been collected."
+DROPPED = "Number of incomplete CUPTI events dropped: {}. They appear when tracing stops."
+
+
+@pytest.mark.parametrize(
+    ("diagnostics", "losses", "message"),
+    [
+        ([], [], ""),
+        ([(1, DROPPED.format(875)), (1, DROPPED.format(25))], [("CUDA events", 900)], "900 of"),
+        ([(2, DOUBT)] * 2, [("records", None)], f"says: {DOUBT}\n"),
+        ([(3, "CUDA injection failed.")], [("records", None)], "CUDA injection failed."),
+    ],
+    ids=["routine", "dropped", "doubt", "error"],
+)
+def test_nsight_systems_diagnostics(tmp_path, diagnostics, losses, message):
+    values = ", ".join(f"(0, 1, 1, {n}, '{text}', null)" for n, text in ROUTINE + diagnostics)
+    script = f"insert into DIAGNOSTIC_EVENT values {values}"
+    capture, said = changed_nsight_systems(tmp_path, script)
+    assert (
+        rows(capture, "select kind, count from losses where kind not like 'redundant%'") == losses
+    )
+    assert message in said
+
+
+@pytest.mark.parametrize("rename", ["", "alter table META_DATA_EXPORT rename to EXPORT_META_DATA"])
+def test_nsight_systems_in_unix_time(tmp_path, rename):
+    start = 1779630014975716426
+    capture, _ = changed_nsight_systems(
+        tmp_path,
+        f"update NVTX_EVENTS set start = start + {start}, end = end + {start};"
+        "update META_DATA_EXPORT set value = 'true' where name = 'EXPORT_PARAM_TIME_NORMALIZE';"
+        + rename,
+    )
+    sql = "select min(start_ns) + value from regions, meta where meta.name = 'wall_offset_ns'"
+    assert scalar(capture, sql) == start + 155357596302
+
+
 def test_nsight_systems_devices_and_versions(tmp_path):
     path = shutil.copyfile(data("other/nsys_h100_2gpu.sqlite"), tmp_path / "a.sqlite")
     with closing(sqlite3.connect(path)) as database:

@@ -83,11 +83,12 @@ static const struct kt_select_column allocation_columns[] = {
 	{ 0 },
 };
 
+/* The numbers are those of ENUM_NSYS_EVENT_CLASS. A backtrace gets no domain. */
 static const struct kt_select_column call_columns[] = {
 	SPAN(call),
 	THREAD(call),
 	KT_SQL_TEXT("n.value", call, name, STRING("n", "t.nameId")),
-	KT_SQL_TEXT("CASE t.eventClass WHEN 1 THEN 'CUDA_DRIVER_API' ELSE 'CUDA_RUNTIME_API' END", call, domain),
+	KT_SQL_TEXT("CASE t.eventClass WHEN 1 THEN 'CUDA_DRIVER_API' WHEN 67 THEN NULL ELSE 'CUDA_RUNTIME_API' END", call, domain),
 	KT_SQL_TEXT("'CUDA_RUNTIME_API'", call, domain),
 	KT_SQL_INT("t.correlationId", call, correlation_id),
 	{ 0 },
@@ -151,6 +152,9 @@ static const struct kt_select_column thread_columns[] = {
 static const struct {
 	const char *count, *kind, *reason;
 } left_out[] = {
+	{ "SELECT sum(CAST(substr(text, instr(text, ':') + 1) AS INTEGER)) FROM DIAGNOSTIC_EVENT "
+	  "WHERE text GLOB 'Number of incomplete CUPTI events dropped:*'", "CUDA events",
+	  "Nsight Systems dropped them as incomplete, so the GPU may seem idler than it was" },
 	{ COUNT("CUPTI_ACTIVITY_KIND_GRAPH_TRACE"), "graph launches",
 	  "the file lacks their kernels, so the GPU seems idle; record with --cuda-graph-trace=node" },
 	{ COUNT("CUPTI_ACTIVITY_KIND_SYNCHRONIZATION"), KT_REDUNDANT "records",
@@ -163,6 +167,14 @@ static const struct {
 static enum kt_status add_region(struct kt_importer *importer, void *row, struct kt_error *err)
 {
 	return kt_importer_add_region(importer, row, err);
+}
+
+static enum kt_status add_call(struct kt_importer *importer, void *row, struct kt_error *err)
+{
+	if (((struct kt_call *)row)->domain == KT_NULL)
+		return kt_importer_lose(importer, KT_REDUNDANT "records", 1,
+					"--cudabacktrace repeats the calls that it traces", err);
+	return kt_importer_add(importer, KT_TABLE_calls, row, err);
 }
 
 /* The file lists every process and thread of the machine; only those with rows are wanted. */
@@ -206,6 +218,40 @@ static enum kt_status read_properties(struct kt_database *database, struct kt_er
 	}
 }
 
+/* Of its warnings, those that doubt the data. Others tell of helper processes without CUDA. */
+static enum kt_status read_doubts(struct kt_database *database, struct kt_error *err)
+{
+	KT_AUTOFREE char *reason = NULL;
+	KT_TRY(kt_database_value(
+		database,
+		"SELECT 'Nsight Systems says: ' || group_concat(line, ' ') FROM ("
+		"SELECT DISTINCT substr(text, 1, 200) AS line FROM DIAGNOSTIC_EVENT "
+		"WHERE severity = 3 OR text GLOB 'Not all * might have been collected*' "
+		"OR text GLOB '*events might be missing*' LIMIT 5)",
+		&reason, err));
+	if (!reason)
+		return KT_OK;
+	struct kt_importer *importer = database->importer;
+	kt_warn(importer->listener, "%s: %s", importer->input.path, reason);
+	return kt_writer_loss(importer->writer, KT_NULL, "records", KT_NULL, reason, err);
+}
+
+/* `nsys export --ts-normalize=true` has added the start already. */
+static enum kt_status read_wall_offset(struct kt_database *database, struct kt_error *err)
+{
+#define NORMALISED(table) \
+	COUNT(table) " WHERE name = 'EXPORT_PARAM_TIME_NORMALIZE' AND value = 'true'"
+	int64_t normalised, in_old_table;
+	KT_TRY(kt_database_count(database, NORMALISED("META_DATA_EXPORT"), &normalised, err));
+	KT_TRY(kt_database_count(database, NORMALISED("EXPORT_META_DATA"), &in_old_table, err));
+	if (normalised || in_old_table)
+		return kt_importer_meta_int(database->importer, "wall_offset_ns", 0, err);
+	KT_AUTOFREE char *offset = NULL;
+	KT_TRY(kt_database_value(database, "SELECT utcEpochNs FROM TARGET_INFO_SESSION_START_TIME",
+				 &offset, err));
+	return kt_importer_meta(database->importer, "wall_offset_ns", offset, err);
+}
+
 static enum kt_status read_session(struct kt_database *database, struct kt_error *err)
 {
 	struct kt_importer *importer = database->importer;
@@ -222,9 +268,6 @@ static enum kt_status read_session(struct kt_database *database, struct kt_error
 	KT_TRY(kt_database_value(database,
 				 "SELECT value FROM TARGET_INFO_SYSTEM_ENV WHERE name = 'Hostname'",
 				 &host, err));
-	KT_AUTOFREE char *offset = NULL;
-	KT_TRY(kt_database_value(database, "SELECT utcEpochNs FROM TARGET_INFO_SESSION_START_TIME",
-				 &offset, err));
 	KT_AUTOFREE char *command = NULL;
 	KT_TRY(kt_database_value(
 		database,
@@ -233,7 +276,7 @@ static enum kt_status read_session(struct kt_database *database, struct kt_error
 		&command, err));
 	KT_TRY(kt_importer_host(importer, host, err));
 	KT_TRY(kt_importer_meta(importer, "command", command, err));
-	return kt_importer_meta(importer, "wall_offset_ns", offset, err);
+	return read_wall_offset(database, err);
 }
 
 enum kt_status kt_nsys_read(struct kt_database *database, struct kt_error *err)
@@ -243,7 +286,7 @@ enum kt_status kt_nsys_read(struct kt_database *database, struct kt_error *err)
 		{ "CUPTI_ACTIVITY_KIND_KERNEL", kernel_columns, .table = KT_TABLE_kernels },
 		{ "CUPTI_ACTIVITY_KIND_MEMCPY", copy_columns, .table = KT_TABLE_copies },
 		{ "CUPTI_ACTIVITY_KIND_MEMSET", memset_columns, .table = KT_TABLE_copies },
-		{ "CUPTI_ACTIVITY_KIND_RUNTIME", call_columns, .table = KT_TABLE_calls },
+		{ "CUPTI_ACTIVITY_KIND_RUNTIME", call_columns, .add = add_call },
 		{ "CUDA_GPU_MEMORY_USAGE_EVENTS", allocation_columns,
 		  .table = KT_TABLE_allocations },
 		{ "NVTX_EVENTS", marker_columns, NVTX_FILTER, add_region },
@@ -258,6 +301,7 @@ enum kt_status kt_nsys_read(struct kt_database *database, struct kt_error *err)
 	KT_TRY(read_session(database, err));
 	KT_TRY(read_properties(database, err));
 	KT_TRY(kt_database_read(database, tables, err));
+	KT_TRY(read_doubts(database, err));
 	for (size_t i = 0; i < KT_COUNT(left_out); i++) {
 		int64_t count;
 		KT_TRY(kt_database_count(database, left_out[i].count, &count, err));
@@ -267,7 +311,7 @@ enum kt_status kt_nsys_read(struct kt_database *database, struct kt_error *err)
 	return kt_database_lose_unread(
 		database,
 		"@(sqlite_|ENUM_|TARGET_INFO_|META_DATA_|EXPORT_META|ANALYSIS_|NVTX_PAYLOAD_|StringIds|"
-		"ProcessStreams|PROFILER_OVERHEAD|CUPTI_ACTIVITY_KIND_GRAPH_TRACE|"
+		"ProcessStreams|DIAGNOSTIC_EVENT|PROFILER_OVERHEAD|CUPTI_ACTIVITY_KIND_GRAPH_TRACE|"
 		"CUPTI_ACTIVITY_KIND_SYNCHRONIZATION|CUPTI_ACTIVITY_KIND_OVERHEAD)*",
 		err);
 }
