@@ -13,6 +13,8 @@ enum kt_status kt_previous_set_aside(struct kt_previous *previous, const char *p
 	KT_AUTOCLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
 	if (fd < 0 && errno == ENOENT)
 		return KT_OK;
+	if (fd < 0 && errno != EACCES)
+		return kt_fail_errno(err, "%s", path);
 	if (fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK)
 		return kt_fail_hint(err, KT_INVALID, "choose another file with -o",
 				    "%s is being written by another recording", path);

@@ -11,8 +11,6 @@
 #include "base/scope.h"
 #include "base/vec.h"
 
-enum { OPEN_FOLDERS = 8 };
-
 char *kt_path_join(const char *folder, const char *name)
 {
 	char *path;
@@ -35,8 +33,11 @@ enum kt_status kt_folder_open(struct kt_folder *folder, const char *path, struct
 		     : NULL;
 	if (!folder->path || !work)
 		return kt_fail_memory(err);
-	if (!mkdtemp(work))
-		return kt_fail_errno(err, "cannot write %s", path);
+	if ((folder->spare = open("/", O_PATH | O_CLOEXEC)) < 0 || !mkdtemp(work)) {
+		enum kt_status status = kt_fail_errno(err, "cannot write %s", path);
+		kt_close_slot(&folder->spare);
+		return status;
+	}
 	folder->work = KT_TAKE(work);
 	if (!(folder->staging = kt_path_join(folder->work, "new")))
 		return kt_fail_memory(err);
@@ -253,7 +254,7 @@ static enum kt_status move_entries(struct kt_folder *folder, const char *disposa
 enum kt_status kt_folder_commit(struct kt_folder *folder, const char *disposable,
 				struct kt_error *err)
 {
-	if (nftw(folder->staging, sync_file, OPEN_FOLDERS, FTW_PHYS) != 0 ||
+	if (nftw(folder->staging, sync_file, 1, FTW_PHYS) != 0 ||
 	    (!folder->existed && rename(folder->staging, folder->path) != 0))
 		return kt_fail_errno(err, "cannot write %s", folder->path);
 	return folder->existed ? move_entries(folder, disposable, err) : KT_OK;
@@ -268,8 +269,10 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 
 void kt_folder_discard(struct kt_folder *folder)
 {
+	if (folder->work)
+		close(folder->spare);
 	if (folder->work && !folder->stranded)
-		nftw(folder->work, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
+		nftw(folder->work, remove_entry, 1, FTW_DEPTH | FTW_PHYS);
 	free(folder->path);
 	free(folder->work);
 	free(folder->staging);

@@ -20,6 +20,7 @@ struct kt_folder {
 	char *staging; /* where to write */
 	bool existed;
 	bool merges;   /* set by the caller: a new subfolder adds to an old one */
+	int spare;     /* a descriptor, held so that there is one to remove `work` with */
 	bool stranded; /* `work` holds old files that could not be put back, so it stays */
 };
 

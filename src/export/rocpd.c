@@ -63,6 +63,8 @@ static enum kt_status status_of(const struct rocpd *rocpd, struct kt_error *err)
 	if (rocpd->result == SQLITE_NOMEM)
 		return kt_fail_memory(err);
 	errno = rocpd->result == SQLITE_FULL ? ENOSPC : sqlite3_system_errno(rocpd->database);
+	if (rocpd->result == SQLITE_CORRUPT) /* which is what SQLite makes of a read that fails */
+		errno = EIO;
 	if (errno)
 		return kt_fail_errno(err, "cannot write %s", rocpd->job->path);
 	return kt_fail(err, KT_IO, "cannot write %s: %s", rocpd->job->path,

@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <execinfo.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
@@ -18,7 +19,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/auxv.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -118,16 +121,35 @@ WRAP(void *, aligned_alloc, NULL, (size_t alignment, size_t size), alignment, si
 WRAP(int, posix_memalign, ENOMEM, (void **memptr, size_t alignment, size_t size), memptr, alignment,
      size)
 
+static char *link_of(pid_t thread, const char *name, char target[static PATH_MAX])
+{
+	char path[64];
+	snprintf(path, sizeof path, "/proc/%d/%s", thread, name);
+	ssize_t size = readlink(path, target, PATH_MAX - 1);
+	target[size < 0 ? 0 : size] = '\0';
+	return target;
+}
+
+/* Only kerntap's calls fail, and of its reads and writes only those of files. */
+static bool may_fail(const struct seccomp_notif *call)
+{
+	char own[PATH_MAX], other[PATH_MAX], descriptor[32];
+	pid_t thread = (pid_t)call->pid;
+	if (strcmp(link_of(getpid(), "exe", own), link_of(thread, "exe", other)) != 0)
+		return false;
+	snprintf(descriptor, sizeof descriptor, "fd/%d", (int)call->data.args[0]);
+	return (plan->kind != READ && plan->kind != WRITE) || call->data.nr == SYS_mkdir ||
+	       *link_of(thread, descriptor, other) == '/';
+}
+
 static void *answer_calls(void *unused)
 {
 	for (sem_wait(&listening);;) {
 		struct seccomp_notif call = { 0 };
 		if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) != 0)
 			continue;
-		bool ours = tgkill(getpid(), (pid_t)call.pid, 0) == 0;
-		bool message = plan->kind == WRITE && call.data.args[0] == STDERR_FILENO;
 		struct seccomp_notif_resp answer = { call.id };
-		if (ours && !message && is_due(call.data.nr + 1))
+		if (may_fail(&call) && is_due(call.data.nr + 1))
 			answer.error = (int)-plan->error;
 		else
 			answer.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
