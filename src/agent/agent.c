@@ -72,10 +72,17 @@ static bool exchange(struct kt_message request, const void *data, int passed, in
 bool kt_agent_ask(uint32_t kind, const void *data, size_t bytes, int64_t timeout_ns,
 		  struct kt_agent_answer *answer)
 {
+	/* A collector that has been silent since a wait this long is not waited for again. */
+	static _Atomic int64_t silent_beat_ns, waited_ns;
 	*answer = (struct kt_agent_answer){ .value = KT_WIRE_NULL };
-	return bytes <= KT_REQUEST_MOST_BYTES && kt_agent_start() &&
-	       exchange((struct kt_message){ kind, (uint32_t)bytes, 0 }, data, -1, timeout_ns,
-			answer);
+	if (bytes > KT_REQUEST_MOST_BYTES || !kt_agent_start() ||
+	    (kt_agent_page->heartbeat_ns == silent_beat_ns && timeout_ns <= waited_ns))
+		return false;
+	if (exchange((struct kt_message){ kind, (uint32_t)bytes, 0 }, data, -1, timeout_ns, answer))
+		return true;
+	silent_beat_ns = kt_agent_page->heartbeat_ns;
+	waited_ns = timeout_ns;
+	return false;
 }
 
 void kt_agent_answer_free(struct kt_agent_answer *answer)
@@ -131,11 +138,20 @@ static void note_exit(int status, void *unused)
 {
 	(void)unused;
 	kt_agent_page->exit_status = (uint32_t)(status & 0xff) + 1;
+	if (!getenv(KT_SOCKET_VARIABLE))
+		kt_agent_loss(
+			"processes", KT_WIRE_NULL,
+			"the program cleared its environment, so any runtime or program that it started after that is missing");
+}
+
+/* Not left to the child: a daemon's parent may by then have ended, which stops its page. */
+static void note_state_for_child(void)
+{
+	private_page.state = kt_agent_state();
 }
 
 static void forget_parent(void)
 {
-	private_page.state = kt_agent_state();
 	if (kt_agent_page != &private_page)
 		munmap(kt_agent_page, sizeof *kt_agent_page);
 	kt_agent_page = &private_page;
@@ -154,7 +170,8 @@ static bool connect_to_collector(void)
 	if (page && !hooked) {
 		kt_counting_start();
 		kt_replay_start();
-		hooked = kt_thread_prepare() && pthread_atfork(NULL, NULL, forget_parent) == 0 &&
+		hooked = kt_thread_prepare() &&
+			 pthread_atfork(note_state_for_child, NULL, forget_parent) == 0 &&
 			 on_exit(note_exit, NULL) == 0;
 	}
 	if (!page || !hooked) {

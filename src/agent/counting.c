@@ -84,8 +84,10 @@ const struct kt_pmc_plan *kt_counting_plan(const char *backend)
 static bool name_is_wanted(const char *name)
 {
 	KT_AUTO(kt_agent_answer_free) struct kt_agent_answer answer = { .value = 1 };
-	if (filters_names)
-		kt_agent_ask(KT_REQUEST_KERNEL_WANTED, name, strlen(name), 10 * KT_SECOND, &answer);
+	if (filters_names &&
+	    !kt_agent_ask(KT_REQUEST_KERNEL_WANTED, name, strlen(name), 10 * KT_SECOND, &answer))
+		kt_agent_loss("counters", KT_WIRE_NULL,
+			      "kerntap did not answer in time, so a kernel was not counted");
 	return answer.value == 1;
 }
 

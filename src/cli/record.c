@@ -63,8 +63,9 @@ static enum kt_status print_report(const struct kt_session *session, struct kt_e
 				? "try a shorter --delay"
 				: "'kerntap control FILE resume' or cudaProfilerStart starts it");
 	else if (is_empty(capture))
-		kt_console_say("the program used no GPU that kerntap could see; if it should have, "
-			       "run 'kerntap doctor'");
+		kt_console_say(
+			"the program used no GPU that kerntap could see; if it should have, "
+			"run 'kerntap doctor', and see that the program keeps its environment");
 	return status;
 }
 

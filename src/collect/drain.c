@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "collect/peer.h"
 #include "collect/probe.h"
 #include "collect/timeline.h"
 #include "symbols/demangle.h"
@@ -51,10 +52,7 @@ enum kt_status kt_session_demangle(struct kt_session *session, int64_t symbol, i
 enum kt_status kt_drain_damage(struct kt_session *session, const struct kt_source *source,
 			       struct kt_error *err)
 {
-	return kt_writer_loss(
-		session->writer, source->process->pid, "records", KT_NULL,
-		"the program overwrote kerntap's shared memory, so rows may be missing or wrong; look for a wild pointer",
-		err);
+	return kt_peer_damage(session, source->process, err);
 }
 
 enum kt_status kt_drain_end_thread(struct kt_session *session, struct kt_source *source,

@@ -126,6 +126,7 @@ static _Noreturn void become_program(const struct kt_session *session,
 	if (read(gate, &go, 1) != 1)
 		_exit(127);
 	kt_signals_restore(signals);
+	setrlimit(RLIMIT_NOFILE, &session->descriptors);
 	size_t set = 0;
 	while (set < session->variables.count && putenv(session->variables.items[set]) == 0)
 		set++;

@@ -167,11 +167,35 @@ enum kt_status kt_peer_add_ring(struct kt_peer *process, int fd, struct kt_error
 	return KT_OK;
 }
 
+enum kt_status kt_peer_damage(struct kt_session *session, const struct kt_peer *process,
+			      struct kt_error *err)
+{
+	return kt_writer_loss(
+		session->writer, process->pid, "records", KT_NULL,
+		"the program overwrote kerntap's shared memory, so rows may be missing or wrong; look for a wild pointer",
+		err);
+}
+
+/* A state that is none would silently pause the process, and the counts beside it are as false. */
+static enum kt_status mend_page(struct kt_session *session, struct kt_peer *process,
+				struct kt_error *err)
+{
+	struct kt_wire_page *page = process->page;
+	if (page->state <= KT_STATE_STOPPED)
+		return KT_OK;
+	page->applied = page->exit_status = page->buffering = 0;
+	page->dropped = page->in_flight = page->in_batch = 0;
+	page->state = session->state;
+	kt_futex_wake(&page->state);
+	return kt_peer_damage(session, process, err);
+}
+
 enum kt_status kt_peer_drain(struct kt_session *session, struct kt_peer *process,
 			     size_t *most_bytes, struct kt_error *err)
 {
 	if (!process->page)
 		return KT_OK;
+	KT_TRY(mend_page(session, process, err));
 	/* Without a ring too: the first may fill at once, and a failed one is tried again on a
 	 * beat. */
 	process->page->heartbeat_ns = kt_now_ns();

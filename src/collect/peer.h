@@ -25,3 +25,7 @@ void kt_peer_destroy(struct kt_peer *process);
 
 /* Appends the words, quoted as a shell would need them. */
 void kt_command_line(struct kt_buffer *out, char *const *words);
+
+/* Notes that the process overwrote the memory that it shares. */
+KT_MUST_CHECK enum kt_status kt_peer_damage(struct kt_session *session,
+					    const struct kt_peer *process, struct kt_error *err);

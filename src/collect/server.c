@@ -109,12 +109,15 @@ static enum kt_status serve_connection(struct kt_session *session, int socket, s
 	struct kt_exchange exchange = { request.kind, { data, request.bytes, false }, KT_NULL };
 	KT_TRY(act(session, peer.pid, request.value, passed, &exchange, err));
 	KT_TRY(kt_buffer_status(&exchange.answer, err));
-	if (request.kind != KT_REQUEST_RING)
-		kt_link_send(socket,
-			     (struct kt_message){ request.kind, (uint32_t)exchange.answer.size,
-						  exchange.value },
-			     exchange.answer.data, -1);
-	return KT_OK;
+	if (request.kind == KT_REQUEST_RING)
+		return KT_OK;
+	struct kt_message answer = { request.kind, (uint32_t)exchange.answer.size, exchange.value };
+	if (kt_link_send(socket, answer, exchange.answer.data, -1) ||
+	    request.kind != KT_REQUEST_HELLO)
+		return KT_OK;
+	return kt_writer_loss(
+		session->writer, peer.pid, "processes", KT_NULL,
+		"a process ended or gave up before kerntap answered it, and was not recorded", err);
 }
 
 static enum kt_status serve_if_ready(struct kt_session *session, int *socket, struct kt_error *err)

@@ -374,6 +374,10 @@ enum kt_status kt_session_run(struct kt_session *session, struct kt_error *err)
 {
 	KT_AUTO(kt_signals_close) struct kt_signals signals = { 0 };
 	KT_AUTO(kt_server_close) struct kt_server server = { 0 };
+	/* Each process takes a descriptor here, and each processor some when sampling. */
+	getrlimit(RLIMIT_NOFILE, &session->descriptors);
+	rlim_t most = session->descriptors.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ most, most });
 	KT_TRY(kt_signals_open(&signals, err));
 	KT_TRY(kt_server_open(&server, signals.fd, err));
 	KT_TRY(prepare(session, server.name, err));

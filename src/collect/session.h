@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include <sys/resource.h>
 #include <sys/types.h>
 
 #include "base/buffer.h"
@@ -94,8 +95,9 @@ struct kt_session {
 	struct kt_buffer agent_options;
 	KT_VEC(char *) variables; /* "NAME=value" */
 	struct kt_opencl_loader opencl_loader;
-	int64_t busy_ns;	 /* when a ring last held much */
-	struct kt_map demangled; /* text cell -> text cell */
+	struct rlimit descriptors; /* as kerntap was given it, for the program */
+	int64_t busy_ns;	   /* when a ring last held much */
+	struct kt_map demangled;   /* text cell -> text cell */
 	struct kt_known_cells {
 		int64_t copy_kinds[KT_COPY_KINDS], allocate, free, marker, range, mark;
 	} cells;

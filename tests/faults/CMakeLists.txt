@@ -1,6 +1,7 @@
 if(OpenCL_FOUND)
   kerntap_program(diarist SOURCES diarist.c LINK OpenCL::OpenCL)
 endif()
+kerntap_program(late_child SOURCES late_child.c LINK Threads::Threads)
 add_library(failing MODULE failing.c)
 target_link_libraries(failing PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(failing PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,19 +1,24 @@
 /*
- * diarist DIARY SEED STEPS: an OpenCL program that notes what it does in a mapped file, which
- * outlives any kill and owes nothing to kerntap. diary.py reads it.
+ * diarist DIARY SEED STEPS [MISCHIEF STEP]: an OpenCL program that notes what it does in a mapped
+ * file, which outlives any kill and owes nothing to kerntap. diary.py reads it.
  *
  * Each step calls `leaf` a random number of times, and runs one of two kernels on a random number
- * of fresh pages, which take a fault each.
+ * of fresh pages, which take a fault each. The mischief comes before the given step; at -1, before
+ * OpenCL is started.
  */
 #include <fcntl.h>
+#include <signal.h>
+#include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "../../examples/opencl.h"
 
-enum { MOST_PAGES = 48, PAGE_BYTES = 4096, MOST_LEAVES = 600, STATUS = 7 };
+enum { MOST_PAGES = 48, PAGE_BYTES = 4096, MOST_LEAVES = 600, OWN_FILES = 32, STATUS = 7 };
 
 struct entry {
 	int64_t kernel, pages, leaves, before_ns, after_ns;
@@ -33,6 +38,7 @@ static cl_command_queue queue;
 static cl_kernel kernels[2];
 static char *pages;
 static volatile long total;
+static int own_files_end = 3;
 
 static int64_t now_ns(void)
 {
@@ -73,10 +79,54 @@ static void prepare(void)
 	}
 }
 
+static void overwrite_shared_memory(bool with_zeros, unsigned seed)
+{
+	FILE *maps = fopen("/proc/self/maps", "r");
+	for (char line[512]; maps && fgets(line, sizeof line, maps);) {
+		char *rest, *from = (char *)strtoull(line, &rest, 16),
+			    *to = (char *)strtoull(rest + 1, NULL, 16);
+		for (char *at = from; at < to && (at > from || strstr(line, "memfd:kerntap")); at++)
+			*at = (char)(with_zeros ? 0 : rand_r(&seed));
+	}
+	if (maps)
+		fclose(maps);
+}
+
+static void do_mischief(const char *name, const char *diary, unsigned seed)
+{
+#define IS(word) (strcmp(name, word) == 0)
+	if (IS("close")) {
+		closefrom(3);
+		while (own_files_end < OWN_FILES && open(diary, O_RDONLY) == own_files_end)
+			own_files_end++;
+	} else if (IS("no-descriptors") || IS("no-files")) {
+		setrlimit(IS("no-files") ? RLIMIT_FSIZE : RLIMIT_NOFILE, &(struct rlimit){ 0, 0 });
+		closefrom(3);
+	} else if (IS("clearenv")) {
+		clearenv();
+		setenv("PATH", "/usr/bin:/bin", 1); /* PoCL runs the linker */
+	} else if (IS("scribble") || IS("zeros")) {
+		overwrite_shared_memory(IS("zeros"), seed);
+	} else if (IS("stop-collector")) {
+		kill(getppid(), SIGSTOP);
+	} else if (!IS("daemon") || daemon(1, 1) != 0) {
+		exit(2);
+	}
+}
+
+/* They took the numbers of those that were closed, and nobody else may read or close them. */
+static bool own_files_are_untouched(void)
+{
+	for (int fd = 3; fd < own_files_end; fd++)
+		if (lseek(fd, 0, SEEK_CUR) != 0)
+			return false;
+	return true;
+}
+
 int main(int argc, char **argv)
 {
 	struct diary *diary = MAP_FAILED;
-	int fd = argc == 4 ? open(argv[1], O_RDWR) : -1;
+	int fd = argc >= 4 ? open(argv[1], O_RDWR) : -1;
 	if (fd >= 0)
 		diary = mmap(NULL, (size_t)lseek(fd, 0, SEEK_END), PROT_READ | PROT_WRITE,
 			     MAP_SHARED, fd, 0);
@@ -84,11 +134,16 @@ int main(int argc, char **argv)
 		return 2;
 	close(fd);
 	diary->pid = getpid();
+	unsigned seed = (unsigned)strtoul(argv[2], NULL, 10);
+	long mischief_step = argc == 6 ? strtol(argv[5], NULL, 10) : -2;
+	if (mischief_step == -1)
+		do_mischief(argv[4], argv[1], seed);
 	prepare();
 
-	unsigned seed = (unsigned)strtoul(argv[2], NULL, 10);
 	for (long steps = strtol(argv[3], NULL, 10); diary->done < steps; diary->done++) {
 		struct entry *entry = &diary->entries[diary->done];
+		if (diary->done == mischief_step)
+			do_mischief(argv[4], argv[1], seed);
 		entry->kernel = rand_r(&seed) % 2;
 		entry->pages = 1 + rand_r(&seed) % MOST_PAGES;
 		entry->leaves = rand_r(&seed) % MOST_LEAVES;
@@ -99,5 +154,5 @@ int main(int argc, char **argv)
 		entry->after_ns = now_ns();
 	}
 	printf("%ld\n", total);
-	return STATUS;
+	return own_files_are_untouched() ? STATUS : 3;
 }

@@ -32,9 +32,10 @@ EVERYTHING = """
 
 
 class Diary:
-    def __init__(self, seed, steps):
+    def __init__(self, seed, steps, mischief=""):
         self.steps = steps
         self.program = [program("tests/faults/diarist"), "diary", str(seed), str(steps)]
+        self.program += mischief.split()
         self.command = [KERNTAP, "record", *OPTIONS, "--", *self.program]
         Path("diary").unlink(missing_ok=True)
         Path("diary").write_bytes(bytes(HEAD.size + steps * ENTRY.size))
@@ -68,8 +69,16 @@ class Held:
             getattr(self, table).append(row)
 
     @property
+    def reasons(self):
+        return "; ".join(loss[3] for loss in self.losses)
+
+    @property
     def counts(self):
         return [len(t) for t in (self.kernels, self.launches, self.counters, self.steps)]
+
+    def check_whole(self, diary):
+        self.check_prefix(diary.entries)
+        assert (self.counts, self.losses, self.cut) == ([diary.steps] * 4, [], False)
 
     def check_prefix(self, entries):
         """Each table holds the first steps, with no gap, and nothing that did not happen."""

@@ -65,16 +65,12 @@ static const struct kt_wire_plan *ask(uint32_t request, const struct object *obj
 {
 	uint64_t address = object->loaded.code;
 	/* A collector that is stopped must not hold up every library in turn. */
-	static int64_t gave_up_beat_ns;
 	if (!address || kt_agent_state() == KT_STATE_STOPPED)
 		return NULL;
-	if ((gave_up_beat_ns && gave_up_beat_ns == kt_agent_page->heartbeat_ns) ||
-	    !kt_agent_ask(request, &address, sizeof address, PLAN_TIMEOUT_NS, answer)) {
-		gave_up_beat_ns = kt_agent_page->heartbeat_ns;
+	if (!kt_agent_ask(request, &address, sizeof address, PLAN_TIMEOUT_NS, answer))
 		kt_agent_loss(
 			"functions", KT_WIRE_NULL,
 			"kerntap did not answer in time, so a library's functions are missing");
-	}
 	return answer->bytes >= sizeof(struct kt_wire_plan) ? answer->data : NULL;
 }
 
