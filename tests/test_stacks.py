@@ -84,6 +84,19 @@ def test_samples_follow_cpu_time_and_leave_sleeps_alone():
     )
 
 
+@pytest.mark.parametrize("seconds", [-5, 1000])
+def test_samples_in_a_time_namespace(seconds):
+    unshare = "unshare", "--map-root-user", "--time", f"--monotonic={seconds}", "--fork"
+    if run(*unshare, "true", status=None).returncode:
+        pytest.skip("needs user and time namespaces")
+    run(*unshare, KERNTAP, "record", "--sample", "--", minimal("busy"))
+    assert through(";heavy") == pytest.approx(150, rel=0.25)
+    outside = """SELECT count(*) FROM samples WHERE time_ns NOT BETWEEN
+                 (SELECT value + 0 FROM meta WHERE name = 'start_ns') AND
+                 (SELECT value + 0 FROM meta WHERE name = 'end_ns')"""
+    assert scalar(CAPTURE, outside) == 0
+
+
 def test_stacks_deeper_than_the_kernel_copies():
     record("-q --sample=500", minimal("busy"), 1000)
     assert through(r"^_start;.*;main;(descend;){1000}heavy") == pytest.approx(75, rel=0.3)

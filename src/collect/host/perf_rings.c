@@ -131,10 +131,22 @@ static bool map_all(struct kt_perf_rings *rings)
 	return true;
 }
 
+/* perf ignores time namespaces, in which restored and some other containers run. */
+static int64_t namespace_offset_ns(void)
+{
+	KT_AUTO(kt_buffer_free) struct kt_buffer offsets = { 0 };
+	if (kt_file_read("/proc/self/timens_offsets", &offsets, NULL) != KT_OK || !offsets.size)
+		return 0;
+	char *text = (char *)offsets.data; /* "monotonic SECONDS NANOSECONDS" comes first */
+	int64_t seconds = strtoll(text + strcspn(text, " "), &text, 10);
+	return seconds * KT_SECOND + strtoll(text, NULL, 10);
+}
+
 enum kt_status kt_perf_rings_open(struct kt_perf_rings *rings, pid_t pid, int64_t interval_ns,
 				  struct kt_error *err)
 {
 	KT_TRY(open_events(rings, pid, interval_ns, err));
+	rings->clock_offset_ns = namespace_offset_ns();
 	for (rings->ring_bytes = MOST_RING_BYTES; rings->ring_bytes >= LEAST_RING_BYTES;
 	     rings->ring_bytes /= 2)
 		if (rings->ring_bytes * rings->rings.count <= ALL_RINGS_BYTES && map_all(rings))
@@ -163,6 +175,7 @@ static bool peek(const struct kt_perf_rings *rings, struct kt_perf_ring *ring)
 	copy_out(rings, ring, 0, &ring->next, sizeof ring->next);
 	copy_out(rings, ring, ring->next.type == PERF_RECORD_SAMPLE ? 16 : ring->next.size - 8U,
 		 &ring->next_ns, sizeof ring->next_ns);
+	ring->next_ns += rings->clock_offset_ns;
 	return ring->next_ns <= rings->until_ns;
 }
 

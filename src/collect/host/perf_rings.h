@@ -13,6 +13,7 @@ struct kt_perf_rings { /* zeroed is closed */
 	KT_VEC(struct kt_perf_ring) rings;
 	KT_VEC(uint32_t) waiting; /* the rings that have events */
 	size_t ring_bytes;
+	int64_t clock_offset_ns; /* from perf's clock to ours */
 	int64_t until_ns;
 	struct kt_perf_ring *last; /* whose event the caller holds */
 };
