@@ -11,6 +11,8 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("KERNTAP_BUILD", ROOT / "build")).resolve()
 SHARED = Path(os.environ.get("KERNTAP_SHARED", ROOT.parent / "shared")).resolve()
 KERNTAP = BUILD / "bin" / "kerntap"
+_COMMANDS = BUILD / "compile_commands.json"
+SANITIZED = _COMMANDS.exists() and "-fsanitize" in _COMMANDS.read_text()
 
 
 def run(*command, status=0, env=None, timeout=120, **options):
@@ -20,7 +22,7 @@ def run(*command, status=0, env=None, timeout=120, **options):
         capture_output=True,
         text=True,
         errors="replace",
-        timeout=timeout,
+        timeout=timeout * (10 if SANITIZED else 1),
         env={**os.environ, **(env or {})},
         check=False,
         **options,

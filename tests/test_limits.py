@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BUILD, kerntap, scalar
+from harness import SANITIZED, kerntap, scalar
 
 MIB = 1 << 20
 TRACE = "Kind,Agent_Id,Dispatch_Id,Kernel_Name,Start_Timestamp,End_Timestamp\n"
@@ -23,8 +23,7 @@ def capped(command, content, status):
     """Runs a command on the file that its word `in.*` names. Sanitizers cannot live with a cap."""
     name = next(word for word in command.split() if word.startswith("in."))
     Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
-    sanitized = "-fsanitize" in (BUILD / "compile_commands.json").read_text()
-    return kerntap(*command.split(), status=status, preexec_fn=None if sanitized else cap)
+    return kerntap(*command.split(), status=status, preexec_fn=None if SANITIZED else cap)
 
 
 def each(pattern, count):
