@@ -61,6 +61,24 @@ def test_mpi_loaded_privately_as_python_does():
     assert scalar("kerntap.ktap", "select count(*) from calls where name = 'MPI_Allreduce'") == 20
 
 
+@pytest.mark.parametrize("version", [3, 4])
+def test_calls_with_large_counts(version):
+    """mpi4py uses these wherever it finds them. Debian's Open MPI has none, so MPI is made up."""
+    source = "int PMPI_Init(void) { return 0; }"
+    source += "int PMPI_Send(void *data, int count) { return 100 + count; }"
+    source += "int PMPI_Send_c(void *data, long count) { return 200 + (count >> 32); }" * (
+        version > 3
+    )
+    Path("mpi.c").write_text(source)
+    run("cc", "-shared", "-fPIC", "-o", "mpi.so", "mpi.c")
+    script = """import ctypes
+mpi, send = ctypes.CDLL("./mpi.so"), ctypes.CDLL(None).MPI_Send_c
+print([send(None, ctypes.c_long(count), 0, 0, 0, 0) for count in (5, 1 << 32)])"""
+    result = kerntap("record", "--collectives", "--", sys.executable, "-c", script)
+    assert json.loads(result.stdout) == {3: [105, 2], 4: [200, 201]}[version]
+    assert rows("kerntap.ktap", "select name from calls") == [("MPI_Send",)] * {3: 1, 4: 2}[version]
+
+
 def test_a_rank_that_dies_under_mpirun():
     run(*mpirun(3), KERNTAP, "record", "--", program("tests/ranks/mpi_job"), 0, 1, status=None)
     report = summary()

@@ -82,17 +82,20 @@ static void record(const char *name, int64_t start_ns, const word *communicator)
 static const word argument_0;
 
 /* A program that only looks for MPI finds these; they then fail, as MPI_ERR_OTHER does in MPICH. */
-enum { NO_MPI = 15 };
+enum { NO_MPI = 15, BAD_COUNT = 2 /* MPI_ERR_COUNT */ };
 
-#define CALL(name, count, communicator)                                              \
-	KT_EXPORT int MPI_##name(LIST_##count(PARAMETER, void))                      \
+#define WRAP(name, suffix, count, communicator, if_absent)                           \
+	KT_EXPORT int MPI_##name##suffix(LIST_##count(PARAMETER, void))              \
 	{                                                                            \
 		static void *_Atomic found;                                          \
+		static _Atomic bool absent;                                          \
 		int (*next)(LIST_##count(PARAMETER, void)) = found;                  \
+		if (!next && !absent) {                                              \
+			found = next = find("PMPI_" #name #suffix);                  \
+			absent = !next && find("PMPI_Init");                         \
+		}                                                                    \
 		if (!next)                                                           \
-			found = next = find("PMPI_" #name);                          \
-		if (!next)                                                           \
-			return NO_MPI;                                               \
+			return if_absent;                                            \
 		if (!kt_agent_start() || !kt_agent_recording())                      \
 			return next(LIST_##count(ARGUMENT, ));                       \
 		int64_t start_ns = kt_now_ns();                                      \
@@ -101,4 +104,24 @@ enum { NO_MPI = 15 };
 		       (communicator) && !result ? &argument_##communicator : NULL); \
 		return result;                                                       \
 	}
+
+#define CALL(name, count, communicator) WRAP(name, , count, communicator, NO_MPI)
+
+static bool fits_int(word size)
+{
+	return (intptr_t)size == (int)size;
+}
+
+/*
+ * A program that asks whether its MPI has a large form, as mpi4py's wheels do, finds this
+ * library's. So each must work on an older MPI too, which for an array of counts would take a copy
+ * of it.
+ */
+#define SIZED(name, count, communicator, size, other_size)                \
+	CALL(name, count, communicator)                                   \
+	WRAP(name, _c, count, communicator,                               \
+	     fits_int(argument_##size) && fits_int(argument_##other_size) \
+		     ? MPI_##name(LIST_##count(ARGUMENT, ))               \
+		     : BAD_COUNT)
+
 #include "agent/mpi/calls.def"
