@@ -5,6 +5,7 @@ import json
 import sys
 from pathlib import Path
 
+import pytest
 from harness import kerntap, rows, run, shared
 from made_up import US, Program, summary
 
@@ -53,6 +54,59 @@ def test_operators_equal_pytorchs_own_count():
         ("Net.layers.1 (ReLU)", 3): 3,
     }
     assert rows("kerntap.ktap", "select * from losses") == []
+
+
+def test_unusual_modules_run_and_are_named():
+    script = """
+import dataclasses, torch
+
+@dataclasses.dataclass
+class Unhashable(torch.nn.Module):
+    def __post_init__(self):
+        super().__init__()
+        self.part, self.again = torch.nn.ReLU(), self
+        self.add_module("absent", None)
+    def named_modules(self):
+        raise NotImplementedError
+    def forward(self, x):
+        return self.part(x)
+
+Unhashable()(torch.ones(1))
+for kind in [torch.nn.Tanh, torch.nn.ReLU] * 2:  # these reuse an address
+    kind()(torch.ones(1))
+"""
+    kerntap("record", "--pytorch", "--", "/usr/bin/python3", "-c", script)
+    named = rows("kerntap.ktap", "select name from regions where object = 'torch.nn' order by id")
+    expected = ["Unhashable", "Unhashable.part (ReLU)", "Tanh", "ReLU", "Tanh", "ReLU"]
+    assert [name for (name,) in named] == expected
+
+
+@pytest.mark.parametrize("tracer", ["compile", "export.export"])
+def test_tracing_within_a_module_ends_it_and_meets_no_hooks(tracer):
+    """Debian's PyTorch has neither tracer, so it is given them as it loads."""
+    Path("sitecustomize.py").write_text("""
+import sys, types
+def count_hooks():
+    return len(sys.modules["torch"].nn.modules.module._global_forward_hooks)
+def give(event, arguments):
+    if event == "import" and arguments[0] == "torch.nn":
+        vars(sys.modules["torch"]).update(
+            compile=count_hooks, export=types.SimpleNamespace(export=count_hooks)
+        )
+sys.addaudithook(give)
+""")
+    script = f"""
+import torch
+class Net(torch.nn.Module):
+    def forward(self):
+        print(torch.{tracer}())
+Net()()
+torch.ones(1)
+"""
+    command = "record", "--pytorch", "--", "/usr/bin/python3", "-c", script
+    assert kerntap(*command, env={"PYTHONPATH": "."}).stdout == "0\n"
+    sql = "select name, depth from regions where name in ('Net', 'aten::ones') order by id"
+    assert rows("kerntap.ktap", sql)[-2:] == [("Net", 0), ("aten::ones", 0)]
 
 
 def test_the_programs_own_sitecustomize_and_path_are_kept():

@@ -15,7 +15,7 @@
 
 enum { MOST_DEPTH = 256, SCOPES = 10, USER_SCOPE = 7 };
 
-/* at::RecordFunctionCallback, unchanged from 1.12 to 2.11. The spare zeros allow for more flags. */
+/* at::RecordFunctionCallback, unchanged from 1.12 to 2.13. The spare zeros allow for more flags. */
 struct callback {
 	void **(*start)(void **context, const void *function); /* returns a std::unique_ptr */
 	void (*end)(const void *function, void *context);

@@ -17,16 +17,24 @@ def watch_modules(torch, agent):
     begin.argtypes, end.argtypes = [ctypes.c_void_p, ctypes.c_char_p], [ctypes.c_void_p]
     begin.restype = end.restype = None
     compiling = getattr(getattr(torch, "compiler", None), "is_compiling", lambda: False)
-    names = weakref.WeakKeyDictionary()
+    names = {}  # by id, since a module's class may override its hash, equality and listing
+
+    def name_parts(module, path, label, seen):
+        key = id(module)
+        seen.add(key)
+        if key not in names:
+            weakref.finalize(module, names.pop, key, None).atexit = False
+        names[key] = label.encode(errors="replace")
+        for name, part in list(vars(module).get("_modules", {}).items()):
+            if part is not None and id(part) not in seen:
+                name_parts(part, f"{path}.{name}", f"{path}.{name} ({type(part).__name__})", seen)
 
     def before(module, _):
         if compiling():
             return
-        if module not in names:  # so it is outermost, and gives its parts their names
-            for path, part in module.named_modules(prefix=type(module).__name__):
-                name = path if part is module else f"{path} ({type(part).__name__})"
-                names[part] = name.encode(errors="replace")
-        begin(id(module), names.get(module, b"Module"))
+        if id(module) not in names:  # so it is outermost, and gives its parts their names
+            name_parts(module, type(module).__name__, type(module).__name__, set())
+        begin(id(module), names[id(module)])
 
     def after(module, *_):
         if not compiling():
@@ -38,18 +46,28 @@ def watch_modules(torch, agent):
         hooks.register_module_forward_pre_hook(before),
         hooks.register_module_forward_hook(after, **always),
     ]
-    if not hasattr(torch, "compile"):
-        return
-    plain_compile = torch.compile
 
-    # Global hooks change what torch.compile traces, so they go before it starts.
-    @functools.wraps(plain_compile)
-    def compile_without_hooks(*arguments, **keywords):
+    def remove_hooks():
+        if not handles:
+            return
         while handles:
             handles.pop().remove()
-        return plain_compile(*arguments, **keywords)
+        for key in list(names):  # a module that compiles as it runs has lost its `after`
+            end(key)
 
-    torch.compile = compile_without_hooks
+    def without_hooks(plain):
+        @functools.wraps(plain)
+        def trace(*arguments, **keywords):
+            remove_hooks()
+            return plain(*arguments, **keywords)
+
+        return trace
+
+    # Global hooks change what Dynamo traces, so they go before it starts.
+    export = getattr(torch, "export", None)
+    for owner, name in (torch, "compile"), (export, "export"), (export, "export_for_training"):
+        if hasattr(owner, name):
+            setattr(owner, name, without_hooks(getattr(owner, name)))
 
 
 def attach(torch):
