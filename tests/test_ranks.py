@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from harness import KERNTAP, ROOT, kerntap, program, rows, run, scalar
 from jobs import COST, EXTRA, WORK, rank_program, save_job
-from made_up import MS, findings, summary
+from made_up import MS, Program, findings, summary
 
 SYSTEM_PYTHON = "/usr/bin/python3"  # has Debian's PyTorch
 
@@ -277,6 +277,22 @@ def test_a_markers_share_is_of_every_ranks_time():
         made.save(f"{rank}.ktap")
     (line,) = [line for line in kerntap("report", ".").stdout.splitlines() if line[-5:] == " load"]
     assert line.split()[2] == "50%"
+
+
+@pytest.mark.parametrize("name", ["nccl:all_reduce", "ncclAllReduce", "gloo:all_reduce"])
+def test_a_collective_is_not_taken_for_the_step(name):
+    made = Program()
+    for _ in range(10):
+        made.launch("forward", MS)
+        for _bucket in range(3):
+            start = made.now
+            made.host(MS)
+            made.launch("backward", MS)
+            made.add(
+                "regions", name=name, kind="range", start_ns=start, end_ns=made.now, pid=7, tid=7
+            )
+    steps = made.summary()["steps"]
+    assert (steps["source"], steps["count"]) == ("kernels", 10)
 
 
 def test_partitions_read_as_they_are():

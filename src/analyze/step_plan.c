@@ -256,6 +256,9 @@ static enum kt_status choose_marker(struct kt_summary *summary, const char **ste
 		bool named = kt_role_is_step(name);
 		if (family->count < LEAST_STEPS - named || family->count > MOST_MARKERS)
 			continue;
+		/* A step may have any number of collectives, on any of a library's threads. */
+		if (!named && kt_role_is_communication(name))
+			continue;
 		if (!best ||
 		    (named != kt_role_is_step(best) ? named : family->total_ns > best_ns)) {
 			best = name;
