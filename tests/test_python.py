@@ -1,6 +1,7 @@
 import gc
 import html
 import json
+import os
 import pickle
 import random
 import re
@@ -231,6 +232,12 @@ def test_a_missing_package_is_named(made):
     assert "pip install polars" in result.stderr
 
 
+def test_a_polars_that_would_drop_rows_is_refused(made, monkeypatch):
+    monkeypatch.setattr(polars, "__version__", "1.9.0")
+    with pytest.raises(ImportError, match=r"pip install 'polars>=1\.10'"):
+        kerntap.open(made).kernels.to_polars()
+
+
 MARKED = """
 import kerntap
 
@@ -320,6 +327,8 @@ def test_dask_equals_one_process(monkeypatch):
         assert len(names) == 80
         for words in ("left out .*/empty:", "/cut"):
             assert any(re.search(words, str(warning.message)) for warning in told)
+        relative = ["empty", "cut", *map(os.path.basename, paths[1:])]
+        assert kerntap.dask.ranks(relative) == kerntap.ranks(relative)
         with pytest.raises(FileNotFoundError, match="absent"):
             kerntap.dask.read([paths[0], "absent"]).compute()
     assert ranks == kerntap.ranks(paths)

@@ -78,7 +78,14 @@ class Table:
         return require("pyarrow").table(self)
 
     def to_polars(self) -> polars.DataFrame:
-        frame: polars.DataFrame = require("polars").DataFrame(self)
+        library = require("polars")
+        if tuple(map(int, library.__version__.split(".")[:2])) < (1, 10):
+            raise ImportError(
+                f"polars {library.__version__} cannot read a whole Arrow stream: "
+                "pip install 'polars>=1.10'",
+                name="polars",
+            )
+        frame: polars.DataFrame = library.DataFrame(self)
         return frame
 
     def to_pandas(self) -> pandas.DataFrame:

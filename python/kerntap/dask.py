@@ -76,13 +76,10 @@ def _first_readable(paths: Sequence[str]) -> _capture.Capture:
     return _capture.Capture(paths[-1])
 
 
-def _paths(files: _capture.Files) -> list[str]:
-    return [os.path.abspath(path) for path in _capture.captures_in(files)]
-
-
 def read(files: _capture.Files, table: str = "kernels") -> dask.dataframe.DataFrame:
     """A table of all the captures, one partition each, with the columns `rank` and `file` added."""
-    frames, paths = require("dask.dataframe", _REQUIREMENT), _paths(files)
+    frames = require("dask.dataframe", _REQUIREMENT)
+    paths = [os.path.abspath(name) for name in _capture.captures_in(files)]
     empty = _rows(_first_readable(paths), table, None).iloc[:0].copy()
     frame: dask.dataframe.DataFrame = frames.from_map(
         _partition, paths, table=table, empty=empty, meta=empty
@@ -93,6 +90,13 @@ def read(files: _capture.Files, table: str = "kernels") -> dask.dataframe.DataFr
 def ranks(files: _capture.Files, **options: Any) -> list[dict[str, Any]]:
     """`kerntap.ranks`, computed on the workers. The options go to Dask's `compute`."""
     delayed = require("dask", _REQUIREMENT).delayed
-    digests = [delayed(_capture.digest)(path) for path in _paths(files)]
+    names = _capture.captures_in(files)
+    paths = [os.path.abspath(name) for name in names]  # a worker has its own current folder
+    digests = [delayed(_capture.digest)(path) for path in paths]
     rows: list[dict[str, Any]] = delayed(_capture.compare)(digests).compute(**options)
+    given = dict(zip(paths, names, strict=True))
+    for row in rows:
+        if path := row["file"]:
+            row["file"] = given.get(path, path)
+            row["note"] = row["note"] and row["note"].replace(path, row["file"])
     return rows
