@@ -12,6 +12,7 @@
 #include "base/scope.h"
 
 #define KERNEL_INFO_PREFIX ".nv.info."
+#define CUPTI_HEAP_KERNEL_INFO KERNEL_INFO_PREFIX "tools_dummyInitialize" /* not the program's */
 
 enum {
 	SYMBOL_MANAGED = 0x4, /* in st_other */
@@ -101,7 +102,8 @@ static const char *list_variables(const struct cubin *cubin, struct kt_buffer *n
 	return obstacle;
 }
 
-static const char *obstacle_in_calls(const struct cubin *cubin, const Elf64_Shdr *info)
+/* Whether a kernel can reach a function of the driver's whose name holds that word. */
+static bool calls(const struct cubin *cubin, const Elf64_Shdr *info, const char *word)
 {
 	const uint8_t *start = bytes_at(cubin, info->sh_offset, info->sh_size);
 	struct kt_cursor cursor = { start, start ? info->sh_size : 0 };
@@ -116,14 +118,19 @@ static const char *obstacle_in_calls(const struct cubin *cubin, const Elf64_Shdr
 						   ? text_at(cubin, cubin->symbol_names,
 							     cubin->symbols[index].st_name)
 						   : "";
-			if (strstr(name, "printf"))
-				return KT_REASON_PRINTS;
-			if (strstr(name, "malloc") || strcmp(name, "free") == 0)
-				return "a kernel uses the device's heap, which cannot be saved";
-			if (strstr(name, "cnp") || strstr(name, "Launch"))
-				return "a kernel may launch others";
+			if (strstr(name, word))
+				return true;
 		}
 	}
+	return false;
+}
+
+static const char *obstacle_in_calls(const struct cubin *cubin, const Elf64_Shdr *info)
+{
+	if (calls(cubin, info, "printf"))
+		return KT_REASON_PRINTS;
+	if (calls(cubin, info, "cnp") || calls(cubin, info, "Launch"))
+		return "a kernel may launch others";
 	return NULL;
 }
 
@@ -149,14 +156,19 @@ static enum kt_status read_cubin(struct cubin *cubin)
 	struct kt_buffer variables = { 0 }; /* its kernels keep it for ever */
 	const char *obstacle = list_variables(cubin, &variables);
 	KT_TRY(kt_buffer_status(&variables, NULL));
-	for (size_t i = 0; i < cubin->section_count; i++)
-		if (begins(section_name(cubin, i), KERNEL_INFO_PREFIX))
-			KT_TRY(add_kernel(
-				section_name(cubin, i) + strlen(KERNEL_INFO_PREFIX),
-				(struct kernel){
-					NULL,
-					obstacle ?: obstacle_in_calls(cubin, &cubin->sections[i]),
-					(const char *)variables.data }));
+	for (size_t i = 0; i < cubin->section_count; i++) {
+		const Elf64_Shdr *info = &cubin->sections[i];
+		if (!begins(section_name(cubin, i), KERNEL_INFO_PREFIX))
+			continue;
+		/* Any kernel can write what this one allocates, and its launch may go unseen. */
+		if (calls(cubin, info, "malloc") &&
+		    strcmp(section_name(cubin, i), CUPTI_HEAP_KERNEL_INFO) != 0)
+			kt_cuda_memory_give_up(
+				"a loaded kernel allocates on the device's heap, which cannot be saved");
+		KT_TRY(add_kernel(section_name(cubin, i) + strlen(KERNEL_INFO_PREFIX),
+				  (struct kernel){ NULL, obstacle ?: obstacle_in_calls(cubin, info),
+						   (const char *)variables.data }));
+	}
 	return kt_map_put(&seen, hash, 0, NULL);
 }
 
