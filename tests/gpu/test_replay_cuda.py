@@ -22,7 +22,13 @@ class TestCuda(SharedCases):
 
     @pytest.mark.parametrize(
         ("case", "count"),
-        [("allocators", 5), ("cooperative", 3), ("pinned_copied", 2), ("misnamed_copy", 2)],
+        [
+            ("allocators", 5),
+            ("cooperative", 3),
+            ("pinned_copied", 2),
+            ("misnamed_copy", 2),
+            ("failed_free", 2),
+        ],
     )
     def test_replays_here(self, case, count):
         self.assert_replayed(case, count)
@@ -42,13 +48,23 @@ class TestCuda(SharedCases):
             ("pinned_written", "pinned host memory changed", 3),
             ("pinned_reset", "pinned host memory changed", 3),
             ("managed", "managed memory", 3),
-            ("heap", "device's heap", 3),
+            ("managed_pool", "managed memory", 3),
+            ("copied_rows", "a call cannot be replayed", 2),
+            ("rdma", "another process or API", 2),
             ("collective", "collective", 3),
             ("shared_with_process", "another process", 2),
         ],
     )
     def test_declines_here(self, case, reason, dispatches):
         self.assert_declined(case, reason, dispatches)
+
+    @pytest.mark.parametrize("mode", ["--range-replay", "--passes replay"])
+    def test_the_devices_heap_is_written_once(self, mode):
+        command = program("tests/gpu/replay_heap")
+        assert kerntap("record", *self.counters, *mode.split(), "--", command).stdout == "1\n"
+        ((status, reason),) = rows(CAPTURE, "select distinct status, reason from replays")
+        assert status == "declined"
+        assert "device's heap" in reason
 
     def test_other_processes_on_the_gpu(self):
         def bystander():

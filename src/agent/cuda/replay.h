@@ -28,14 +28,15 @@ enum kt_cuda_memory {
 	KT_CUDA_PINNED,
 	KT_CUDA_REGISTERED,
 	KT_CUDA_MANAGED,
-	KT_CUDA_IMPORTED,
 	KT_CUDA_SURFACE,
 };
 
 void kt_cuda_memory_add(enum kt_cuda_memory kind, CUcontext context, uint64_t address,
 			uint64_t bytes);
-/* Removes what begins at the address, or with `bytes` anywhere in that span. */
-void kt_cuda_memory_remove(uint64_t address, uint64_t bytes);
+uint64_t kt_cuda_memory_additions(void); /* so far */
+/* Removes what begins at the address, or with `bytes` anywhere in that span, if it was among the
+ * first `additions`: another thread may be given an address as soon as it is free. */
+void kt_cuda_memory_remove(uint64_t address, uint64_t bytes, uint64_t additions);
 void kt_cuda_memory_remove_context(CUcontext context);
 void kt_cuda_memory_remove_unloaded(void); /* the variables of modules that are gone */
 /* From now on nothing is replayed. The text must last for ever. */

@@ -65,6 +65,7 @@ static _Atomic int captures;
 static __thread struct {
 	CUpti_CallbackId id; /* of the call that replay has entered, or 0 */
 	uint64_t pinned_target;
+	uint64_t freed_address, freed_bytes, additions;
 } current;
 
 bool kt_cuda_replay_capturing(void)
@@ -207,9 +208,11 @@ static void enter(CUpti_CallbackId id, struct meaning meaning, const CUpti_Callb
 		break;
 	}
 	kt_replay_enter(&call);
-	/* Before the call, since another thread may be given the address as soon as it is free. */
-	if (meaning.action == FREE || meaning.action == UNMAP)
-		kt_cuda_memory_remove(words->first, meaning.action == UNMAP ? words->second : 0);
+	if (meaning.action == FREE || meaning.action == UNMAP) {
+		current.freed_address = words->first;
+		current.freed_bytes = meaning.action == UNMAP ? words->second : 0;
+		current.additions = kt_cuda_memory_additions();
+	}
 	captures += meaning.action == BEGIN_CAPTURE;
 }
 
@@ -231,6 +234,9 @@ static void follow_success(struct meaning meaning, const CUpti_CallbackData *dat
 		kt_cuda_memory_add(meaning.detail, data->context, *result, 0);
 	else if (meaning.action == MAP)
 		kt_cuda_memory_add(meaning.detail, data->context, words->first, words->second);
+	else if (meaning.action == FREE || meaning.action == UNMAP)
+		kt_cuda_memory_remove(current.freed_address, current.freed_bytes,
+				      current.additions);
 	else if (meaning.action == GIVE_UP)
 		kt_cuda_memory_give_up(lasting_reasons[meaning.detail]);
 	if (meaning.action == UNLOAD) {

@@ -12,17 +12,20 @@
 #include "base/map.h"
 #include "base/scope.h"
 
+#define MANAGED "managed memory cannot be saved, since the host may use it at any time"
+
 struct region {
 	enum kt_cuda_memory kind;
 	CUcontext context;
 	uint64_t address, bytes;
-	uint64_t listed_in, hash;
+	uint64_t addition, listed_in, hash;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static KT_VEC(struct region) regions;
 static struct kt_map places; /* in that list, by address */
 static _Atomic(const char *) lasting_obstacle;
+static _Atomic uint64_t addition_count;
 static uint64_t batch;
 static bool all_listed, pinned_changed;
 
@@ -51,26 +54,34 @@ void kt_cuda_memory_add(enum kt_cuda_memory kind, CUcontext context, uint64_t ad
 {
 	LOCKED;
 	const uint64_t *known = kt_map_find(&places, address);
-	if (known && kind == KT_CUDA_VARIABLE)
+	if (known && kind == KT_CUDA_VARIABLE && regions.items[*known].kind == kind &&
+	    bytes <= regions.items[*known].bytes)
 		return;
 	if (known)
 		remove_at(*known);
 	all_listed = false;
 	if (kt_vec_reserve(&regions, regions.count + 1, NULL) == KT_OK &&
 	    kt_map_put(&places, address, regions.count, NULL) == KT_OK)
-		regions.items[regions.count++] = (struct region){ kind, context, address, bytes };
+		regions.items[regions.count++] =
+			(struct region){ kind, context, address, bytes, addition_count++ };
 	else
 		lasting_obstacle = "an allocation could not be followed: out of memory";
 }
 
-void kt_cuda_memory_remove(uint64_t address, uint64_t bytes)
+uint64_t kt_cuda_memory_additions(void)
+{
+	return addition_count;
+}
+
+void kt_cuda_memory_remove(uint64_t address, uint64_t bytes, uint64_t additions)
 {
 	LOCKED;
 	const uint64_t *known = kt_map_find(&places, address);
-	if (known)
+	if (known && regions.items[*known].addition < additions)
 		remove_at(*known);
 	for (size_t i = regions.count; bytes && i--;)
-		if (regions.items[i].address - address < bytes)
+		if (regions.items[i].address - address < bytes &&
+		    regions.items[i].addition < additions)
 			remove_at(i);
 }
 
@@ -165,6 +176,10 @@ static enum kt_status reach(const struct region *region, CUcontext context, bool
 	*writable = region->context == context;
 	if (!belongs_to_device(region))
 		return KT_OK;
+	unsigned managed = 0; /* as a pool's memory can be */
+	kt_cuda.cuPointerGetAttribute(&managed, CU_POINTER_ATTRIBUTE_IS_MANAGED, region->address);
+	if (managed)
+		return kt_fail(err, KT_UNAVAILABLE, MANAGED);
 	CUmemLocation here = { CU_MEM_LOCATION_TYPE_DEVICE };
 	KT_TRY(KT_CUDA_CALL(cuCtxGetDevice, &here.id));
 	bool on_device = is_on_device(region->address);
@@ -184,9 +199,7 @@ static enum kt_status reach(const struct region *region, CUcontext context, bool
 enum kt_status kt_cuda_memory_list(CUcontext context, kt_replay_regions *list, struct kt_error *err)
 {
 	static const char *const obstacles[] = {
-		[KT_CUDA_MANAGED] =
-			"managed memory cannot be saved, since the host may use it at any time",
-		[KT_CUDA_IMPORTED] = "memory is shared with another process",
+		[KT_CUDA_MANAGED] = MANAGED,
 		[KT_CUDA_SURFACE] =
 			"an array that kernels can write through a surface cannot be saved",
 	};

@@ -49,11 +49,6 @@ __global__ void use_variables(unsigned *out)
 	*out = ++calls + ++odd_bytes[2];
 }
 
-__global__ void use_heap(void **out)
-{
-	*out = malloc(16);
-}
-
 __global__ void add_through(unsigned **pointer)
 {
 	++**pointer;
@@ -324,9 +319,40 @@ static void case_managed(void)
 	expect_first(managed, 5);
 }
 
-static void case_heap(void)
+static void case_managed_pool(void)
 {
-	AROUND(use_heap<<<1, 1, 0, streams[0]>>>((void **)buffers[1] + 1));
+	cudaMemPoolProps kind = { (cudaMemAllocationType)2, /* managed, since CUDA 13 */
+				  cudaMemHandleTypeNone,
+				  { cudaMemLocationTypeDevice, 0 } };
+	cudaMemPool_t pool;
+	unsigned *managed;
+	CUDA_CHECK(cudaMemPoolCreate(&pool, &kind));
+	CUDA_CHECK(cudaMallocFromPoolAsync(&managed, 256, pool, streams[0]));
+	CUDA_CHECK(cudaMemsetAsync(managed, 0, 256, streams[0]));
+	AROUND(step_in(0, managed, 5, 64));
+	expect_first(managed, 5);
+}
+
+/* The buffer is still there, and so must still be saved. */
+static void case_failed_free(void)
+{
+	EXPECT(cudaHostUnregister(buffers[0]) != cudaSuccess, true);
+	AROUND();
+}
+
+static void case_copied_rows(void)
+{
+	AROUND(CUDA_CHECK(cudaMemcpy2DAsync(buffers[1], 512, buffers[0], 256, 4, 2,
+					    cudaMemcpyDeviceToDevice, streams[0])),
+	       model[1] = model[0]);
+}
+
+static void case_rdma(void)
+{
+	unsigned on = 1;
+	DRIVER(cuPointerSetAttribute, &on, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
+	       (CUdeviceptr)buffers[1]);
+	AROUND();
 }
 
 static void case_collective(void)
@@ -428,7 +454,8 @@ int main(int argc, char **argv)
 		SHARED_CASES,	      CASE(variables),	   CASE(allocators),
 		CASE(cooperative),    CASE(graph),	   CASE(racing_graphs),
 		CASE(pinned_written), CASE(pinned_copied), CASE(managed),
-		CASE(heap),	      CASE(collective),	   CASE(shared_with_process),
+		CASE(managed_pool),   CASE(failed_free),   CASE(rdma),
+		CASE(copied_rows),    CASE(collective),	   CASE(shared_with_process),
 		CASE(second_device),  CASE(clock),	   CASE(overlap),
 		CASE(reset),	      CASE(bystander),	   CASE(misnamed_copy),
 		CASE(pinned_reset),   CASE(busy_context),  { NULL, NULL },
