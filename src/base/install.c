@@ -14,10 +14,11 @@ enum kt_status kt_launch_library(const char *file, char **path, struct kt_error 
 	kt_buffer_printf(&wanted, "%.*s/../lib/kerntap/%s", (int)(strrchr(self, '/') - self), self,
 			 file);
 	KT_TRY(kt_buffer_status(&wanted, err));
-	if (!(*path = realpath((const char *)wanted.data, NULL)))
-		return kt_fail_hint(
-			err, KT_UNAVAILABLE,
-			"keep kerntap's bin and lib folders together, or install it again",
-			"%s is missing", wanted.data);
-	return KT_OK;
+	if ((*path = realpath((const char *)wanted.data, NULL)))
+		return KT_OK;
+	if (errno != ENOENT)
+		return kt_fail_errno(err, "%s", wanted.data);
+	return kt_fail_hint(err, KT_UNAVAILABLE,
+			    "keep kerntap's bin and lib folders together, or install it again",
+			    "%s is missing", wanted.data);
 }

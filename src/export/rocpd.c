@@ -569,6 +569,9 @@ static enum kt_status create(struct rocpd *rocpd, char suffix[static 38], struct
 	make_guid(guid, suffix);
 	rocpd->result = sqlite3_open_v2(path, &rocpd->database,
 					SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
+	/* Where it cannot open a file for writing, SQLite settles for reading. */
+	if (rocpd->result == SQLITE_OK && sqlite3_db_readonly(rocpd->database, "main"))
+		return kt_fail_errno(err, "cannot write %s", rocpd->job->path);
 	execute(rocpd, "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN");
 	if (rocpd->result == SQLITE_OK)
 		rocpd->result = kt_rocpd_create(rocpd->database, guid, suffix, rocpd->inserts);

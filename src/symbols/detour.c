@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 #include <dwarf.h>
+#include <setjmp.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/scope.h"
@@ -86,20 +88,53 @@ static void close_decoder(struct kt_decoder *decoder)
 		decoder->cs_close(&decoder->handle);
 }
 
+static jmp_buf out_of_memory;
+
+static void *calloc_or_leave(size_t count, size_t bytes)
+{
+	void *memory = calloc(count, bytes);
+	if (!memory)
+		longjmp(out_of_memory, 1);
+	return memory;
+}
+
+static void *malloc_or_leave(size_t bytes)
+{
+	return calloc_or_leave(1, bytes);
+}
+
+/* Capstone does not check the tables that it allocates as it opens and first decodes. */
+static bool start_decoder(struct kt_decoder *decoder)
+{
+	static const cs_opt_mem leaving = { malloc_or_leave, calloc_or_leave, realloc, free,
+					    vsnprintf };
+	decoder->cs_option(0, CS_OPT_MEM, (size_t)&leaving);
+	if (setjmp(out_of_memory))
+		return false;
+	if (decoder->cs_open(CS_ARCH_X86, CS_MODE_64, &decoder->handle) != CS_ERR_OK ||
+	    decoder->cs_option(decoder->handle, CS_OPT_DETAIL, CS_OPT_ON) != CS_ERR_OK)
+		return true;
+	decoder->instruction = decoder->cs_malloc(decoder->handle);
+	decoder->cs_disasm_iter(decoder->handle, &(const uint8_t *){ (const uint8_t *)"\x90" },
+				&(size_t){ 1 }, &(uint64_t){ 0 }, decoder->instruction);
+	return true;
+}
+
 static enum kt_status open_decoder(struct kt_detours *detours, struct kt_error *err)
 {
+	static const cs_opt_mem usual = { malloc, calloc, realloc, free, vsnprintf };
 	struct kt_decoder *decoder = detours->decoder = calloc(1, sizeof *decoder);
 	if (!decoder)
 		return kt_fail_memory(err);
 	void *library = dlopen(CAPSTONE_LIBRARY(CS_API_MAJOR), RTLD_LAZY);
 #define LOAD(name) (decoder->name = dlsym(library, #name))
-	if (library && LOAD(cs_open) && LOAD(cs_option) && LOAD(cs_malloc) &&
-	    LOAD(cs_disasm_iter) && LOAD(cs_free) && LOAD(cs_close) &&
-	    decoder->cs_open(CS_ARCH_X86, CS_MODE_64, &decoder->handle) == CS_ERR_OK &&
-	    decoder->cs_option(decoder->handle, CS_OPT_DETAIL, CS_OPT_ON) == CS_ERR_OK)
-		decoder->instruction = decoder->cs_malloc(decoder->handle);
+	if (!(library && LOAD(cs_open) && LOAD(cs_option) && LOAD(cs_malloc) &&
+	      LOAD(cs_disasm_iter) && LOAD(cs_free) && LOAD(cs_close)))
+		return KT_OK;
 #undef LOAD
-	return KT_OK;
+	bool had_memory = start_decoder(decoder);
+	decoder->cs_option(0, CS_OPT_MEM, (size_t)&usual);
+	return had_memory ? KT_OK : kt_fail_memory(err);
 }
 
 /* NULL if the bytes are no instruction that Capstone knows. */
@@ -385,9 +420,12 @@ static enum kt_status displace(struct kt_detours *detours, const struct kt_symbo
 		KT_TRY(open_decoder(detours, err));
 		KT_TRY(find_targets(detours, err));
 	}
+	errno = 0;
 	*refusal = !detours->decoder->instruction		    ? KT_REFUSAL_DECODER
 		   : !has_ordinary_entry(detours->object, function) ? KT_REFUSAL_ENTRY
 								    : KT_REFUSAL_NONE;
+	if (*refusal && errno == ENOMEM)
+		return kt_fail_memory(err);
 	uint64_t site = kt_detour_site(detours->object, function), end = site;
 	while (!*refusal && end < site + KT_JUMP_BYTES) {
 		const cs_insn *instruction = decode(detours, end);

@@ -85,6 +85,12 @@ def faults_of(kind, calls):
     ]
 
 
+def callers(result):
+    """Of the allocation that failed, the innermost first."""
+    frames = run("addr2line", "-se", KERNTAP, *map(hex, result.frames)).stdout
+    return re.findall(r"\S+:[1-9]\d*", frames)
+
+
 def describe(fault, result, problem):
     lines = [
         f"{fault}: exit {result.returncode}",
@@ -92,8 +98,7 @@ def describe(fault, result, problem):
         result.stderr[-600:],
     ]
     if fault.kind == "allocation":
-        frames = run("addr2line", "-se", KERNTAP, *map(hex, result.frames)).stdout
-        lines.append("at " + " ".join(re.findall(r"\S+:[1-9]\d*", frames)))
+        lines.append("at " + " ".join(callers(result)))
     return "\n".join(lines)
 
 
