@@ -2,10 +2,10 @@
 
 #include <math.h>
 #include <string.h>
-#include <yajl/yajl_gen.h>
 
 #include "base/scope.h"
 #include "base/text.h"
+#include "base/yajl.h"
 
 static void print(void *stream, const char *text, size_t size)
 {
@@ -14,10 +14,9 @@ static void print(void *stream, const char *text, size_t size)
 
 enum kt_status kt_json_open(struct kt_json *json, FILE *stream, bool indented, struct kt_error *err)
 {
-	json->generator = yajl_gen_alloc(NULL);
+	json->generator = kt_yajl_generator(print, stream);
 	if (!json->generator)
 		return kt_fail_memory(err);
-	yajl_gen_config(json->generator, yajl_gen_print_callback, print, stream);
 	yajl_gen_config(json->generator, yajl_gen_beautify, indented);
 	yajl_gen_config(json->generator, yajl_gen_indent_string, "  ");
 	return KT_OK;

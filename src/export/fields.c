@@ -2,9 +2,9 @@
 
 #include <math.h>
 #include <string.h>
-#include <yajl/yajl_gen.h>
 
 #include "base/text.h"
+#include "base/yajl.h"
 
 void kt_field_int(struct kt_buffer *out, int64_t value)
 {
@@ -54,11 +54,8 @@ static const char *quote(struct kt_json_texts *texts, const char *text)
 	const uint64_t *known = kt_map_find(&texts->places, (uintptr_t)text);
 	if (known)
 		return (const char *)texts->quoted.data + *known;
-	if (!texts->generator) {
-		if (!(texts->generator = yajl_gen_alloc(NULL)))
-			return NULL;
-		yajl_gen_config(texts->generator, yajl_gen_print_callback, keep, &texts->quoted);
-	}
+	if (!texts->generator && !(texts->generator = kt_yajl_generator(keep, &texts->quoted)))
+		return NULL;
 	size_t offset = texts->quoted.size;
 	yajl_gen_reset(texts->generator, NULL);
 	yajl_gen_string(texts->generator, (const unsigned char *)text, strlen(text));

@@ -97,10 +97,11 @@ static enum kt_status add_input(struct kt_plan *plan, struct kt_pool *files, con
 	KT_TRY(kt_pool_add(files, identity, sizeof identity, &number, err));
 	if (number < plan->inputs.count)
 		return KT_OK;
-	KT_TRY(kt_vec_resize(&plan->inputs, number + 1, err));
-	plan->inputs.items[number] = (struct kt_input){ strdup(path), *status, in_folder,
+	KT_AUTOFREE char *copy = strdup(path);
+	KT_TRY(copy ? kt_vec_resize(&plan->inputs, number + 1, err) : kt_fail_memory(err));
+	plan->inputs.items[number] = (struct kt_input){ KT_TAKE(copy), *status, in_folder,
 							.order = number, .named_pid = KT_NULL };
-	return plan->inputs.items[number].path ? KT_OK : kt_fail_memory(err);
+	return KT_OK;
 }
 
 static int by_name(const FTSENT **a, const FTSENT **b)

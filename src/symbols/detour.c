@@ -2,11 +2,11 @@
 
 #include <dlfcn.h>
 #include <dwarf.h>
-#include <setjmp.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/scope.h"
+#include "base/unchecked.h"
 
 const char *const kt_refusal_words[KT_REFUSALS] = {
 	[KT_REFUSAL_SHORT] = "too short",
@@ -88,53 +88,35 @@ static void close_decoder(struct kt_decoder *decoder)
 		decoder->cs_close(&decoder->handle);
 }
 
-static jmp_buf out_of_memory;
-
-static void *calloc_or_leave(size_t count, size_t bytes)
+/* Capstone allocates its tables as it opens, and as it first decodes. */
+static enum kt_status start_decoder(void *self, struct kt_error *err)
 {
-	void *memory = calloc(count, bytes);
-	if (!memory)
-		longjmp(out_of_memory, 1);
-	return memory;
-}
-
-static void *malloc_or_leave(size_t bytes)
-{
-	return calloc_or_leave(1, bytes);
-}
-
-/* Capstone does not check the tables that it allocates as it opens and first decodes. */
-static bool start_decoder(struct kt_decoder *decoder)
-{
-	static const cs_opt_mem leaving = { malloc_or_leave, calloc_or_leave, realloc, free,
-					    vsnprintf };
-	decoder->cs_option(0, CS_OPT_MEM, (size_t)&leaving);
-	if (setjmp(out_of_memory))
-		return false;
+	(void)err;
+	static const cs_opt_mem allocator = { kt_unchecked_malloc, kt_unchecked_calloc,
+					      kt_unchecked_realloc, free, vsnprintf };
+	struct kt_decoder *decoder = self;
+	decoder->cs_option(0, CS_OPT_MEM, (size_t)&allocator);
 	if (decoder->cs_open(CS_ARCH_X86, CS_MODE_64, &decoder->handle) != CS_ERR_OK ||
 	    decoder->cs_option(decoder->handle, CS_OPT_DETAIL, CS_OPT_ON) != CS_ERR_OK)
-		return true;
+		return KT_OK;
 	decoder->instruction = decoder->cs_malloc(decoder->handle);
 	decoder->cs_disasm_iter(decoder->handle, &(const uint8_t *){ (const uint8_t *)"\x90" },
 				&(size_t){ 1 }, &(uint64_t){ 0 }, decoder->instruction);
-	return true;
+	return KT_OK;
 }
 
 static enum kt_status open_decoder(struct kt_detours *detours, struct kt_error *err)
 {
-	static const cs_opt_mem usual = { malloc, calloc, realloc, free, vsnprintf };
 	struct kt_decoder *decoder = detours->decoder = calloc(1, sizeof *decoder);
 	if (!decoder)
 		return kt_fail_memory(err);
 	void *library = dlopen(CAPSTONE_LIBRARY(CS_API_MAJOR), RTLD_LAZY);
 #define LOAD(name) (decoder->name = dlsym(library, #name))
-	if (!(library && LOAD(cs_open) && LOAD(cs_option) && LOAD(cs_malloc) &&
-	      LOAD(cs_disasm_iter) && LOAD(cs_free) && LOAD(cs_close)))
-		return KT_OK;
+	if (library && LOAD(cs_open) && LOAD(cs_option) && LOAD(cs_malloc) &&
+	    LOAD(cs_disasm_iter) && LOAD(cs_free) && LOAD(cs_close))
+		return kt_run_unchecked(start_decoder, decoder, err);
 #undef LOAD
-	bool had_memory = start_decoder(decoder);
-	decoder->cs_option(0, CS_OPT_MEM, (size_t)&usual);
-	return had_memory ? KT_OK : kt_fail_memory(err);
+	return KT_OK;
 }
 
 /* NULL if the bytes are no instruction that Capstone knows. */

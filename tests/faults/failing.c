@@ -77,8 +77,18 @@ static bool is_due(int64_t site)
 	return due;
 }
 
-/* Of the frames in libraries only the caller's counts, by the bits that are the same in each run.
- */
+/* FAULT_LIBRARY, if it is set, spares the allocations of all but one library. */
+static bool is_spared(void *const *frames, int count)
+{
+	const char *library = getenv("FAULT_LIBRARY");
+	Dl_info place;
+	for (int i = 0; library && i < count; i++)
+		if (dladdr(frames[i], &place) && strstr(place.dli_fname, library))
+			return false;
+	return library;
+}
+
+/* Of the frames in libraries only the caller's counts, by the bits that each run shares. */
 static bool allocation_fails(const void *caller)
 {
 	static __thread bool busy;
@@ -88,6 +98,8 @@ static bool allocation_fails(const void *caller)
 	void *frames[MOST_FRAMES];
 	int count = backtrace(frames, MOST_FRAMES), kept = 0;
 	busy = false;
+	if (is_spared(frames, count))
+		return false;
 
 	uint64_t base = getauxval(AT_PHDR) / PAGE_BYTES * PAGE_BYTES;
 	uint64_t site = (uintptr_t)caller % PAGE_BYTES;

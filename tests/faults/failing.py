@@ -103,13 +103,15 @@ def describe(fault, result, problem):
 
 
 def sweep(request, attempt, check):
-    """`attempt(fault)` runs the command afresh, and `check(fault, result)` judges what it did."""
+    """`attempt(fault)` runs the command afresh, and `check(fault, result)` judges what it did.
+    With FAULT_LIBRARY, every allocation of that library is failed, and nothing else."""
     chance, problems, reached = random.Random(request.node.name), [], Counter()
-    for kind in KINDS:
+    kinds, sample = (["allocation"], 0) if "FAULT_LIBRARY" in os.environ else (KINDS, SAMPLE)
+    for kind in kinds:
         clean = attempt(Fault(kind))
         check(Fault(kind), clean)
         faults = faults_of(kind, clean.calls)
-        for fault in chance.sample(faults, min(SAMPLE or len(faults), len(faults))):
+        for fault in chance.sample(faults, min(sample or len(faults), len(faults))):
             result = attempt(fault)
             reached[kind] += result.failed > 0
             try:

@@ -138,3 +138,13 @@ def test_import(request, inputs, names):
 def test_import_of_real_files(request, name):
     Path("out.ktap").write_text("old")
     fail_in_turn(request, "import", shared(f"data/{name}"), "-o", "out.ktap")
+
+
+@pytest.mark.parametrize(
+    "command", ["import trace.json -o out.ktap", "export new.ktap -o out.json"]
+)
+def test_every_allocation_of_yajl(request, monkeypatch, inputs, command):
+    """It checks none of them itself."""
+    monkeypatch.setenv("FAULT_LIBRARY", "libyajl")
+    verb, name, *output = command.split()
+    fail_in_turn(request, verb, inputs / name, *output)

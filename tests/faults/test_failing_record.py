@@ -27,7 +27,11 @@ def check_files():
     assert not list(Path().glob(".kerntap-*")), "litter"
 
 
-def test_tracing_counters_and_functions(request):
+@pytest.mark.parametrize("library", [None, "libcapstone"])
+def test_tracing_counters_and_functions(request, monkeypatch, library):
+    if library:
+        monkeypatch.setenv("FAULT_LIBRARY", library)
+
     def attempt(fault):
         restore(EARLIER)
         diary = Diary(1, steps=4)
