@@ -464,4 +464,6 @@ def test_merging_captures_keeps_runs_apart(tmp_path):
     sql = "select r.name, value from regions r join args on id = region_id order by 1"
     assert rows(capture, sql) == [("op0", "0"), ("op1", "1")]
     assert rows(capture, COUNTED) == [(1338, 129_101_342_766)]
-    assert "process 5 is 10000005" in said
+    assert "process 5" not in said  # its rank tells it apart
+    capture.unlink()
+    assert "process 5 is 10000005" in imported(tmp_path, *reversed(parts))[1]
