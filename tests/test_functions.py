@@ -227,7 +227,10 @@ def test_awkward_prologues_are_moved_or_counted():
     "compiler",
     [
         "g++ -O0 -no-pie -fcf-protection",
-        "g++ -O2 -static-libstdc++ -static-libgcc",
+        pytest.param(
+            "g++ -O2 -static-libstdc++ -static-libgcc",
+            marks=pytest.mark.unsanitized("ASan crashes as it starts in such a program"),
+        ),
         "g++ -O1 -fsanitize=address",
         "clang++ -O2 -finstrument-functions",
         "clang++ -O2 -fpatchable-function-entry=5",

@@ -23,6 +23,8 @@ PACKAGE = harness.BUILD / "python"
 sys.path.insert(0, str(PACKAGE))
 import kerntap  # noqa: E402
 
+pytestmark = pytest.mark.in_python
+
 NAMES = ["", "twelve bytes", "thirteen byte", "gemm<128, 256>(float*) é漢", "<b>'\"</script>"]
 
 
