@@ -168,6 +168,21 @@ def test_collectives_align_the_hosts_clocks():
     assert len({(device["start_ns"], device["end_ns"]) for device in report["devices"]}) == 1
 
 
+def test_query_and_diff_take_a_folder_as_a_job():
+    for folder, skew in ("even", 0), ("skewed", 5000 * MS):
+        Path(folder).mkdir()
+        Path(folder, "slurm-7.out").write_text("done\n")
+        rank_program(0, 2).save(f"{folder}/0.ktap")
+        rank_program(1, 2, host="b", skew=skew).save(f"{folder}/1.ktap")
+    assert rows("skewed", "select rank from ranks where straggling is not null") == [(1,)]
+    span = "select max(end_ns) - min(start_ns) from kernels"
+    assert scalar("skewed", span) == 20 * (WORK + EXTRA + COST)
+    same = kerntap("diff", "even", "even").stdout
+    assert (
+        kerntap("diff", "even", "skewed").stdout.replace("skewed", "even").split() == same.split()
+    )
+
+
 def test_bad_ranks_are_named_and_the_rest_reported():
     paths = save_job(9)
     os.remove(paths[2])

@@ -1,9 +1,9 @@
 #include "analyze/diff.h"
 
+#include "api/job.h"
 #include "cli/console.h"
 #include "cli/report.h"
 #include "cli/sheet.h"
-#include "import/import.h"
 
 enum { MOST_ROWS = 15, EXIT_REGRESSION = 3 };
 
@@ -32,7 +32,7 @@ static void comparison_free(struct comparison *comparison)
 static enum kt_status read_run(struct run *run, const char *path, struct kt_error *err)
 {
 	run->path = path;
-	KT_TRY(kt_open_any(&path, 1, &kt_console, &run->capture, err));
+	KT_TRY(kt_open_job(&path, 1, SIZE_MAX, &kt_console, &run->capture, err));
 	KT_TRY(kt_summary_read(&run->summary, run->capture, err));
 	/* Opening has warned of a cut already. */
 	if (run->summary.health.finished && kt_report_is_incomplete(&run->summary))
