@@ -159,8 +159,6 @@ void kt_summary_free(struct kt_summary *summary);
 KT_MUST_CHECK enum kt_status kt_summary_write_json(const struct kt_summary *summary,
 						   struct kt_json *json, const char *key,
 						   struct kt_error *err);
-/* Writes null for KT_NOWHERE. */
-void kt_place_write_json(const struct kt_place *place, struct kt_json *json, const char *key);
 
 /* Formats a text that lasts as long as the summary. */
 KT_MUST_CHECK KT_PRINTF(4) enum kt_status

@@ -9,7 +9,8 @@
 #define INT(owner, member) kt_json_int(json, #member, (int64_t)(owner)->member)
 #define TEXT(owner, member) kt_json_text(json, #member, (owner)->member)
 
-void kt_place_write_json(const struct kt_place *place, struct kt_json *json, const char *key)
+/* Writes null for KT_NOWHERE. */
+static void write_place(const struct kt_place *place, struct kt_json *json, const char *key)
 {
 	if (place->start_ns == KT_NULL) {
 		kt_json_text(json, key, NULL);
@@ -81,7 +82,7 @@ static void write_device_times(const struct kt_device_time *device, struct kt_js
 		kt_json_text(json, "cause", kt_cause_names[cause].key);
 		kt_json_text(json, "waiting_for", kt_cause_names[cause].words);
 		INT(idle, total_ns);
-		kt_place_write_json(&idle->longest, json, "place");
+		write_place(&idle->longest, json, "place");
 		kt_json_object_end(json);
 	}
 	kt_json_array_end(json);
@@ -115,7 +116,7 @@ WRITER(host_work)
 		TEXT(work, name);
 		TEXT(work, kind);
 		INT(work, total_ns);
-		kt_place_write_json(&work->longest, json, "place");
+		write_place(&work->longest, json, "place");
 		kt_json_object_end(json);
 	}
 	kt_json_array_end(json);
@@ -134,7 +135,7 @@ static void write_step(const struct kt_step *step, struct kt_json *json, const c
 		kt_json_int(json, kt_cause_names[cause].key, step->idle_ns[cause]);
 	kt_json_object_end(json);
 	TEXT(step, difference);
-	kt_place_write_json(&step->place, json, "place");
+	write_place(&step->place, json, "place");
 	kt_json_object_end(json);
 }
 
@@ -151,7 +152,7 @@ WRITER(steps)
 	TEXT(steps, name);
 	INT(steps, warm_up_count);
 	INT(steps, warm_up_ns);
-	kt_place_write_json(&steps->steady, json, "steady");
+	write_place(&steps->steady, json, "steady");
 	write_step(&steps->typical, json, "typical");
 	INT(steps, low_ns);
 	INT(steps, high_ns);
@@ -175,7 +176,7 @@ WRITER(findings)
 		TEXT(finding, evidence);
 		TEXT(finding, remedy);
 		INT(finding, saving_ns);
-		kt_place_write_json(&finding->place, json, "place");
+		write_place(&finding->place, json, "place");
 		kt_json_object_end(json);
 	}
 	kt_json_array_end(json);

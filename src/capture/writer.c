@@ -13,6 +13,8 @@ enum {
 	WORKERS = 2, /* kernels and their calls fill their chunks at about the same moment */
 	LEAST_BACKGROUND_CELLS = 1 << 15,
 	LEAST_BUSY_CELLS = 1 << 16,
+	/* A large chunk of them would fill only minutes into a run, and raise its memory then. */
+	MOST_OVERVIEW_ROWS = 1 << 11,
 	TEXT_CHUNK_BYTES = 1 << 16, /* all that one damaged byte can take with it */
 };
 
@@ -246,7 +248,7 @@ static enum kt_status define_series(struct series *series, enum kt_table table,
 	size_t fitting_rows = KT_CHUNK_CELLS / KT_MAX(series->columns.count, 1);
 	series->most_rows = KT_MIN(KT_UNLESS_FUZZING(KT_CHUNK_ROWS, 16), fitting_rows);
 	if (table == KT_TABLE_overview) /* it can grow while its own chunk waits for a worker */
-		series->most_rows /= 2;
+		series->most_rows = KT_MIN(series->most_rows / 2, MOST_OVERVIEW_ROWS);
 	return KT_OK;
 }
 

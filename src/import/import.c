@@ -153,14 +153,6 @@ static enum kt_status read_all(struct kt_plan *plan, enum kt_status planned,
 	return write_source(writer, paths, count, err);
 }
 
-enum kt_status kt_import(const char *const *paths, size_t count, struct kt_writer *writer,
-			 const struct kt_listener *listener, struct kt_error *err)
-{
-	KT_AUTO(kt_plan_free) struct kt_plan plan = { 0 };
-	enum kt_status planned = kt_plan_make(&plan, paths, count, listener, err);
-	return read_all(&plan, planned, paths, count, writer, listener, err);
-}
-
 enum kt_status kt_import_shifted(const char *const *paths, const int64_t *shifts_ns, size_t count,
 				 struct kt_writer *writer, const struct kt_listener *listener,
 				 struct kt_error *err)

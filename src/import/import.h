@@ -10,12 +10,7 @@
 #include "capture/reader.h"
 #include "capture/writer.h"
 
-/* The caller finishes the writer. */
-KT_MUST_CHECK enum kt_status kt_import(const char *const *paths, size_t count,
-				       struct kt_writer *writer, const struct kt_listener *listener,
-				       struct kt_error *err);
-
-/* The same for captures, with a number for each to add to its times. */
+/* Reads captures, with a number for each to add to its times. The caller finishes the writer. */
 KT_MUST_CHECK enum kt_status kt_import_shifted(const char *const *paths, const int64_t *shifts_ns,
 					       size_t count, struct kt_writer *writer,
 					       const struct kt_listener *listener,

@@ -76,8 +76,9 @@ static enum kt_status read_with(struct kt_logbook *run, struct kt_source *source
 	return kt_vec_push(&run->logs, log, err);
 }
 
-enum kt_status kt_logbook_add_source(struct kt_logbook *run, struct kt_source *source,
-				     bool *recognised, struct kt_error *err)
+/* If the source holds no time series, *recognised is false and none of it was used up. */
+static enum kt_status add_source(struct kt_logbook *run, struct kt_source *source, bool *recognised,
+				 struct kt_error *err)
 {
 	static kt_log_reader *const readers[] = { kt_log_read_mpstat,	   kt_log_read_breakdown,
 						  kt_log_read_named_table, kt_log_read_perf_stat,
@@ -90,7 +91,7 @@ enum kt_status kt_logbook_add_file(struct kt_logbook *run, const char *path, str
 	KT_AUTO(kt_source_drop) struct kt_source *source = NULL;
 	KT_TRY(kt_source_open(path, NULL, &source, err));
 	bool recognised;
-	KT_TRY(kt_logbook_add_source(run, source, &recognised, err));
+	KT_TRY(add_source(run, source, &recognised, err));
 	if (recognised)
 		return KT_OK;
 	KT_TRY(kt_table_check_searched(source, err));

@@ -67,10 +67,7 @@ void kt_logbook_free(struct kt_logbook *run);
 
 KT_MUST_CHECK enum kt_status kt_logbook_add_folder(struct kt_logbook *run, const char *path,
 						   struct kt_error *err);
-/* If the source holds no time series, *recognised is false and none of it was used up. */
-KT_MUST_CHECK enum kt_status kt_logbook_add_source(struct kt_logbook *run, struct kt_source *source,
-						   bool *recognised, struct kt_error *err);
-/* Fails if it holds none. */
+/* Fails if it holds no time series. */
 KT_MUST_CHECK enum kt_status kt_logbook_add_file(struct kt_logbook *run, const char *path,
 						 struct kt_error *err);
 /* Call it once, after the last file. */
