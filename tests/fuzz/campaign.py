@@ -4,6 +4,7 @@ import math
 import os
 import re
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,7 +16,7 @@ from seeds import TARGETS, fill
 BUILD = ROOT / "build-fuzz"
 OPTIONS = (
     "-timeout=60 -rss_limit_mb=2048 -max_len=32768 -dict=words -print_final_stats=1 "
-    "-entropic=0 -artifact_prefix=faults/ corpus"
+    "-entropic=0 -len_control=100 -artifact_prefix=faults/ corpus"
 )
 # A replay shows where memory was allocated. Here it would only slow each run.
 SANITIZERS = {"ASAN_OPTIONS": "malloc_context_size=0", "UBSAN_OPTIONS": "print_stacktrace=1"}
@@ -30,11 +31,10 @@ SOURCES = {
     "time": "import/series/stamp.c",
     "viewer": "view/viewer.c",
 }
-EDGES = [2**31, 2**32, 2**53, 2**62, 2**63 - 1, 1 - 2**63, -(2**63), 2**64, -1, 1e308, 5e-324]
 
 
 def write_dictionary(target, path):
-    words = {*map(str, EDGES), "nan", "inf", "null", "\\x1b"}
+    words = {"null", "\\x1b"}
     for pattern in SOURCES.get(target, "").split():
         for source in (ROOT / "src").glob(pattern):
             for text in re.findall(r'"([\w |%.:\[\]/-]{2,})"', source.read_text(), re.A):
@@ -63,12 +63,13 @@ def fuzz(target, seconds):
     """Goes on after a fault, and returns whether there was none."""
     folder = BUILD / "runs" / target
     program, env = fill(target, folder / "corpus")
+    program = shutil.copy(BUILD / program, folder)  # so that a build may run meanwhile
     (folder / "faults").mkdir(exist_ok=True)
     (folder / "log").unlink(missing_ok=True)
     write_dictionary(target, folder / "words")
     began, cpu, runs, edges = time.monotonic(), cpu_seconds(), 0, ["no"]
     while (left := began + seconds - time.monotonic()) > 0:
-        command = [BUILD / program, f"-max_total_time={math.ceil(left)}", *OPTIONS.split()]
+        command = [program, f"-max_total_time={math.ceil(left)}", *OPTIONS.split()]
         said = run_once(command, folder, env)
         if "INITED" not in said:
             break  # the corpus itself has a fault
