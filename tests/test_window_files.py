@@ -1,12 +1,13 @@
 """`kerntap window` on single files: those of monitoring tools, and any table with a time column."""
 
 import random
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from harness import kerntap, shared
+from harness import KERNTAP, kerntap, shared
 from windows import metrics, warned, window
 
 
@@ -303,3 +304,12 @@ def test_a_damaged_first_row_is_no_title():
     assert not warned(read("run 1, warm\n" + "".join(lines))[0], "left out")
     lines[0] = lines[0].replace("100.00", "#VALUE!")
     assert warned(read("run 1, warm\n" + "".join(lines))[0], "no rows of the table, first line 2")
+
+
+def test_bytes_that_are_no_text_do_not_spoil_a_table():
+    lines = (b"%d.0,7,\xb5s,caf\xe9,1000,100.00,,\n" % second for second in (1, 2, 3))
+    Path("m\udcfc.csv").write_bytes(b"".join(lines))
+    words = [KERNTAP, "window", "m\udcfc.csv", "--format", "csv", "--perfpub=out"]
+    said = subprocess.check_output(words, encoding="utf-8")
+    assert '"m\ufffd.csv","caf\ufffd_per_sec","\ufffds/s",7,' in said
+    assert "caf\ufffd_per_sec,7\n" in Path("out/overall-metrics.csv").read_text()

@@ -5,6 +5,8 @@
 
 #include "base/scope.h"
 
+static const char replacement[] = "\ufffd";
+
 /* Three significant digits in the largest unit, of steps of 1000, that keeps the number over 1. */
 static struct kt_label scaled(double value, const char *const *units, size_t unit_count)
 {
@@ -84,8 +86,19 @@ void kt_text_add_utf8(struct kt_buffer *out, const char *text, size_t size)
 {
 	for (size_t at = 0; at < size;) {
 		size_t bytes = character_bytes(text + at, size - at);
-		kt_buffer_add(out, bytes ? text + at : "\xef\xbf\xbd", bytes ? bytes : 3);
+		kt_buffer_add(out, bytes ? text + at : replacement, bytes ? bytes : 3);
 		at += KT_MAX(bytes, 1);
+	}
+}
+
+void kt_text_write_utf8(FILE *stream, const char *text, size_t size)
+{
+	for (size_t from = 0, to = 0; from < size; from = ++to) {
+		for (size_t bytes; to < size && (bytes = character_bytes(text + to, size - to));)
+			to += bytes;
+		fwrite(text + from, 1, to - from, stream);
+		if (to < size)
+			fputs(replacement, stream);
 	}
 }
 

@@ -20,6 +20,8 @@ struct kt_label kt_text_real(double value);   /* the fewest digits that read bac
 bool kt_text_is_utf8(const char *text, size_t size);
 /* Appends `text` with U+FFFD in place of each NUL and each byte that is not UTF-8. */
 void kt_text_add_utf8(struct kt_buffer *out, const char *text, size_t size);
+/* The same, to a stream. */
+void kt_text_write_utf8(FILE *stream, const char *text, size_t size);
 
 /*
  * Writes for a terminal: control characters are spelled out, as \x1b. Text wider than

@@ -57,8 +57,7 @@ static void add_csv_name(struct kt_sheet *sheet, size_t index)
 
 static void write_held(struct kt_sheet *sheet)
 {
-	if (sheet->held.size)
-		fwrite(sheet->held.data, 1, sheet->held.size, sheet->stream);
+	kt_text_write_utf8(sheet->stream, (const char *)sheet->held.data, sheet->held.size);
 	sheet->held.size = 0;
 }
 

@@ -60,7 +60,7 @@ static enum kt_status write_overall(const struct kt_window_result *result,
 
 	KT_AUTO(kt_output_discard) struct kt_output output = { 0 };
 	KT_TRY(open_in(&output, folder, "overall-metrics", ".csv", err));
-	fwrite(text.data, 1, text.size, output.stream);
+	kt_text_write_utf8(output.stream, (const char *)text.data, text.size);
 	return kt_output_commit(&output, err);
 }
 
