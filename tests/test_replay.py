@@ -291,6 +291,7 @@ def test_a_kernel_is_not_charged_for_the_copy_before_it(options):
     assert faults < 32  # the copy's, even with huge pages
 
 
+@pytest.mark.unsanitized("a worker that frees a buffer touches the pages of its shadow")
 def test_a_kernel_is_not_charged_for_another_threads_copies():
     command = (program(TestOpenCL.cases), "beside_copies")
     kerntap("record", "--pmc", "page-faults", "--no-trace", "--", *command)

@@ -12,7 +12,7 @@ from collections import Counter, namedtuple
 from pathlib import Path
 
 import pytest
-from harness import KERNTAP, kerntap, program, run
+from harness import KERNTAP, SANITIZED, kerntap, program, run
 
 # How many calls of each kind to fail in each command; 0 for all.
 SAMPLE = int(os.environ.get("KERNTAP_FAULTS", "3"))
@@ -38,6 +38,8 @@ EXPORTS = {
     "pprof": "out.pprof",
 }
 KINDS = os.environ.get("KERNTAP_FAULT_KINDS", " ".join(ERRORS)).split()
+if SANITIZED:  # ASan dies if it cannot map memory
+    KINDS = [kind for kind in KINDS if kind != "mapping"]
 HEAD, SEEN, SITES = struct.Struct("6q8q"), struct.Struct("2q"), 1 << 13
 Fault = namedtuple("Fault", "kind site turn lasting", defaults=(0, 0, False))
 
@@ -58,6 +60,7 @@ def run_with(fault, *arguments):
         environment = {
             "LD_PRELOAD": str(program("tests/faults/libfailing.so")),
             "FAULT_PLAN": plan.name,
+            "LSAN_OPTIONS": "detect_leaks=0",  # base/unchecked.c abandons what a library holds
             "TMPDIR": os.getcwd(),
         }
         result = kerntap(*arguments, env=environment, status=None)

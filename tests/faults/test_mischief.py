@@ -33,8 +33,9 @@ def test_a_child_that_first_runs_after_its_parent_has_gone():
 
 
 @pytest.mark.parametrize(("mischief", "counted"), [("no-descriptors", 30), ("no-files", 60)])
-def test_the_program_lowers_its_limits_to_nothing(mischief, counted):
+def test_the_program_lowers_its_limits_to_nothing(mischief, counted, monkeypatch):
     """A thread of the driver that has recorded nothing yet can then get no ring."""
+    monkeypatch.setenv("LSAN_OPTIONS", "detect_leaks=0")  # it hangs without descriptors
     _, held = record(f"{mischief} 30")
     dropped = sum(loss[4] for loss in held.losses if "dropped" in loss[3])
     assert len(held.launches) == len(held.steps) == 60 <= len(held.kernels) + dropped

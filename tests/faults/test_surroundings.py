@@ -127,9 +127,12 @@ LIMITS = {  # from too little to start, to enough for everything
     "fsize": ([0, *(4**power for power in range(2, 12))], "too large"),
     "nproc": (range(1, 8), "temporarily unavailable|crashed"),
 }
+TOO_TIGHT = pytest.mark.unsanitized("ASan needs address space, and a thread to look for leaks")
 
 
-@pytest.mark.parametrize("name", LIMITS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=TOO_TIGHT if n in ("as", "nproc") else ()) for n in LIMITS]
+)
 def test_each_limit_from_too_low_to_enough(monkeypatch, capture, name):
     """Root is not held to a number of processes, and a namespace counts them afresh."""
     values, cause = LIMITS[name]
