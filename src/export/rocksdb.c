@@ -24,7 +24,7 @@ enum { ABOVE_EVERY_LOG_LEVEL = 6 };
 
 /* clang-format off */
 #define FUNCTIONS(X) \
-	X(open) X(close) X(ingest_external_file) \
+	X(open) X(close) X(ingest_external_file) X(get) X(readoptions_create) \
 	X(options_create) X(options_set_create_if_missing) \
 	X(options_set_compression) X(options_set_block_based_table_factory) \
 	X(options_set_disable_auto_compactions) X(options_set_info_log_level) \
@@ -49,9 +49,10 @@ struct database {
 	rocksdb_options_t *options;
 	rocksdb_envoptions_t *environment;
 	rocksdb_ingestexternalfileoptions_t *ingestion;
+	rocksdb_readoptions_t *reading;
 	rocksdb_t *handle;
 	rocksdb_sstfilewriter_t *sorted;
-	struct kt_buffer key, value;
+	struct kt_buffer key, value, first_key;
 	KT_VEC(bool) used_texts;
 };
 
@@ -92,6 +93,7 @@ static enum kt_status create(struct database *database, struct kt_error *err)
 	KT_TRY(load(&database->rocks, err));
 	database->options = rocks->options_create();
 	database->environment = rocks->envoptions_create();
+	database->reading = rocks->readoptions_create();
 	database->ingestion = rocks->ingestexternalfileoptions_create();
 	rocks->ingestexternalfileoptions_set_move_files(database->ingestion, true);
 	rocks->options_set_create_if_missing(database->options, true);
@@ -114,6 +116,9 @@ static enum kt_status put(struct database *database, struct kt_error *err)
 	KT_TRY(kt_buffer_status(&database->key, err));
 	KT_TRY(kt_buffer_status(&database->value, err));
 	if (!database->sorted) {
+		database->first_key.size = 0;
+		kt_buffer_add(&database->first_key, database->key.data, database->key.size);
+		KT_TRY(kt_buffer_status(&database->first_key, err));
 		database->sorted =
 			rocks->sstfilewriter_create(database->environment, database->options);
 		rocks->sstfilewriter_open(database->sorted, database->sorted_path,
@@ -127,6 +132,18 @@ static enum kt_status put(struct database *database, struct kt_error *err)
 	return status_of(database, err);
 }
 
+static enum kt_status read_back(struct database *database, const struct kt_buffer *key,
+				struct kt_error *err)
+{
+	size_t size;
+	KT_AUTOFREE char *value =
+		database->rocks.get(database->handle, database->reading, (const char *)key->data,
+				    key->size, &size, &database->failure);
+	KT_TRY(status_of(database, err));
+	errno = EIO;
+	return value ? KT_OK : kt_fail_errno(err, "cannot write %s", database->job->path);
+}
+
 static enum kt_status ingest(struct database *database, struct kt_error *err)
 {
 	const struct library *rocks = &database->rocks;
@@ -137,7 +154,10 @@ static enum kt_status ingest(struct database *database, struct kt_error *err)
 	KT_TRY(status_of(database, err));
 	rocks->ingest_external_file(database->handle, (const char *[]){ database->sorted_path }, 1,
 				    database->ingestion, &database->failure);
-	return status_of(database, err);
+	KT_TRY(status_of(database, err));
+	/* RocksDB reads the file for its range of keys, and overlooks a read that fails. */
+	KT_TRY(read_back(database, &database->first_key, err));
+	return read_back(database, &database->key, err);
 }
 
 static void set_key(struct kt_buffer *key, const char *table, uint64_t number)
