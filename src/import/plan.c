@@ -117,8 +117,11 @@ static enum kt_status add_folder(struct kt_plan *plan, struct kt_pool *files, co
 	KT_AUTO(walk_drop)
 	FTS *walk = fts_open((char *[]){ (char *)path, NULL },
 			     FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, by_name);
+	errno = walk ? 0 : errno;
 	for (FTSENT *entry; walk && (entry = fts_read(walk));) {
 		struct stat status;
+		if (errno == EIO || errno == ESTALE) /* which fts takes for the end of a folder */
+			break;
 		if (entry->fts_level && entry->fts_name[0] == '.') {
 			fts_set(walk, entry, FTS_SKIP);
 		} else if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR ||

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <string.h>
 
+#include "base/memory_stream.h"
 #include "view/page.h"
 
 struct kt_server {
@@ -151,7 +152,7 @@ static enum MHD_Result answer(struct kt_server *server, struct MHD_Connection *c
 {
 	KT_AUTOFREE char *body = NULL;
 	size_t size = 0;
-	FILE *out = open_memstream(&body, &size);
+	FILE *out = kt_memory_stream(&body, &size);
 	if (!out)
 		return MHD_NO;
 	struct kt_error err;

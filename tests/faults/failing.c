@@ -77,15 +77,16 @@ static bool is_due(int64_t site)
 	return due;
 }
 
-/* FAULT_LIBRARY, if it is set, spares the allocations of all but one library. */
+/* FAULT_WITHIN, if it is set, spares allocations outside one library or exported function. */
 static bool is_spared(void *const *frames, int count)
 {
-	const char *library = getenv("FAULT_LIBRARY");
+	const char *name = getenv("FAULT_WITHIN");
 	Dl_info place;
-	for (int i = 0; library && i < count; i++)
-		if (dladdr(frames[i], &place) && strstr(place.dli_fname, library))
+	for (int i = 0; name && i < count; i++)
+		if (dladdr(frames[i], &place) &&
+		    (strstr(place.dli_fname, name) || strstr(place.dli_sname ?: "", name)))
 			return false;
-	return library;
+	return name;
 }
 
 /* Of the frames in libraries only the caller's counts, by the bits that each run shares. */

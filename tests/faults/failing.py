@@ -46,7 +46,11 @@ Fault = namedtuple("Fault", "kind site turn lasting", defaults=(0, 0, False))
 
 def names_cause(fault, text):
     """Libraries have words of their own."""
-    words = {errno.ENOMEM: "memory|failed to map", errno.EMFILE: "too many open"}
+    words = {
+        errno.ENOMEM: "memory|failed to map",
+        errno.EMFILE: "too many open",
+        errno.EIO: "input/output error|I/O error",
+    }
     error = ERRORS[fault.kind]
     return re.search(words.get(error, os.strerror(error)), text, re.IGNORECASE)
 
@@ -107,9 +111,9 @@ def describe(fault, result, problem):
 
 def sweep(request, attempt, check):
     """`attempt(fault)` runs the command afresh, and `check(fault, result)` judges what it did.
-    With FAULT_LIBRARY, every allocation of that library is failed, and nothing else."""
+    With FAULT_WITHIN, every allocation there is failed, and nothing else."""
     chance, problems, reached = random.Random(request.node.name), [], Counter()
-    kinds, sample = (["allocation"], 0) if "FAULT_LIBRARY" in os.environ else (KINDS, SAMPLE)
+    kinds, sample = (["allocation"], 0) if "FAULT_WITHIN" in os.environ else (KINDS, SAMPLE)
     for kind in kinds:
         clean = attempt(Fault(kind))
         check(Fault(kind), clean)

@@ -30,7 +30,7 @@ def check_files():
 @pytest.mark.parametrize("library", [None, "libcapstone"])
 def test_tracing_counters_and_functions(request, monkeypatch, library):
     if library:
-        monkeypatch.setenv("FAULT_LIBRARY", library)
+        monkeypatch.setenv("FAULT_WITHIN", library)
 
     def attempt(fault):
         restore(EARLIER)
