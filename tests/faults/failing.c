@@ -57,6 +57,7 @@ static const int calls[][MOST_CALLS] = {
 static struct plan *plan;
 static int listener;
 static sem_t listening;
+static __thread bool busy; /* its allocations are spared */
 
 static int64_t count_call(int64_t site)
 {
@@ -92,7 +93,6 @@ static bool is_spared(void *const *frames, int count)
 /* Of the frames in libraries only the caller's counts, by the bits that each run shares. */
 static bool allocation_fails(const void *caller)
 {
-	static __thread bool busy;
 	if (!plan || plan->kind != ALLOCATION || busy)
 		return false;
 	busy = true;
@@ -133,6 +133,16 @@ WRAP(void *, realloc, NULL, (void *ptr, size_t size), ptr, size)
 WRAP(void *, aligned_alloc, NULL, (size_t alignment, size_t size), alignment, size)
 WRAP(int, posix_memalign, ENOMEM, (void **memptr, size_t alignment, size_t size), memptr, alignment,
      size)
+
+/* ASan calls this in each new thread, and dies if it fails. */
+__attribute__((visibility("default"))) int pthread_getattr_np(pthread_t th, pthread_attr_t *attr)
+{
+	busy = true;
+	__typeof__(&pthread_getattr_np) next = dlsym(RTLD_NEXT, "pthread_getattr_np");
+	int result = next(th, attr);
+	busy = false;
+	return result;
+}
 
 static char *link_of(pid_t thread, const char *name, char target[static PATH_MAX])
 {
