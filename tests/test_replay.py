@@ -1,6 +1,7 @@
 """Replay on OpenCL. tests/gpu/test_replay_cuda.py runs the shared cases on CUDA too."""
 
 import json
+from pathlib import Path
 
 import pytest
 from harness import kerntap, program, query, rows, run, scalar
@@ -277,6 +278,14 @@ class TestOpenCL(SharedCases):
             ("declined", 2),
             ("declined", 1),
         ]
+
+    def test_formulas_have_the_durations_of_the_programs_own_run(self):
+        Path("mine.txt").write_text("twice = 2 * kernel_ns")
+        self.record("in_place", "--passes", "replay", "--formulas", "mine.txt")
+        report = json.loads(kerntap("report", CAPTURE, "--format", "json").stdout)
+        wanted = rows(CAPTURE, "select name, 2 * avg(end_ns - start_ns) from kernels group by 1")
+        found = {kernel["name"]: kernel["derived"]["twice"] for kernel in report["counters"]}
+        assert found == pytest.approx(dict(wanted))
 
     def test_declined_dispatches_count_as_lost(self):
         self.record("allocation", "--range-replay")

@@ -43,10 +43,20 @@ static const struct kt_counter_mean *find_counter(const struct kt_counted_kernel
 	return NULL;
 }
 
+/* Replay leaves a dispatch's own run unmeasured. Those times serve if every launch was counted. */
+static double duration_ns(const struct kt_counted_kernel *kernel)
+{
+	const struct kt_tally *tally = kernel->tally;
+	if (tally && tally->counted_ns)
+		return (double)tally->counted_ns / (double)tally->counted;
+	if (tally && tally->timed == kernel->counters.items[0].launches)
+		return (double)tally->total_ns / (double)tally->timed;
+	return NAN;
+}
+
 static double input_value(void *context, const char *name)
 {
 	struct inputs *inputs = context;
-	const struct kt_tally *tally = inputs->kernel->tally;
 	const struct kt_device *device = inputs->kernel->properties;
 	if (strncmp(name, "device.", 7) == 0) {
 		int column = kt_schema_find_column(KT_TABLE_devices, name + 7);
@@ -56,9 +66,7 @@ static double input_value(void *context, const char *name)
 		return value == KT_NULL ? NAN : (double)value;
 	}
 	if (strcmp(name, "dispatch.duration_ns") == 0)
-		return tally && tally->counted_ns
-			       ? (double)tally->counted_ns / (double)tally->counted
-			       : NAN;
+		return duration_ns(inputs->kernel);
 	const struct kt_counter_mean *counter = find_counter(inputs->kernel, name, inputs->loose);
 	if (counter) {
 		inputs->launches = inputs->launches ? KT_MIN(inputs->launches, counter->launches)
