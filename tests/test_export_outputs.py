@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from exporting import export, sample_capture
 from harness import kerntap, shared
+from made_up import Program
 
 FORMATS = ["csv", "rocpd", "parquet", "feather", "rocksdb", "perfetto", "chrome", "otf2"]
 
@@ -128,3 +129,14 @@ def test_a_cut_capture_gives_what_it_holds_and_a_warning(capture):
         "export", "cut.ktap", "--format", "parquet", "-o", "out"
     ).stderr.replace("cut.ktap", "")
     assert Path("out/kernels.parquet").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "empty"),
+    [("--layout wide", "counters"), ("--table samples", "samples"), ("", None)],
+)
+def test_a_single_file_of_an_empty_table_gets_a_warning(options, empty):
+    made = Program()
+    made.launch("scale", 1000)
+    said = export(made.save(), *options.split(), "-o", "out.parquet").stderr
+    assert f"the table {empty} is empty" in said if empty else said == ""

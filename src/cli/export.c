@@ -135,6 +135,15 @@ static int64_t time_of(struct moment moment, const struct kt_capture *capture)
 	return moment.ns + (start_ns != KT_NULL ? start_ns : kt_export_first_ns(capture));
 }
 
+static void warn_if_empty(const struct kt_export *job)
+{
+	int table = __builtin_ctzll(job->tables);
+	bool counters = table >= KT_TABLE_COUNT;
+	if (!kt_capture_rows(job->capture, counters ? KT_TABLE_counted : (enum kt_table)table))
+		kt_warn(job->listener, "%s gets no rows: the table %s is empty", job->path,
+			counters ? "counters" : kt_feed_name(table));
+}
+
 static enum kt_status run(struct kt_arguments *arguments, struct kt_error *err)
 {
 	struct kt_export job = {
@@ -176,6 +185,8 @@ static enum kt_status run(struct kt_arguments *arguments, struct kt_error *err)
 	job.selection.to_ns = time_of(to, capture);
 	if (job.selection.from_ns >= job.selection.to_ns)
 		return kt_fail(err, KT_USAGE, "--to must come after --from");
+	if (job.single)
+		warn_if_empty(&job);
 	enum kt_status status = kt_export_write(format, &job, err);
 	kt_console_clear();
 	return status;
