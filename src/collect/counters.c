@@ -287,6 +287,8 @@ static enum kt_status finish(void *self, struct kt_session *session, struct kt_e
 	const char *doubt = NULL;
 	if (session->run_count < counters->planned_runs)
 		doubt = "the recording ended before the program had run for every pass";
+	else if (!counters->dispatches && counters->request.passes == KT_PASSES_REPLAY)
+		doubt = "no dispatch was counted: check the filters and ranges, what the table `replays` says was declined, and that the counters are those of the device that the program uses";
 	else if (!counters->dispatches)
 		doubt = "no dispatch was counted: check the filters, and that the counters are those of the device that the program uses";
 	else if (counters->measured && !counters->any_above_zero)
