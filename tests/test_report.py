@@ -261,6 +261,20 @@ def test_steps_from_any_sequence(turn, turns):
     assert steps["slow_count"] == turns // 1000
 
 
+@pytest.mark.parametrize("marked", [False, True])
+def test_a_step_has_no_dispatches_of_another_process(marked):
+    made = Program()
+    for _ in range(20):
+        start = made.now
+        for name in "abc":
+            made.launch(name, MS)
+        made.add("kernels", name="d", pid=8, device=0, start_ns=start + MS, end_ns=start + 2 * MS)
+        made.sync()
+        if marked:
+            made.region("step", start, made.now)
+    assert made.summary()["steps"]["typical"]["dispatches"] == 3
+
+
 def test_no_steps_where_nothing_repeats():
     made, chance = Program(), random.Random(1)
     for _ in range(2000):
@@ -294,6 +308,19 @@ def test_the_cost_of_counting_is_not_blamed_on_the_program():
     report = made.summary()
     assert (list(idle(report)), report["host_work"]) == (["counting"], [])
     assert "cudaLaunchKernel" not in kerntap("report", "made.ktap").stdout
+
+
+@pytest.mark.parametrize(("status", "passes"), [("replayed", 3), ("declined", 1)])
+def test_the_cost_of_replay_gives_no_advice(status, passes):
+    made = Program()
+    for _ in range(50):
+        made.launch("scale", 10 * US)
+        made.sync(extra=MS)
+        made.add("replays", pid=7, kind="kernel", status=status, passes=passes, dispatches=1)
+    report, undisturbed = made.summary(), status == "declined"
+    assert (bool(report["steps"]), bool(report["findings"])) == (undisturbed, undisturbed)
+    text = " ".join(kerntap("report", "made.ktap").stdout.split())
+    assert ("Counter collection changed these times" not in text) == undisturbed
 
 
 @pytest.mark.parametrize("name", ["kineto_h100_owlv2", "kineto_cupti_counters"])

@@ -123,7 +123,7 @@ static enum kt_status find_allocations(const struct rule *rule, struct kt_error 
 enum kt_status kt_find_in_timeline(struct kt_summary *summary, const struct kt_device_time *device,
 				   const struct kt_evidence *evidence, struct kt_error *err)
 {
-	if (device->counted) /* the gaps are the profiler's own */
+	if (device->disturbed) /* the gaps are the profiler's own */
 		return KT_OK;
 	const char *backend = kt_capture_text(summary->capture, device->properties.backend);
 	struct rule rule = { summary, device, evidence, backend && strcmp(backend, "opencl") == 0 };

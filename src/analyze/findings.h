@@ -20,7 +20,7 @@ static inline bool kt_finding_matters(double saving_ns, int64_t whole_ns)
 /* From a device's first work to its last; only its busy time if counters stretched the gaps. */
 static inline int64_t kt_finding_whole_ns(const struct kt_device_time *device)
 {
-	return device->busy_ns + (device->counted ? 0 : device->idle_ns);
+	return device->busy_ns + (device->disturbed ? 0 : device->idle_ns);
 }
 
 /*

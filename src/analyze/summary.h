@@ -81,6 +81,7 @@ struct kt_device_time {
 	const char *name;
 	struct kt_device properties;
 	int64_t dispatches, copies, counted;
+	bool disturbed;	   /* counting or replay stretched its gaps */
 	int64_t pid, rank; /* whose all its work is, or KT_NULL; only a job's devices have a rank */
 	int64_t start_ns, end_ns;	     /* its first and last work; KT_NULL if it had none */
 	int64_t busy_ns, idle_ns;	     /* these sum to end_ns - start_ns */

@@ -2,6 +2,7 @@
 
 #include "analyze/blame.h"
 #include "analyze/events.h"
+#include "analyze/replays.h"
 #include "analyze/stepper.h"
 #include "analyze/tally.h"
 
@@ -22,13 +23,15 @@ struct sweep {
 	KT_VEC(struct lane) lanes; /* like the evidence, in the order of the summary's devices */
 	kt_evidence_list *evidence;
 	struct kt_map lane_by_device;
-	size_t lane; /* the current one */
+	size_t lane;   /* the current one */
+	bool replayed; /* rows of `replays` name no device, so this goes for all */
 	struct kt_blame blame;
 	KT_VEC(uint64_t) launched; /* by name cell: a bit for each lane, modulo 64, that ran it */
 
 	struct kt_stepper stepper;
 	size_t next_bound;
 	uint64_t history;
+	int64_t followed;	     /* dispatches of the plan's device and process */
 	int64_t turn_dispatches;     /* since the step began */
 	struct kt_odometer turn_end; /* when it had had a usual turn's dispatches */
 };
@@ -155,11 +158,11 @@ static void book_gap(struct sweep *sweep, const struct kt_gap *gap,
 }
 
 /* The device's totals at a time no earlier than the start of its latest work. */
-static void read_odometer(const struct kt_device_time *device, int64_t time_ns,
-			  struct kt_odometer *out)
+static void read_odometer(const struct sweep *sweep, const struct kt_device_time *device,
+			  int64_t time_ns, struct kt_odometer *out)
 {
 	out->time_ns = time_ns;
-	out->dispatches = device->dispatches;
+	out->dispatches = sweep->followed;
 	out->busy_ns = device->start_ns == KT_NULL ? 0
 						   : KT_MIN(time_ns, device->end_ns) -
 							     device->start_ns - device->idle_ns;
@@ -181,7 +184,7 @@ static enum kt_status pass_markers(struct sweep *sweep, const struct kt_device_t
 	       plan->bounds_ns.items[sweep->next_bound] <= launched_ns;
 	     sweep->next_bound++) {
 		struct kt_odometer at;
-		read_odometer(device,
+		read_odometer(sweep, device,
 			      KT_MAX(plan->bounds_ns.items[sweep->next_bound], device->end_ns),
 			      &at);
 		for (unsigned causes = verdict->causes; causes; causes &= causes - 1)
@@ -258,13 +261,13 @@ static enum kt_status follow_sequence(struct sweep *sweep, const struct kt_devic
 	const struct kt_step_plan *plan = &sweep->stepper.plan;
 	if (name == plan->anchor_name && (sweep->history & plan->mask) == plan->anchor) {
 		struct kt_odometer at;
-		read_odometer(device, start_ns, &at);
+		read_odometer(sweep, device, start_ns, &at);
 		KT_TRY(kt_stepper_cut(&sweep->stepper, &at, err));
 		sweep->turn_dispatches = 0;
 	}
 	sweep->history = kt_step_history(sweep->history, name);
 	if (++sweep->turn_dispatches == plan->period) {
-		read_odometer(device,
+		read_odometer(sweep, device,
 			      sweep->lanes.items[sweep->lane].compute_or_collective.until_ns,
 			      &sweep->turn_end);
 		sweep->turn_end.dispatches++;
@@ -304,10 +307,10 @@ static enum kt_status add_work(struct sweep *sweep, const struct kt_event *work,
 	struct kt_evidence *evidence = &sweep->evidence->items[sweep->lane];
 	const struct kt_step_plan *plan = &sweep->stepper.plan;
 	bool copy = work->activity == KT_COPY;
+	bool followed = !copy && device->device == plan->device && work->pid == plan->pid;
 	if (is_placeable(device, work)) {
 		KT_TRY(occupy(sweep, work, copy ? examine_copy(evidence, work) : -1, err));
-		if (!copy && plan->period && device->device == plan->device &&
-		    work->pid == plan->pid)
+		if (followed && plan->period)
 			KT_TRY(follow_sequence(sweep, device, work->name, work->start_ns, err));
 		if (work->activity == KT_COMPUTE)
 			evidence->kernel_ns += work->end_ns - work->start_ns;
@@ -315,7 +318,9 @@ static enum kt_status add_work(struct sweep *sweep, const struct kt_event *work,
 	if (work->pid != device->pid)
 		device->pid = device->dispatches || device->copies ? KT_NULL : work->pid;
 	++*(copy ? &device->copies : &device->dispatches);
+	sweep->followed += followed;
 	device->counted += work->counted;
+	device->disturbed |= work->counted || sweep->replayed;
 	return KT_OK;
 }
 
@@ -341,7 +346,7 @@ static enum kt_status finish_steps(struct sweep *sweep, struct kt_error *err)
 	const uint64_t *lane = kt_map_find(&sweep->lane_by_device, (uint64_t)plan->device);
 	const struct kt_device_time none = { .start_ns = KT_NULL, .end_ns = KT_NULL };
 	const struct kt_device_time *device = lane ? &sweep->summary->devices.items[*lane] : &none;
-	if (device->counted) /* its steps show the counters' cost, not the program's */
+	if (device->disturbed) /* its steps show the counters' cost, not the program's */
 		return KT_OK;
 	KT_TRY(pass_markers(sweep, device, INT64_MAX, &(struct kt_gap){ 0 },
 			    &(struct kt_verdict){ 0 }, err));
@@ -350,12 +355,22 @@ static enum kt_status finish_steps(struct sweep *sweep, struct kt_error *err)
 	return kt_stepper_finish(&sweep->stepper, sweep->summary, err);
 }
 
+static enum kt_status note_replays(struct sweep *sweep, struct kt_error *err)
+{
+	KT_AUTO(kt_vec_free) kt_replay_totals totals = { 0 };
+	KT_TRY(kt_replay_totals_read(sweep->summary->capture, &totals, err));
+	for (size_t i = 0; i < totals.count; i++)
+		sweep->replayed |= totals.items[i].most_passes > 1;
+	return KT_OK;
+}
+
 enum kt_status kt_sweep(struct kt_summary *summary, kt_evidence_list *evidence,
 			struct kt_error *err)
 {
 	KT_AUTO(sweep_close) struct sweep sweep = { .summary = summary, .evidence = evidence };
 	while (sweep.lanes.count < summary->devices.count)
 		KT_TRY(add_lane(&sweep, err));
+	KT_TRY(note_replays(&sweep, err));
 	KT_TRY(kt_step_plan_make(&sweep.stepper.plan, summary, err));
 	KT_TRY(kt_vec_resize(&sweep.launched, kt_capture_text_count(summary->capture), err));
 	KT_TRY(kt_blame_open(&sweep.blame, err));

@@ -169,7 +169,7 @@ static enum kt_status print_device(const struct kt_report *report,
 			 kt_report_share((double)device->idle_ns, span_ns).text);
 	add_causes(report, device, &line);
 	kt_buffer_printf(&line, ".%s",
-			 device->counted ? " Counter collection changed these times." : "");
+			 device->disturbed ? " Counter collection changed these times." : "");
 	add_overlap(report, device, "Copies", device->copy_ns, device->copy_overlap_ns, &line);
 	add_overlap(report, device, "Collectives", device->collective_ns,
 		    device->collective_overlap_ns, &line);

@@ -208,6 +208,7 @@ interface Summary {
   copies: Tally[];
   calls: Tally[];
   regions: Tally[];
+  replays: { status: Maybe<string> }[];
   losses: { kind: Maybe<string>; count: Maybe<number>; reason: Maybe<string>; repair: boolean }[];
 }
 
