@@ -27,6 +27,14 @@ def record_demo(prefix, python=sys.executable, **env):
     assert str(BUILD) not in loaded.stdout and "not found" not in loaded.stdout
 
 
+def assert_has_its_own_capstone(prefix):
+    """It is loaded on demand, so ldd does not list it."""
+    record = ("record", "--functions", "--", program("examples/dispatch/dispatch-opencl"))
+    said = run(prefix / "bin/kerntap", *record, env={"LD_DEBUG": "files"}).stderr
+    (loaded,) = re.findall(r"calling init: (.*libcapstone.*)", said)
+    assert Path(loaded).resolve().is_relative_to(prefix)
+
+
 def test_pip_installs_from_a_git_url():
     """The one build from scratch. pip makes the same wheel from a URL as from a checkout."""
     source = Path("source").resolve()
@@ -54,6 +62,7 @@ def test_pip_installs_from_a_git_url():
         if "=> /" in line and "/clean/" not in line
     }
     assert outside <= {"libc", "libm", "libstdc++", "libgcc_s"}
+    assert_has_its_own_capstone(Path("clean").resolve())
 
 
 def test_cmake_install_serves_pkg_config_and_cmake():
@@ -85,6 +94,7 @@ def test_cmake_install_serves_pkg_config_and_cmake():
 
 def test_the_bundle_runs_from_anywhere():
     run(ROOT / "scripts/bundle", "--no-cupti", "--folder", "made")
+    assert_has_its_own_capstone(Path("made").resolve())
     command = Path("made").rename("moved here").resolve() / "bin/kerntap"
     outside = re.findall(r"\t(\w+)\S* => /(?!.*moved here)", run("ldd", command).stdout)
     assert "libc" in outside and set(outside) <= {"libc", "libm", "libstdc", "libgcc_s"}
@@ -95,6 +105,7 @@ def test_deb():
     run("cpack", "--config", BUILD / "CPackConfig.cmake", timeout=300)
     (deb,) = Path().glob("kerntap_*.deb")
     assert "libsqlite3-0" in run("dpkg-deb", "--field", deb, "Depends").stdout
+    assert "libcapstone" in run("dpkg-deb", "--field", deb, "Recommends").stdout
     run("dpkg-deb", "--extract", deb, "root")
     record_demo("root/usr", "/usr/bin/python3", PYTHONPATH="root/usr/lib/python3/dist-packages")
 
