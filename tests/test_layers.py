@@ -11,8 +11,9 @@ ALLOWED = {folder: {folder, "base", *re.findall(r"\w+", others)} for folder, oth
 
 @pytest.mark.parametrize("folder", sorted(path.name for path in (ROOT / "src").iterdir()))
 def test_includes_follow_the_architecture(folder):
-    sources = list((ROOT / "src" / folder).rglob("*.[ch]"))
+    sources = [p for p in (ROOT / "src" / folder).rglob("*") if p.suffix in (".c", ".h", ".def")]
     assert sources
     for source in sources:
-        included = set(re.findall(r'^#include "(\w+)/', source.read_text(), re.M))
+        found = re.findall(r'^\s*#\s*include\s*["<]([\w.]+)/', source.read_text(), re.M)
+        included = {name for name in found if (ROOT / "src" / name).is_dir()}
         assert included <= ALLOWED[folder], source
