@@ -1,21 +1,7 @@
 /* What the two halves of the table reader share: table.c finds rows, table_cell.c reads values. */
 #pragma once
 
-#include <csv.h>
-
-#include "base/buffer.h"
-#include "base/vec.h"
-#include "import/table.h"
-
-/* One record, as libcsv splits it. */
-struct kt_record {
-	struct csv_parser parser;
-	struct kt_buffer text; /* the cells, each followed by a NUL */
-	KT_VEC(struct kt_table_cell) cells;
-	struct kt_table_row row;
-	size_t filled; /* cells that are not empty */
-	bool complete, failed;
-};
+#include "import/table_record.h"
 
 struct kt_table_reader {
 	struct kt_source *source;
@@ -34,9 +20,3 @@ struct kt_table_reader {
 	char mark; /* the decimal mark; 0 until a number has shown it */
 	bool looked_ahead;
 };
-
-void kt_record_init(struct kt_record *record);
-void kt_record_free(struct kt_record *record);
-/* Splits one line into `record->row`. */
-KT_MUST_CHECK enum kt_status kt_record_split(struct kt_record *record, struct kt_bytes line,
-					     char separator, struct kt_error *err);
