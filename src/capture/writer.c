@@ -22,7 +22,8 @@ typedef KT_VEC(union kt_cell) cell_list;
 
 struct worker {
 	struct kt_job job;
-	cell_list cells; /* a background job's rows; later, a series' next buffer */
+	cell_list cells; /* a background job's rows */
+	size_t series;	 /* whose they are */
 };
 
 /* Rows with the same columns, waiting to fill a chunk. */
@@ -31,6 +32,9 @@ struct series {
 	uint32_t number;
 	KT_VEC(struct kt_codec_column) columns;
 	cell_list cells;
+	/* Back from the workers. Buffers that went to other series would all grow to the widest. */
+	cell_list spares[WORKERS];
+	size_t spare_count;
 	size_t rows, most_rows;
 	size_t flushed_rows; /* how many of them provisional chunks hold */
 	uint64_t first_row;
@@ -63,6 +67,13 @@ enum kt_status kt_writer_open(const char *path, enum kt_writer_mode mode, struct
 	return KT_OK;
 }
 
+static void free_cells(struct series *series)
+{
+	kt_vec_free(&series->cells);
+	while (series->spare_count)
+		kt_vec_free(&series->spares[--series->spare_count]);
+}
+
 void kt_writer_destroy(struct kt_writer *writer)
 {
 	if (!writer)
@@ -73,7 +84,7 @@ void kt_writer_destroy(struct kt_writer *writer)
 	}
 	for (size_t i = 0; i < writer->series.count; i++) {
 		kt_vec_free(&writer->series.items[i].columns);
-		kt_vec_free(&writer->series.items[i].cells);
+		free_cells(&writer->series.items[i]);
 	}
 	kt_vec_free(&writer->series);
 	kt_vec_free(&writer->losses);
@@ -156,12 +167,30 @@ static enum kt_status store_texts(struct kt_writer *writer, struct kt_error *err
 	return KT_OK;
 }
 
+/* Many sets of counters take much memory as they wait, so they keep no spare and use one worker. */
+static bool is_one_of_many(const struct kt_writer *writer, const struct series *series)
+{
+	return series->number && writer->sets.list.count > 1;
+}
+
+static void take_cells_back(struct kt_writer *writer, struct worker *worker)
+{
+	struct series *series = &writer->series.items[worker->series];
+	if (worker->cells.items && series->spare_count < WORKERS && !is_one_of_many(writer, series))
+		series->spares[series->spare_count++] = worker->cells;
+	else
+		kt_vec_free(&worker->cells);
+	worker->cells = (cell_list){ 0 };
+}
+
 /* Stores the oldest chunk that is being encoded. */
 static enum kt_status settle_one(struct kt_writer *writer, struct kt_error *err)
 {
-	struct kt_job *job = &writer->workers[writer->oldest].job;
+	struct worker *worker = &writer->workers[writer->oldest];
+	struct kt_job *job = &worker->job;
 	writer->oldest = --writer->busy ? (writer->oldest + 1) % WORKERS : 0;
 	KT_TRY(kt_task_wait(&job->task, err));
+	take_cells_back(writer, worker);
 	KT_TRY(kt_store_append(writer->store, &job->header, &job->payload, err));
 
 	KT_AUTO(kt_vec_free) kt_overview_runs runs = job->runs; /* adding them may reuse the job */
@@ -187,9 +216,7 @@ static enum kt_status settle(struct kt_writer *writer, size_t most_busy, struct 
 static enum kt_status store_rows(struct kt_writer *writer, struct series *series, bool provisional,
 				 struct kt_error *err)
 {
-	/* Many sets of counters take much memory as they wait, so they share the first worker's. */
-	bool alone = series->number && writer->sets.list.count > 1;
-	KT_TRY(settle(writer, alone ? 0 : WORKERS - 1, err));
+	KT_TRY(settle(writer, is_one_of_many(writer, series) ? 0 : WORKERS - 1, err));
 	if (series->rows == (provisional ? series->flushed_rows : 0))
 		return KT_OK;
 	KT_TRY(store_texts(writer, err));
@@ -211,11 +238,10 @@ static enum kt_status store_rows(struct kt_writer *writer, struct series *series
 					  .first_row = series->first_row + from };
 	bool in_background = !provisional && rows * width >= LEAST_BACKGROUND_CELLS;
 	if (in_background) {
-		cell_list spare = worker->cells;
 		worker->cells = series->cells;
-		series->cells = spare;
-		if (alone) /* this set may never get another row */
-			kt_vec_free(&series->cells);
+		worker->series = (size_t)(series - writer->series.items);
+		series->cells = series->spare_count ? series->spares[--series->spare_count]
+						    : (cell_list){ 0 };
 	}
 	kt_job_start(job, in_background);
 
@@ -331,7 +357,7 @@ enum kt_status kt_writer_add_counters(struct kt_writer *writer, uint32_t set,
 	/* Many sets at once: memory stays flat at the price of smaller chunks. */
 	for (size_t i = KT_TABLE_COUNT; i < writer->series.count; i++) {
 		KT_TRY(store_rows(writer, &writer->series.items[i], false, err));
-		kt_vec_free(&writer->series.items[i].cells);
+		free_cells(&writer->series.items[i]);
 	}
 	return KT_OK;
 }
