@@ -69,7 +69,12 @@ def ranges(table: Table, folder: Path) -> None:
         return float(run([*record, sys.executable, "-c", WITH, setup, manager], PACKAGE).stdout)
 
     ours = "import kerntap", "kerntap.range('step')"
-    empty, idle, busy = cost_ns("", "empty"), cost_ns(*ours), cost_ns(*ours, True)
+    cases = {
+        "empty": lambda: cost_ns("", "empty"),
+        "idle": lambda: cost_ns(*ours),
+        "busy": lambda: cost_ns(*ours, True),
+    }
+    empty, idle, busy = interleaved(cases, 15).values()
     target = f"an empty `with` ({empty:.0f} ns) + 100 ns"
     table.add("kerntap.range, not recording", f"{idle:.0f} ns", target, idle < empty + 100)
     try:
