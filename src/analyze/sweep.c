@@ -23,8 +23,7 @@ struct sweep {
 	KT_VEC(struct lane) lanes; /* like the evidence, in the order of the summary's devices */
 	kt_evidence_list *evidence;
 	struct kt_map lane_by_device;
-	size_t lane;   /* the current one */
-	bool replayed; /* rows of `replays` name no device, so this goes for all */
+	size_t lane; /* the current one */
 	struct kt_blame blame;
 	KT_VEC(uint64_t) launched; /* by name cell: a bit for each lane, modulo 64, that ran it */
 
@@ -320,7 +319,6 @@ static enum kt_status add_work(struct sweep *sweep, const struct kt_event *work,
 	++*(copy ? &device->copies : &device->dispatches);
 	sweep->followed += followed;
 	device->counted += work->counted;
-	device->disturbed |= work->counted || sweep->replayed;
 	return KT_OK;
 }
 
@@ -355,12 +353,19 @@ static enum kt_status finish_steps(struct sweep *sweep, struct kt_error *err)
 	return kt_stepper_finish(&sweep->stepper, sweep->summary, err);
 }
 
-static enum kt_status note_replays(struct sweep *sweep, struct kt_error *err)
+/* Rows of `replays` name no device, so they go for all that had work. */
+static enum kt_status mark_disturbed(struct kt_summary *summary, struct kt_error *err)
 {
 	KT_AUTO(kt_vec_free) kt_replay_totals totals = { 0 };
-	KT_TRY(kt_replay_totals_read(sweep->summary->capture, &totals, err));
+	KT_TRY(kt_replay_totals_read(summary->capture, &totals, err));
+	bool replayed = false;
 	for (size_t i = 0; i < totals.count; i++)
-		sweep->replayed |= totals.items[i].most_passes > 1;
+		replayed |= totals.items[i].most_passes > 1;
+	for (size_t i = 0; i < summary->devices.count; i++) {
+		struct kt_device_time *device = &summary->devices.items[i];
+		device->disturbed =
+			device->counted || (replayed && (device->dispatches || device->copies));
+	}
 	return KT_OK;
 }
 
@@ -370,7 +375,6 @@ enum kt_status kt_sweep(struct kt_summary *summary, kt_evidence_list *evidence,
 	KT_AUTO(sweep_close) struct sweep sweep = { .summary = summary, .evidence = evidence };
 	while (sweep.lanes.count < summary->devices.count)
 		KT_TRY(add_lane(&sweep, err));
-	KT_TRY(note_replays(&sweep, err));
 	KT_TRY(kt_step_plan_make(&sweep.stepper.plan, summary, err));
 	KT_TRY(kt_vec_resize(&sweep.launched, kt_capture_text_count(summary->capture), err));
 	KT_TRY(kt_blame_open(&sweep.blame, err));
@@ -380,6 +384,7 @@ enum kt_status kt_sweep(struct kt_summary *summary, kt_evidence_list *evidence,
 		for (int symptom = 0; symptom < KT_SYMPTOM_COUNT; symptom++)
 			kt_symptom_close(&evidence->items[i].symptoms[symptom]);
 	}
+	KT_TRY(mark_disturbed(summary, err));
 	KT_TRY(finish_steps(&sweep, err));
 	return kt_host_work_name(summary, &sweep.blame.stretches, err);
 }

@@ -64,7 +64,6 @@ static const struct kt_wire_plan *ask(uint32_t request, const struct object *obj
 				      struct kt_agent_answer *answer)
 {
 	uint64_t address = object->loaded.code;
-	/* A collector that is stopped must not hold up every library in turn. */
 	if (!address || kt_agent_state() == KT_STATE_STOPPED)
 		return NULL;
 	if (!kt_agent_ask(request, &address, sizeof address, PLAN_TIMEOUT_NS, answer))
