@@ -66,13 +66,25 @@ class TestCuda(SharedCases):
         assert status == "declined"
         assert "device's heap" in reason
 
-    def test_other_processes_on_the_gpu(self):
-        def bystander():
-            command = (program(self.cases), "bystander")
-            return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    def start(self, case):
+        command = (program(self.cases), case)
+        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
+    def test_borrowed_memory_is_written_once(self):
+        with self.start("lender") as lender:
+            assert lender.stdout.readline() == b"ready\n"
+            (row,) = self.record("borrower", "--range-replay", "--replay-shared-device")
+            assert lender.communicate()[0] == b"right\n"
+        assert row["status"] == "declined"
+        assert "shared with another process" in row["reason"]
+
+    def test_variables_of_modules_that_come_and_go(self):
+        self.record("reloaded", "--range-replay")
+        assert rows(CAPTURE, OUTCOMES) == [("replayed", 3)] * 4 + [("replayed", 2)]
+
+    def test_other_processes_on_the_gpu(self):
         # Two, since one goes unnoticed where the driver numbers processes otherwise.
-        with bystander() as first, bystander() as second:
+        with self.start("bystander") as first, self.start("bystander") as second:
             assert first.stdout.readline() == second.stdout.readline() == b"ready\n"
             self.assert_declined("in_place", "another process was using", 4)
             self.assert_replayed("in_place", 4, "--replay-shared-device")

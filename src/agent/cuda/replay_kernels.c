@@ -26,6 +26,10 @@ struct kernel {
 	const char *variables; /* names, each with its NUL, and then one more; shared */
 };
 
+struct calls {
+	bool print, launch, allocate;
+};
+
 struct cubin {
 	struct kt_cursor file;
 	const Elf64_Shdr *sections, *section_names, *symbol_names;
@@ -102,9 +106,10 @@ static const char *list_variables(const struct cubin *cubin, struct kt_buffer *n
 	return obstacle;
 }
 
-/* Whether a kernel can reach a function of the driver's whose name holds that word. */
-static bool calls(const struct cubin *cubin, const Elf64_Shdr *info, const char *word)
+/* What a kernel can have the driver's functions do. */
+static struct calls calls_of(const struct cubin *cubin, const Elf64_Shdr *info)
 {
+	struct calls calls = { 0 };
 	const uint8_t *start = bytes_at(cubin, info->sh_offset, info->sh_size);
 	struct kt_cursor cursor = { start, start ? info->sh_size : 0 };
 	for (const uint8_t *head; (head = kt_cursor_take(&cursor, 4));) {
@@ -118,20 +123,17 @@ static bool calls(const struct cubin *cubin, const Elf64_Shdr *info, const char 
 						   ? text_at(cubin, cubin->symbol_names,
 							     cubin->symbols[index].st_name)
 						   : "";
-			if (strstr(name, word))
-				return true;
+			calls.print |= strstr(name, "printf") != NULL;
+			calls.launch |= strstr(name, "cnp") || strstr(name, "Launch");
+			calls.allocate |= strstr(name, "malloc") != NULL;
 		}
 	}
-	return false;
+	return calls;
 }
 
-static const char *obstacle_in_calls(const struct cubin *cubin, const Elf64_Shdr *info)
+static const char *obstacle_in(struct calls calls)
 {
-	if (calls(cubin, info, "printf"))
-		return KT_REASON_PRINTS;
-	if (calls(cubin, info, "cnp") || calls(cubin, info, "Launch"))
-		return "a kernel may launch others";
-	return NULL;
+	return calls.print ? KT_REASON_PRINTS : calls.launch ? "a kernel may launch others" : NULL;
 }
 
 static enum kt_status add_kernel(const char *name, struct kernel facts)
@@ -160,13 +162,13 @@ static enum kt_status read_cubin(struct cubin *cubin)
 		const Elf64_Shdr *info = &cubin->sections[i];
 		if (!begins(section_name(cubin, i), KERNEL_INFO_PREFIX))
 			continue;
+		struct calls calls = calls_of(cubin, info);
 		/* Any kernel can write what this one allocates, and its launch may go unseen. */
-		if (calls(cubin, info, "malloc") &&
-		    strcmp(section_name(cubin, i), CUPTI_HEAP_KERNEL_INFO) != 0)
+		if (calls.allocate && strcmp(section_name(cubin, i), CUPTI_HEAP_KERNEL_INFO) != 0)
 			kt_cuda_memory_give_up(
 				"a loaded kernel allocates on the device's heap, which cannot be saved");
 		KT_TRY(add_kernel(section_name(cubin, i) + strlen(KERNEL_INFO_PREFIX),
-				  (struct kernel){ NULL, obstacle ?: obstacle_in_calls(cubin, info),
+				  (struct kernel){ NULL, obstacle ?: obstacle_in(calls),
 						   (const char *)variables.data }));
 	}
 	return kt_map_put(&seen, hash, 0, NULL);

@@ -376,6 +376,51 @@ static void case_bystander(void)
 		;
 }
 
+static void case_lender(void)
+{
+	cudaIpcMemHandle_t handle;
+	CUDA_CHECK(cudaIpcGetMemHandle(&handle, buffers[1]));
+	FILE *file = fopen("handle", "w");
+	EXPECT(file && fwrite(&handle, sizeof handle, 1, file) && fclose(file) == 0, true);
+	case_bystander();
+	model[1] = 1; /* by the borrower */
+}
+
+static void case_borrower(void)
+{
+	cudaIpcMemHandle_t handle;
+	FILE *file = fopen("handle", "r");
+	EXPECT(file && fread(&handle, sizeof handle, 1, file) && fclose(file) == 0, true);
+	unsigned *borrowed;
+	CUDA_CHECK(
+		cudaIpcOpenMemHandle((void **)&borrowed, handle, cudaIpcMemLazyEnablePeerAccess));
+	AROUND(add_one<<<1, 1, 0, streams[0]>>>(borrowed));
+	expect_first(borrowed, 1);
+	CUDA_CHECK(cudaIpcCloseMemHandle(borrowed));
+}
+
+/* A module's variable may lie where a smaller one did, or leave no memory behind. */
+static void case_reloaded(void)
+{
+	static const int sizes[] = { 1, 64, 1 << 22, 1 };
+	for (int items : sizes) {
+		char ptx[128];
+		snprintf(ptx, sizeof ptx,
+			 ".version 7.0\n.target sm_75\n.address_size 64\n"
+			 ".visible .global .align 4 .u32 cells[%d];\n",
+			 items);
+		CUmodule module;
+		CUdeviceptr cells;
+		DRIVER(cuModuleLoadData, &module, ptx);
+		DRIVER(cuModuleGetGlobal, &cells, NULL, module, "cells");
+		unsigned *last = (unsigned *)cells + items - 1;
+		AROUND(add_one<<<1, 1, 0, streams[0]>>>(last));
+		expect_first(last, 1);
+		DRIVER(cuModuleUnload, module);
+	}
+	AROUND();
+}
+
 static void case_misnamed_copy(void)
 {
 	AROUND(if (cudaMemcpyAsync(buffers[1], buffers[0], 4, cudaMemcpyHostToDevice, streams[0]) ==
@@ -458,7 +503,8 @@ int main(int argc, char **argv)
 		CASE(copied_rows),    CASE(collective),	   CASE(shared_with_process),
 		CASE(second_device),  CASE(clock),	   CASE(overlap),
 		CASE(reset),	      CASE(bystander),	   CASE(misnamed_copy),
-		CASE(pinned_reset),   CASE(busy_context),  { NULL, NULL },
+		CASE(pinned_reset),   CASE(busy_context),  CASE(lender),
+		CASE(borrower),	      CASE(reloaded),	   { NULL, NULL },
 	};
 	return run_case(cases, argc, argv);
 }
