@@ -319,6 +319,7 @@ def test_the_cost_of_replay_gives_no_advice(status, passes):
         made.add("replays", pid=7, kind="kernel", status=status, passes=passes, dispatches=1)
     report, undisturbed = made.summary(), status == "declined"
     assert (bool(report["steps"]), bool(report["findings"])) == (undisturbed, undisturbed)
+    assert [device["disturbed"] for device in report["devices"]] == [not undisturbed]
     text = " ".join(kerntap("report", "made.ktap").stdout.split())
     assert ("Counter collection changed these times" not in text) == undisturbed
 

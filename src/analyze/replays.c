@@ -1,6 +1,5 @@
 #include "analyze/replays.h"
 
-#include "analyze/summary_json.h"
 #include "base/hash.h"
 #include "base/map.h"
 #include "base/scope.h"
@@ -49,26 +48,5 @@ enum kt_status kt_replay_totals_read(const struct kt_capture *capture, kt_replay
 			KT_TRY(add_row(capture, &batch.replays, row, &places, totals, err));
 	}
 	kt_vec_sort(totals, compare_totals);
-	return KT_OK;
-}
-
-enum kt_status kt_summary_json_replays(const struct kt_summary *summary, struct kt_json *json,
-				       const char *key, struct kt_error *err)
-{
-	KT_AUTO(kt_vec_free) kt_replay_totals totals = { 0 };
-	KT_TRY(kt_replay_totals_read(summary->capture, &totals, err));
-	kt_json_array(json, key);
-	for (size_t i = 0; i < totals.count; i++) {
-		const struct kt_replay_total *total = &totals.items[i];
-		kt_json_object(json, NULL);
-		kt_json_text(json, "kind", total->kind);
-		kt_json_text(json, "status", total->status);
-		kt_json_text(json, "reason", total->reason);
-		kt_json_int(json, "count", total->count);
-		kt_json_int(json, "dispatches", total->dispatches);
-		kt_json_int(json, "most_passes", total->most_passes);
-		kt_json_object_end(json);
-	}
-	kt_json_array_end(json);
 	return KT_OK;
 }

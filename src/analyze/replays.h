@@ -1,7 +1,8 @@
 /* The rows of `replays`, summed by kind, status and reason. */
 #pragma once
 
-#include "analyze/summary.h"
+#include "base/vec.h"
+#include "capture/reader.h"
 
 struct kt_replay_total { /* its texts are the capture's, and may be NULL */
 	const char *kind, *status, *reason;

@@ -160,6 +160,7 @@ enum kt_status kt_summary_read(struct kt_summary *summary, const struct kt_captu
 	KT_TRY(read_losses(summary, err));
 	KT_TRY(read_devices(summary, err));
 	KT_TRY(read_regions(summary, err));
+	KT_TRY(kt_replay_totals_read(capture, &summary->replays, err));
 	KT_AUTO(kt_vec_free) kt_evidence_list evidence = { 0 };
 	KT_TRY(kt_sweep(summary, &evidence, err));
 	KT_TRY(kt_summary_add_operators(summary, err));
@@ -182,6 +183,7 @@ void kt_summary_free(struct kt_summary *summary)
 	kt_vec_free(&summary->operators);
 	kt_vec_free(&summary->modules);
 	kt_ranks_free(&summary->ranks);
+	kt_vec_free(&summary->replays);
 	kt_vec_free(&summary->findings);
 	kt_vec_free(&summary->losses);
 	kt_pool_free(&summary->texts);

@@ -12,6 +12,7 @@
 
 #include "analyze/operators.h"
 #include "analyze/ranks/ranks.h"
+#include "analyze/replays.h"
 #include "base/json.h"
 #include "base/pool.h"
 #include "capture/reader.h"
@@ -144,6 +145,7 @@ struct kt_summary {
 	struct kt_steps steps;
 	kt_launchers operators, modules;
 	struct kt_ranks ranks;
+	kt_replay_totals replays;
 	KT_VEC(struct kt_finding) findings; /* largest saving first */
 	KT_VEC(struct kt_loss_total) losses;
 	struct kt_pool texts;

@@ -100,6 +100,7 @@ WRITER(devices)
 		INT(device, dispatches);
 		INT(device, counted);
 		INT(device, copies);
+		kt_json_bool(json, "disturbed", device->disturbed);
 		write_device_times(device, json);
 		kt_json_object_end(json);
 	}
@@ -232,6 +233,24 @@ WRITER(calls)
 WRITER(regions)
 {
 	return write_tallies(summary, &summary->regions, json, key);
+}
+
+WRITER(replays)
+{
+	kt_json_array(json, key);
+	for (size_t i = 0; i < summary->replays.count; i++) {
+		const struct kt_replay_total *total = &summary->replays.items[i];
+		kt_json_object(json, NULL);
+		TEXT(total, kind);
+		TEXT(total, status);
+		TEXT(total, reason);
+		INT(total, count);
+		INT(total, dispatches);
+		INT(total, most_passes);
+		kt_json_object_end(json);
+	}
+	kt_json_array_end(json);
+	return KT_OK;
 }
 
 WRITER(losses)

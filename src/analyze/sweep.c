@@ -2,7 +2,6 @@
 
 #include "analyze/blame.h"
 #include "analyze/events.h"
-#include "analyze/replays.h"
 #include "analyze/stepper.h"
 #include "analyze/tally.h"
 
@@ -354,19 +353,16 @@ static enum kt_status finish_steps(struct sweep *sweep, struct kt_error *err)
 }
 
 /* Rows of `replays` name no device, so they go for all that had work. */
-static enum kt_status mark_disturbed(struct kt_summary *summary, struct kt_error *err)
+static void mark_disturbed(struct kt_summary *summary)
 {
-	KT_AUTO(kt_vec_free) kt_replay_totals totals = { 0 };
-	KT_TRY(kt_replay_totals_read(summary->capture, &totals, err));
 	bool replayed = false;
-	for (size_t i = 0; i < totals.count; i++)
-		replayed |= totals.items[i].most_passes > 1;
+	for (size_t i = 0; i < summary->replays.count; i++)
+		replayed |= summary->replays.items[i].most_passes > 1;
 	for (size_t i = 0; i < summary->devices.count; i++) {
 		struct kt_device_time *device = &summary->devices.items[i];
 		device->disturbed =
 			device->counted || (replayed && (device->dispatches || device->copies));
 	}
-	return KT_OK;
 }
 
 enum kt_status kt_sweep(struct kt_summary *summary, kt_evidence_list *evidence,
@@ -384,7 +380,7 @@ enum kt_status kt_sweep(struct kt_summary *summary, kt_evidence_list *evidence,
 		for (int symptom = 0; symptom < KT_SYMPTOM_COUNT; symptom++)
 			kt_symptom_close(&evidence->items[i].symptoms[symptom]);
 	}
-	KT_TRY(mark_disturbed(summary, err));
+	mark_disturbed(summary);
 	KT_TRY(finish_steps(&sweep, err));
 	return kt_host_work_name(summary, &sweep.blame.stretches, err);
 }

@@ -1,7 +1,6 @@
 /* The report's account of what was replayed, and why the rest was not. */
 #include <string.h>
 
-#include "analyze/replays.h"
 #include "base/scope.h"
 #include "cli/report.h"
 
@@ -35,15 +34,14 @@ static enum kt_status print_total(FILE *stream, const struct kt_replay_total *to
 
 enum kt_status kt_report_replays(const struct kt_report *report, struct kt_error *err)
 {
-	KT_AUTO(kt_vec_free) kt_replay_totals totals = { 0 };
-	KT_TRY(kt_replay_totals_read(report->summary->capture, &totals, err));
-	size_t shown = report->all ? totals.count : KT_MIN(totals.count, MOST_LINES);
+	const kt_replay_totals *totals = &report->summary->replays;
+	size_t shown = report->all ? totals->count : KT_MIN(totals->count, MOST_LINES);
 	if (shown)
 		fputc('\n', report->stream);
 	for (size_t i = 0; i < shown; i++)
-		KT_TRY(print_total(report->stream, &totals.items[i], err));
-	if (shown < totals.count)
+		KT_TRY(print_total(report->stream, &totals->items[i], err));
+	if (shown < totals->count)
 		fprintf(report->stream, "          ... %zu more: kerntap report --all\n",
-			totals.count - shown);
+			totals->count - shown);
 	return KT_OK;
 }

@@ -30,9 +30,9 @@ function findingItem({ kind, evidence, remedy, saving_ns: saving, place }, index
 }
 
 /** @param {Summary} summary */
-function noFindings({ kernels, devices, replays }) {
+function noFindings({ kernels, devices }) {
   if (!kernels.length) return "No kernel ran, and nothing else stands out.";
-  if (kernels.some((kernel) => kernel.counted) || replays.some((row) => row.status !== "declined"))
+  if (devices.some((device) => device.disturbed))
     return "Collecting counters changes the timeline. For advice about it, record without --pmc.";
   const idle = devices.find((device) => (device.idle_ns || 0) > (device.busy_ns || 0) / 2);
   if (!idle) return "Nothing stands out as worth changing.";

@@ -139,6 +139,7 @@ interface DeviceTime {
   device: Maybe<number>;
   name: Maybe<string>;
   rank: Maybe<number>;
+  disturbed: boolean;
   busy_ns: Maybe<number>;
   idle_ns: Maybe<number>;
   idle: { cause: string; waiting_for: string; total_ns: number; place: Maybe<Place> }[];
@@ -208,7 +209,6 @@ interface Summary {
   copies: Tally[];
   calls: Tally[];
   regions: Tally[];
-  replays: { status: Maybe<string> }[];
   losses: { kind: Maybe<string>; count: Maybe<number>; reason: Maybe<string>; repair: boolean }[];
 }
 
