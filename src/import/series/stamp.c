@@ -71,7 +71,8 @@ static bool is_real_day(const struct tm *date)
 	struct tm day = { .tm_year = date->tm_year,
 			  .tm_mon = date->tm_mon,
 			  .tm_mday = date->tm_mday };
-	timegm(&day);
+	if (day.tm_mday > 28) /* only such a day can run over into the next month */
+		timegm(&day);
 	return date->tm_year >= 70 && date->tm_year < 300 && day.tm_mday == date->tm_mday;
 }
 
