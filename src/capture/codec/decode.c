@@ -83,6 +83,15 @@ static void gather(int64_t *restrict to, const int64_t *from, const uint16_t *pl
 		to[row] = from[places[row]];
 }
 
+static void gather_sums(int64_t *restrict to, const int64_t *from, const uint16_t *places,
+			size_t rows)
+{
+	int64_t sum = 0;
+#pragma GCC unroll 4
+	for (size_t row = 0; row < rows; row++)
+		to[row] = sum += from[places[row]];
+}
+
 static enum kt_status decode_key(struct kt_codec *codec, struct kt_stored_column *column,
 				 struct kt_error *err)
 {
@@ -152,8 +161,14 @@ static enum kt_status take_numbers(struct kt_codec *codec, struct kt_stored_colu
 	}
 	KT_TRY(kt_numbers_unpack(&codec->numbers, codec->decompressor, &layout, &body, numbers,
 				 (double *)sorted, err));
-	if (codec->groups.count > 1)
-		gather(column->cells, sorted, codec->groups.places.items, rows);
+	const uint16_t *places = codec->groups.count > 1 ? codec->groups.places.items : NULL;
+	if (places && !tick && column->form == KT_FORM_DELTA) {
+		sorted[places[0]] = column->first;
+		gather_sums(column->cells, sorted, places, rows);
+		return KT_OK;
+	}
+	if (places)
+		gather(column->cells, sorted, places, rows);
 
 	if (tick && (codec->small.size != (rows + 3) / 4 ||
 		     !kt_ticks_restore(column->cells, rows, (int64_t)tick, codec->small.data,

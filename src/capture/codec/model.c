@@ -112,9 +112,31 @@ void kt_model_subtract_prediction(const struct kt_model *model, int64_t *numbers
 		numbers[i] -= numbers[i - lag];
 }
 
+/* The usual case, in one pass, with the last three levels in registers. */
+static void restore_neighbours(const struct kt_model *model, int64_t *numbers, size_t count)
+{
+	int64_t origin = model->origin, factor = (int64_t)model->factor;
+	int64_t last = 0, second = 0, third = 0;
+	size_t split = first_median(model, count);
+	for (size_t i = 0; i < split; i++) {
+		third = second, second = last, last += numbers[i];
+		numbers[i] = origin + factor * last;
+	}
+#pragma GCC unroll 3
+	for (size_t i = split; i < count; i++) {
+		int64_t level = numbers[i] + kt_median_of_three(third, second, last);
+		third = second, second = last, last = level;
+		numbers[i] = origin + factor * level;
+	}
+}
+
 void kt_model_restore(const struct kt_model *model, const struct kt_peers *peers, int64_t *numbers,
 		      size_t count)
 {
+	if (model->lag == 1 && !model->term_count) {
+		restore_neighbours(model, numbers, count);
+		return;
+	}
 	if (model->predictor != KT_PREDICT_ZERO) {
 		size_t lag = model->lag, split = first_median(model, count);
 		for (size_t i = lag; i < split; i++)

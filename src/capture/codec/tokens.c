@@ -92,19 +92,17 @@ void kt_tokens_split(const int64_t *numbers, size_t count, unsigned shift, uint8
 	bits->at = (uint64_t)(writer.to - bits->data) * 8 + writer.count;
 }
 
-static inline uint64_t bits_at(const struct kt_bits *bits, uint64_t at, unsigned count)
+/* At least BITS_AT_ONCE of its bits are the stream's. */
+static inline uint64_t word_at(const struct kt_bits *bits, uint64_t at)
 {
 	uint64_t word;
 	memcpy(&word, bits->data + KT_MIN(at / 8, bits->size), sizeof word);
-	return word >> at % 8 & masks[count];
+	return word >> at % 8;
 }
 
-/* Whether eight tokens stand for magnitudes below 16, which have no extra bits. */
-static inline bool are_small(const uint8_t *tokens)
+static inline uint64_t bits_at(const struct kt_bits *bits, uint64_t at, unsigned count)
 {
-	uint64_t eight;
-	memcpy(&eight, tokens, sizeof eight);
-	return !(eight & 0xe0e0e0e0e0e0e0e0U);
+	return word_at(bits, at) & masks[count];
 }
 
 static inline int64_t join_one(unsigned token, unsigned shift, const struct kt_bits *from,
@@ -119,22 +117,45 @@ static inline int64_t join_one(unsigned token, unsigned shift, const struct kt_b
 	return (int64_t)((uint64_t)lowest[token] * (UINT64_C(1) << shift) + low);
 }
 
+/* Eight numbers whose bits are so few that one word holds those of two. */
+static inline void join_eight(const uint8_t *tokens, unsigned shift, const struct kt_bits *from,
+			      uint64_t *at, int64_t *restrict numbers)
+{
+	uint64_t word = 0, scale = masks[shift] + 1; /* a product is faster than a shift here */
+#pragma GCC unroll 8
+	for (size_t i = 0; i < 8; i++) {
+		unsigned extra = extra_bits[tokens[i]] + shift;
+		if (i % 2 == 0)
+			word = word_at(from, *at);
+		numbers[i] = (int64_t)((uint64_t)lowest[tokens[i]] * scale + (word & masks[extra]));
+		word >>= extra;
+		*at += extra;
+	}
+}
+
 void kt_tokens_join(const uint8_t *tokens, size_t count, unsigned shift, struct kt_bits *bits,
 		    int64_t *numbers)
 {
+	/* Tokens below 32 have no extra bits, and those below 128 at most this many. */
+	enum { FEW_BITS = 9 };
+	const uint64_t from_32 = 0xe0e0e0e0e0e0e0e0U, from_128 = 0x8080808080808080U;
 	const struct kt_bits from = *bits;
 	uint64_t at = from.at;
 	size_t i = 0;
 	for (; i + 8 <= count; i += 8) {
-		if (!shift && are_small(tokens + i)) {
+		uint64_t eight;
+		memcpy(&eight, tokens + i, sizeof eight);
+		if (!shift && !(eight & from_32)) {
 #pragma GCC unroll 8
 			for (size_t next = 0; next < 8; next++)
 				numbers[i + next] = lowest[tokens[i + next]];
-			continue;
-		}
+		} else if (shift + FEW_BITS <= BITS_AT_ONCE / 2 && !(eight & from_128)) {
+			join_eight(tokens + i, shift, &from, &at, numbers + i);
+		} else {
 #pragma GCC unroll 8
-		for (size_t next = 0; next < 8; next++)
-			numbers[i + next] = join_one(tokens[i + next], shift, &from, &at);
+			for (size_t next = 0; next < 8; next++)
+				numbers[i + next] = join_one(tokens[i + next], shift, &from, &at);
+		}
 	}
 	for (; i < count; i++)
 		numbers[i] = join_one(tokens[i], shift, &from, &at);
