@@ -5,6 +5,7 @@ import struct
 from pathlib import Path
 
 import pytest
+import xxhash
 from harness import kerntap, scalar, shared
 
 ROPE = "data/rocprofv3/rope_kernel_trace.csv"
@@ -39,6 +40,24 @@ def test_harm_is_reported_and_the_rest_is_read(capture, change, word, kernels):
     assert word in kerntap("check", capture, status=1).stdout
     assert word in kerntap("query", capture, COUNT).stderr
     assert scalar(capture, COUNT) == kernels
+
+
+@pytest.mark.parametrize(
+    ("offset", "step", "commands"), [(32, 1, ["check", "report"]), (40, -1, ["check"])]
+)
+def test_a_header_must_hold_its_chunks_times(capture, offset, step, commands):
+    def check_of(data):
+        return struct.pack("<I", xxhash.xxh3_64_intdigest(data) & 0xFFFFFFFF)
+
+    data = bytearray(capture.read_bytes())
+    at = data.index(b"CHNK" + struct.pack("<I", 2) + check_of(b"kernels"))
+    (ns,) = struct.unpack_from("<q", data, at + offset)
+    struct.pack_into("<q", data, at + offset, ns + step)
+    data[at + 52 : at + 56] = check_of(data[at : at + 52])
+    capture.write_bytes(data)
+    for command in commands:
+        message = kerntap(command, capture, status=1).stderr
+        assert "chunk 1 of kernels: it has times outside its header's range" in message
 
 
 @pytest.mark.parametrize(

@@ -146,6 +146,7 @@ static enum kt_status load_run(struct kt_ordered *ordered, size_t chunk, struct 
 	for (size_t i = 0; i < ordered->width; i++)
 		run.columns[i] = batch.columns[ordered->columns[i]];
 	const union kt_cell *starts = batch.columns[ordered->columns[0]];
+	int64_t first_ns = starts[0].integer;
 	if (is_sorted(starts, batch.rows)) {
 		run.rows = batch.rows;
 	} else {
@@ -157,10 +158,12 @@ static enum kt_status load_run(struct kt_ordered *ordered, size_t chunk, struct 
 		if (!run.rows)
 			return KT_OK;
 		sort_rows(order, run.rows);
+		first_ns = order[0].start_ns;
 		KT_TRY(own_run(&run, ordered->width, order, err));
 	}
 	ordered->runs.items[ordered->runs.count++] = run;
-	return KT_OK;
+	/* Chunks wait their turn by their headers, so an earlier row would come too late. */
+	return kt_scan_check_time(ordered->scan, first_ns, err);
 }
 
 static bool precedes(const struct run *run, size_t row, struct place limit)

@@ -191,6 +191,15 @@ enum kt_status kt_scan_slot(struct kt_scan *scan, size_t slot, const double **va
 	return KT_OK;
 }
 
+enum kt_status kt_scan_check_time(const struct kt_scan *scan, int64_t ns, struct kt_error *err)
+{
+	const struct kt_chunk *chunk = &scan->chunks[scan->next - 1];
+	if (ns == KT_NULL || (ns >= chunk->min_ns && ns <= chunk->max_ns))
+		return KT_OK;
+	return placed(scan, kt_fail(err, KT_CORRUPT, "it has times outside its header's range"),
+		      err);
+}
+
 enum kt_status kt_scan_load(const struct kt_capture *capture, enum kt_table table, void *rows,
 			    struct kt_error *err)
 {

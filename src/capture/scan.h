@@ -50,6 +50,9 @@ KT_MUST_CHECK enum kt_status kt_scan_chunk(struct kt_scan *scan, size_t chunk, s
 /* The values of one slot of the current batch; NaN where none was measured. */
 KT_MUST_CHECK enum kt_status kt_scan_slot(struct kt_scan *scan, size_t slot, const double **values,
 					  struct kt_error *err);
+/* Fails if a start or end of the current batch lies outside the range in its chunk's header. */
+KT_MUST_CHECK enum kt_status kt_scan_check_time(const struct kt_scan *scan, int64_t ns,
+						struct kt_error *err);
 
 /* Appends a small table's rows to a KT_VEC of its row struct. */
 KT_MUST_CHECK enum kt_status kt_scan_load(const struct kt_capture *capture, enum kt_table table,

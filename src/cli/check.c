@@ -3,6 +3,15 @@
 #include "cli/command.h"
 #include "cli/sheet.h"
 
+/* Searches by time pass over chunks by their headers, and would miss a row that lies outside. */
+static enum kt_status check_times(const struct kt_scan *scan, const struct kt_batch *batch,
+				  int column, struct kt_error *err)
+{
+	for (size_t row = 0; column >= 0 && row < batch->rows; row++)
+		KT_TRY(kt_scan_check_time(scan, batch->columns[column][row].integer, err));
+	return KT_OK;
+}
+
 /* Decodes every value, which the checksums alone do not prove possible. */
 static enum kt_status decode_table(const struct kt_capture *capture, enum kt_table table,
 				   struct kt_error *err)
@@ -13,6 +22,8 @@ static enum kt_status decode_table(const struct kt_capture *capture, enum kt_tab
 		KT_TRY(kt_scan_next(scan, &batch, err));
 		if (!batch.rows)
 			return KT_OK;
+		KT_TRY(check_times(scan, &batch, kt_schema_find_role(table, KT_ROLE_START), err));
+		KT_TRY(check_times(scan, &batch, kt_schema_find_role(table, KT_ROLE_END), err));
 		const double *values;
 		for (size_t slot = 0; slot < batch.slot_count; slot++)
 			KT_TRY(kt_scan_slot(scan, slot, &values, err));
