@@ -72,7 +72,8 @@ def opencl(table: Table, _repeats: int) -> None:
 
 def cuda(table: Table, _repeats: int) -> None:
     us = launch_us((*RECORD, DISPATCH / "dispatch-cuda", "--count", 300_000))()
-    soak(table, "cuda", int(305e6 / us), "cudaLaunchKernel")
+    # A tenth over five minutes, since a long run launches faster than a short one.
+    soak(table, "cuda", int(330e6 / us), "cudaLaunchKernel")
 
 
 if __name__ == "__main__":
