@@ -11,7 +11,7 @@ from harness import kerntap, program, rows, run, shared
 
 NULL = -(1 << 63)
 BUCKETS = [(0, 0)]
-while len(BUCKETS) < 127:
+while len(BUCKETS) < 128:
     LOW = BUCKETS[-1][0] + (1 << BUCKETS[-1][1])
     LESS = 3 if LOW < 256 else 2 if LOW < 65536 else 0
     BUCKETS.append((LOW, 0 if LOW < 16 else LOW.bit_length() - 1 - LESS))

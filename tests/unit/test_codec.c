@@ -5,6 +5,7 @@
 
 #include "base/scope.h"
 #include "capture/codec.h"
+#include "capture/codec/tokens.h"
 #include "capture/format.h"
 
 KT_DEFINE_DROP(codec_drop, struct kt_codec, kt_codec_destroy)
@@ -179,6 +180,19 @@ static void the_decoder_survives_any_bytes(void **state)
 	}
 }
 
+/* The encoder needs no such bucket, but the format has it. */
+static void the_last_bucket_has_63_bits(void **state)
+{
+	(void)state;
+	uint8_t data[24] = { 5 };
+	struct kt_bits bits = { data, 16, 0 };
+	int64_t numbers[2];
+	kt_tokens_prepare();
+	kt_tokens_join((const uint8_t[]){ 254, 255 }, 2, 0, &bits, numbers);
+	assert_int_equal(numbers[0], INT64_MIN + 5);
+	assert_int_equal(bits.at, 2 * 63);
+}
+
 static void names_in_the_schema_have_distinct_ids(void **state)
 {
 	(void)state;
@@ -198,6 +212,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_block_comes_back_bit_for_bit),
 		cmocka_unit_test(the_decoder_survives_any_bytes),
+		cmocka_unit_test(the_last_bucket_has_63_bits),
 		cmocka_unit_test(names_in_the_schema_have_distinct_ids),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -33,7 +33,7 @@ static uint8_t token_of(int64_t number)
 
 static void fill_tables(void)
 {
-	for (uint64_t low = 0, bucket = 0; bucket < 127; bucket++) {
+	for (uint64_t low = 0, bucket = 0; bucket < 128; bucket++) {
 		unsigned octave = 63 - (unsigned)__builtin_clzll(low | 1);
 		unsigned bits = octave < 4 ? 0 : octave - (octave < 8 ? 3 : octave < 16 ? 2 : 0);
 		extra_bits[2 * bucket] = extra_bits[2 * bucket + 1] = (uint8_t)bits;
