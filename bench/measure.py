@@ -4,6 +4,7 @@ import argparse
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -68,6 +69,8 @@ class Table:
     rows: list[tuple[str, str, str, bool | None]] = field(default_factory=list)
 
     def add(self, what: str, measured: str, target: str = "", met: bool | None = None) -> None:
+        """Shows the figure at once too, so that a run that is stopped does not lose it."""
+        print(f"{what}: {measured}", file=sys.stderr)
         self.rows.append((what, measured, target, met))
 
     def finish(self) -> int:
