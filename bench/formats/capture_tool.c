@@ -3,8 +3,7 @@
  *
  *	capture-tool dump CAPTURE PLAIN        every row, uncompressed: the data "in memory"
  *	capture-tool write CAPTURE PLAIN OUT   those rows, with CAPTURE's texts, through the writer
- *	capture-tool totals CAPTURE            each kernel's sum of each counter, or else of its
- *time
+ *	capture-tool totals CAPTURE            each kernel's sum of each counter, or its time
  *
  * The last two print JSON, whose `seconds` run from the first opening to the last result.
  */

@@ -2,10 +2,11 @@
  * Writes and reads captures through the library, for bench/size.py. Each mode prints its figures as
  * lines of a name and a number.
  *
- *	capture_speed relive FROM TO COPIES   a capture's kernels and calls, as a recording writes
- *them capture_speed functions TO CALLS      synthetic: this process's own nested calls, really
- *timed capture_speed counters TO DISPATCHES  synthetic: 380 values a dispatch capture_speed scan
- *FROM               the columns of kernels and calls that a report needs capture_speed totals FROM
+ *   relive FROM TO COPIES   a capture's kernels and calls, as a recording writes them
+ *   functions TO CALLS      synthetic: this process's own nested calls, really timed
+ *   counters TO DISPATCHES  synthetic: 380 values a dispatch
+ *   scan FROM               the columns of kernels and calls that a report needs
+ *   totals FROM             each kernel's sum of each counter
  */
 #include <stdio.h>
 #include <string.h>
