@@ -105,16 +105,24 @@ def test_stacks_deeper_than_the_kernel_copies():
     assert 10 <= cut <= sum(count for _, count, reason in losses() if "too deep" in reason)
 
 
-def test_a_full_buffer_is_a_loss_even_if_its_cpu_is_never_used_again():
-    script = """if True:
+# After a short `reading_s` the collector is still reading when the buffer fills.
+@pytest.mark.parametrize("reading_s", [0.0005, 0.001, 0.002, 0.2])
+def test_a_full_buffer_is_a_loss_even_if_its_cpu_is_never_used_again(reading_s):
+    script = f"""if True:
         import os, signal, time
+        def spin_unread(seconds):
+            os.kill(os.getppid(), signal.SIGSTOP)
+            end = time.process_time() + seconds
+            while time.process_time() < end:
+                pass
         first, *_, last = os.sched_getaffinity(0)
-        os.sched_setaffinity(0, {first})
-        os.kill(os.getppid(), signal.SIGSTOP)
-        end = time.process_time() + 0.6
-        while time.process_time() < end:
-            pass
-        os.sched_setaffinity(0, {last})
+        os.sched_setaffinity(0, [first])
+        os.sched_setaffinity(os.getppid(), [last])
+        spin_unread(0.15)
+        os.kill(os.getppid(), signal.SIGCONT)
+        time.sleep({reading_s})
+        spin_unread(0.6)
+        os.sched_setaffinity(0, [last])
         os.kill(os.getppid(), signal.SIGCONT)"""
     kerntap("record", "-q", "--sample", "--", sys.executable, "-c", script)
     assert any("buffer was full" in reason for _, _, reason in losses())

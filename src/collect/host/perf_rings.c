@@ -179,6 +179,15 @@ static bool peek(const struct kt_perf_rings *rings, struct kt_perf_ring *ring)
 	return ring->next_ns <= rings->until_ns;
 }
 
+/* `tail` is the oldest that the kernel can have seen since the head was last read. */
+static void read_head(const struct kt_perf_rings *rings, struct kt_perf_ring *ring, uint64_t tail)
+{
+	uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_SEQ_CST);
+	if (head != ring->head)
+		ring->full = head - tail + KT_PERF_STACK_BYTES >= rings->ring_bytes;
+	ring->head = head;
+}
+
 enum kt_status kt_perf_rings_gather(struct kt_perf_rings *rings, struct kt_error *err)
 {
 	/* First, so that whatever caused an event that is due has reached its own ring too. */
@@ -186,10 +195,7 @@ enum kt_status kt_perf_rings_gather(struct kt_perf_rings *rings, struct kt_error
 	rings->waiting.count = 0;
 	for (uint32_t i = 0; i < rings->rings.count; i++) {
 		struct kt_perf_ring *ring = &rings->rings.items[i];
-		uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
-		if (head != ring->head)
-			ring->full = head - ring->tail + KT_PERF_STACK_BYTES >= rings->ring_bytes;
-		ring->head = head;
+		read_head(rings, ring, ring->tail);
 		if (peek(rings, ring))
 			KT_TRY(kt_vec_push(&rings->waiting, i, err));
 	}
@@ -208,7 +214,9 @@ static void release_last(struct kt_perf_rings *rings)
 {
 	struct kt_perf_ring *ring = KT_TAKE(rings->last);
 	ring->tail += ring->next.size;
-	__atomic_store_n(&ring->page->data_tail, ring->tail, __ATOMIC_RELEASE);
+	__atomic_store_n(&ring->page->data_tail, ring->tail, __ATOMIC_SEQ_CST);
+	/* It may have filled while this event was read, which the room made since would hide. */
+	read_head(rings, ring, ring->tail - ring->next.size);
 	if (!peek(rings, ring))
 		rings->waiting.items[0] = rings->waiting.items[--rings->waiting.count];
 }
