@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import re
 import sys
 from collections import Counter
@@ -22,6 +23,10 @@ def stacks(capture=CAPTURE):
 
 def through(path, capture=CAPTURE):
     return sum(count for stack, count in stacks(capture).items() if re.search(path, stack))
+
+
+def lost_to_a_full_buffer():
+    return [count for _, count, reason in losses() if "buffer was full" in reason]
 
 
 def folded(*options):
@@ -107,7 +112,8 @@ def test_stacks_deeper_than_the_kernel_copies():
 
 # After a short `reading_s` the collector is still reading when the buffer fills.
 @pytest.mark.parametrize("reading_s", [0.0005, 0.001, 0.002, 0.2])
-def test_a_full_buffer_is_a_loss_even_if_its_cpu_is_never_used_again(reading_s):
+@pytest.mark.parametrize("old_kernel", [False, True])
+def test_a_full_buffer_is_a_loss_even_if_its_cpu_is_never_used_again(reading_s, old_kernel):
     script = f"""if True:
         import os, signal, time
         def spin_unread(seconds):
@@ -124,8 +130,46 @@ def test_a_full_buffer_is_a_loss_even_if_its_cpu_is_never_used_again(reading_s):
         spin_unread(0.6)
         os.sched_setaffinity(0, [last])
         os.kill(os.getppid(), signal.SIGCONT)"""
+    env = {"LD_PRELOAD": str(program("tests/host/libold_perf.so"))} if old_kernel else {}
+    kerntap("record", "-q", "--sample", "--", sys.executable, "-c", script, env=env)
+    assert lost_to_a_full_buffer()
+
+
+@pytest.mark.skipif(int(os.uname().release.split(".")[0]) < 6, reason="needs Linux 6.0")
+@pytest.mark.parametrize("ends_on", [min, max], ids=["the full CPU", "another"])
+def test_each_sample_is_kept_or_counted_as_lost(ends_on):
+    script = f"""if True:
+        import os, signal, time
+        cpus = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, [min(cpus)])
+        os.kill(os.getppid(), signal.SIGSTOP)
+        while time.process_time() < 0.8:
+            sum(range(10_000))
+        os.sched_setaffinity(0, [{ends_on.__name__}(cpus)])
+        os.kill(os.getppid(), signal.SIGCONT)
+        os._exit(0)"""
     kerntap("record", "-q", "--sample", "--", sys.executable, "-c", script)
-    assert any("buffer was full" in reason for _, _, reason in losses())
+    lost = lost_to_a_full_buffer()
+    assert lost and None not in lost
+    assert sum(stacks().values()) + sum(lost) == pytest.approx(800, rel=0.25)
+
+
+def test_sampling_ends_with_the_recording_though_a_process_is_slow_to_hand_over():
+    launcher = program("examples/dispatch/dispatch-opencl")
+    script = f"""if True:
+        import signal, subprocess, time
+        slow = subprocess.Popen(["{launcher}", "--count", "100000000"])
+        look = ["{KERNTAP}", "query", "{CAPTURE}", "SELECT 'se' || 'en' FROM kernels LIMIT 1"]
+        while b"seen" not in subprocess.run(look, capture_output=True).stdout:
+            time.sleep(0.1)
+        slow.send_signal(signal.SIGSTOP)
+        subprocess.Popen(["{KERNTAP}", "control", "{CAPTURE}", "stop"])
+        end = time.monotonic() + 2.5
+        while time.monotonic() < end:
+            pass
+        slow.kill()"""
+    kerntap("record", "-q", "--sample", "--", sys.executable, "-c", script)
+    assert stacks() and not lost_to_a_full_buffer()
 
 
 def test_children_and_patched_functions_are_sampled():

@@ -287,6 +287,7 @@ static enum kt_status collect(struct run *run, struct kt_error *err)
 		KT_TRY(drain_all(session, &next_ns, err));
 		KT_TRY(keep_schedule(run, &next_ns, err));
 	}
+	KT_EACH_PROBE(session, stop, err);
 	KT_TRY(finish_processes(run, err));
 
 	if (session->run + 1 < session->run_count && session->state != KT_STATE_STOPPED &&

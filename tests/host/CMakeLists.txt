@@ -1,4 +1,7 @@
 kerntap_program(without_perf SOURCES without_perf.c)
+add_library(old_perf MODULE old_perf.c)
+target_link_libraries(old_perf PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(old_perf PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   kerntap_program(prologues SOURCES prologues.c)
 endif()

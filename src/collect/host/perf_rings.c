@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
@@ -11,11 +12,13 @@
 
 /* Each sample takes the room of a whole stack, however little is copied. */
 enum { LEAST_RING_BYTES = 128 << 10, MOST_RING_BYTES = 16 << 20, ALL_RINGS_BYTES = 256 << 20 };
+enum { FORMAT_LOST = 1 << 4 }; /* PERF_FORMAT_LOST, of Linux 6.0 */
 
 struct kt_perf_ring {
 	int fd;
 	struct perf_event_mmap_page *page; /* NULL if it is not mapped */
 	uint64_t head, tail;
+	uint64_t told_lost;	       /* in the events that were read */
 	bool full;		       /* since the kernel last wrote to it */
 	struct perf_event_header next; /* at the tail */
 	int64_t next_ns;
@@ -86,6 +89,7 @@ static enum kt_status open_events(struct kt_perf_rings *rings, pid_t pid, int64_
 		.sample_period = (uint64_t)interval_ns,
 		.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER |
 			       PERF_SAMPLE_STACK_USER,
+		.read_format = FORMAT_LOST,
 		.sample_regs_user = REGISTER_MASK,
 		.sample_stack_user = KT_PERF_STACK_BYTES,
 		.disabled = 1,
@@ -106,6 +110,10 @@ static enum kt_status open_events(struct kt_perf_rings *rings, pid_t pid, int64_
 				      PERF_FLAG_FD_CLOEXEC);
 		if (fd < 0 && errno == EACCES && !attributes.exclude_kernel) {
 			attributes.exclude_kernel = 1;
+			continue;
+		}
+		if (fd < 0 && errno == EINVAL && attributes.read_format) {
+			attributes.read_format = 0;
 			continue;
 		}
 		if (fd >= 0)
@@ -202,12 +210,26 @@ enum kt_status kt_perf_rings_gather(struct kt_perf_rings *rings, struct kt_error
 	return KT_OK;
 }
 
-bool kt_perf_rings_left_full(const struct kt_perf_rings *rings)
+void kt_perf_rings_stop(const struct kt_perf_rings *rings)
 {
 	for (size_t i = 0; i < rings->rings.count; i++)
-		if (rings->rings.items[i].full)
-			return true;
-	return false;
+		ioctl(rings->rings.items[i].fd, PERF_EVENT_IOC_DISABLE, 0);
+}
+
+int64_t kt_perf_rings_untold_loss(const struct kt_perf_rings *rings)
+{
+	int64_t untold = 0;
+	for (size_t i = 0; i < rings->rings.count; i++) {
+		const struct kt_perf_ring *ring = &rings->rings.items[i];
+		struct {
+			uint64_t value, lost;
+		} counts;
+		if (read(ring->fd, &counts, sizeof counts) == sizeof counts)
+			untold += (int64_t)(counts.lost - ring->told_lost);
+		else if (ring->full)
+			return -1;
+	}
+	return untold;
 }
 
 static void release_last(struct kt_perf_rings *rings)
@@ -253,7 +275,7 @@ bool kt_perf_rings_next(struct kt_perf_rings *rings, struct kt_perf_event *event
 			waiting[i] = waiting[0];
 			waiting[0] = earlier;
 		}
-	const struct kt_perf_ring *ring = rings->last = &rings->rings.items[waiting[0]];
+	struct kt_perf_ring *ring = rings->last = &rings->rings.items[waiting[0]];
 	event->header = ring->next;
 	event->time_ns = ring->next_ns;
 	bool is_sample = ring->next.type == PERF_RECORD_SAMPLE;
@@ -262,6 +284,8 @@ bool kt_perf_rings_next(struct kt_perf_rings *rings, struct kt_perf_event *event
 		 KT_MIN(ring->next.size - sizeof ring->next, most_bytes));
 	if (is_sample)
 		complete_sample(rings, event);
+	else if (ring->next.type == PERF_RECORD_LOST)
+		ring->told_lost += event->lost.count;
 	return true;
 }
 

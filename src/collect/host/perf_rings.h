@@ -57,7 +57,13 @@ struct kt_perf_event {
 KT_MUST_CHECK enum kt_status kt_perf_rings_gather(struct kt_perf_rings *rings,
 						  struct kt_error *err);
 bool kt_perf_rings_next(struct kt_perf_rings *rings, struct kt_perf_event *event);
-/* The kernel tells of what a full ring lost only with its next event, which may never come. */
-bool kt_perf_rings_left_full(const struct kt_perf_rings *rings);
+/* No more events come; those in the rings can still be read. */
+void kt_perf_rings_stop(const struct kt_perf_rings *rings);
+/*
+ * A ring tells of what it lost only with its next event, which may never come. Once the rings are
+ * stopped and read, this is how many events that leaves untold. Before Linux 6.0 there is no count,
+ * and it is -1 if a ring was left full.
+ */
+int64_t kt_perf_rings_untold_loss(const struct kt_perf_rings *rings);
 /* Copies from the stack of the sample that was last given. */
 void kt_perf_rings_stack(const struct kt_perf_rings *rings, size_t offset, void *out, size_t bytes);

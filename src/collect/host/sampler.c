@@ -260,13 +260,19 @@ static enum kt_status thread_ended(void *self, struct kt_session *session, struc
 	return KT_OK;
 }
 
-static enum kt_status finish(void *self, struct kt_session *session, struct kt_error *err)
+static enum kt_status stop(void *self, struct kt_session *session, struct kt_error *err)
 {
 	struct sampler *sampler = self;
+	kt_perf_rings_stop(&sampler->reader.rings);
 	KT_TRY(drain(sampler, session, err));
-	if (kt_perf_rings_left_full(&sampler->reader.rings))
-		KT_TRY(lose_samples(session, KT_NULL, err));
+	int64_t lost = kt_perf_rings_untold_loss(&sampler->reader.rings);
 	kt_perf_rings_close(&sampler->reader.rings);
+	return lost ? lose_samples(session, lost < 0 ? KT_NULL : lost, err) : KT_OK;
+}
+
+static enum kt_status finish(void *self, struct kt_session *session, struct kt_error *err)
+{
+	const struct sampler *sampler = self;
 	for (size_t i = 0; i < sampler->threads.count; i++)
 		if (sampler->threads.items[i].sampled && !sampler->threads.items[i].has_row)
 			KT_TRY(kt_writer_add(session->writer, KT_TABLE_threads,
@@ -294,6 +300,7 @@ enum kt_status kt_sampler_add_probe(struct kt_session *session, int64_t hz, stru
 {
 	static const struct kt_probe_ops ops = { .start = start,
 						 .tick = tick,
+						 .stop = stop,
 						 .thread_ended = thread_ended,
 						 .finish = finish,
 						 .destroy = destroy };
