@@ -19,7 +19,7 @@ DISPATCHES = 10_000_000
 def hta_python() -> Path:
     if given := os.environ.get("KERNTAP_HTA_PYTHON"):
         return Path(given)
-    folder = BUILD / "bench/report/hta"
+    folder = BUILD / "peers/hta"  # scripts/bundle takes all that runs in build/bench
     if not folder.exists():
         run([sys.executable, "-m", "venv", folder])
     run([folder / "bin/pip", "install", "--quiet", HTA])
