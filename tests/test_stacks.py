@@ -159,7 +159,7 @@ def test_sampling_ends_with_the_recording_though_a_process_is_slow_to_hand_over(
     script = f"""if True:
         import signal, subprocess, time
         slow = subprocess.Popen(["{launcher}", "--count", "100000000"])
-        look = ["{KERNTAP}", "query", "{CAPTURE}", "SELECT 'se' || 'en' FROM kernels LIMIT 1"]
+        look = ["{KERNTAP}", "query", "{CAPTURE}", "SELECT 'seen' AS x FROM kernels LIMIT 1"]
         while b"seen" not in subprocess.run(look, capture_output=True).stdout:
             time.sleep(0.1)
         slow.send_signal(signal.SIGSTOP)

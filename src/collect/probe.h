@@ -15,8 +15,7 @@ struct kt_probe_ops {
 	/* Called when *due_ns has come, at first at once; it sets the next time. Pauses too. */
 	enum kt_status (*tick)(void *self, struct kt_session *session, int64_t now_ns,
 			       int64_t *due_ns, struct kt_error *err);
-	/* After a run's last tick. Its processes may take seconds more to hand over their records.
-	 */
+	/* After a run's last tick. Its processes may take seconds more to hand over. */
 	enum kt_status (*stop)(void *self, struct kt_session *session, struct kt_error *err);
 
 	/* Records and requests whose kinds lie in [first_kind, first_kind + kind_count). */

@@ -1,6 +1,5 @@
 #include "collect/host/perf_rings.h"
 
-#include <stdatomic.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
