@@ -27,19 +27,23 @@ def values(counter, kernel):
 
 
 def test_values_follow_from_arithmetic():
-    result = record("--pmc", f"basic,{BLOCKS}")
+    result = record("--pmc", "basic")
     assert result.stdout == "3\n"
     assert rows(CAPTURE, LOST) == []
     assert values("dram__bytes_read.sum", "add") == [pytest.approx(8 * ITEMS, rel=0.02)] * 3
     assert values("dram__bytes_write.sum", "add") == [pytest.approx(4 * ITEMS, rel=0.06)] * 3
-    assert values(BLOCKS, "tiny") == [1, 2, 3]
-    joined = f"""select count(*), sum(value = global_x / block_x), sum(counted) from kernels k
-                 join counters c using (pid, dispatch_id) where c.name = '{BLOCKS}'"""
-    assert rows(CAPTURE, joined) == [(9, 9, 9)]
     bounds = {label: kernel["bound"] for label, kernel in counted().items()}
     assert bounds == {"add": "memory", "crunch": "compute", "tiny": "size"}, result.stderr
     assert 50 < counted()["add"]["derived"]["occupancy"] <= 100
     assert rows(CAPTURE, "select count(*) from kernels where end_ns > start_ns") == [(9,)]
+
+
+def test_values_belong_to_their_launches():
+    record("--pmc", BLOCKS)
+    assert values(BLOCKS, "tiny") == [1, 2, 3]
+    joined = f"""select count(*), sum(value = global_x / block_x), sum(counted) from kernels k
+                 join counters c using (pid, dispatch_id) where c.name = '{BLOCKS}'"""
+    assert rows(CAPTURE, joined) == [(9, 9, 9)]
 
 
 def test_tracing_adds_no_instructions():
@@ -123,7 +127,9 @@ def test_counting_a_graph_leaves_its_results_alone():
     command = (program("tests/gpu/graph_cases"), *cases)
     assert kerntap("record", "--pmc", BLOCKS, "--", *command).stdout == run(*command).stdout
     assert values(BLOCKS, "mix")[-5:] == [11, 12, 13, 21, 22]
-    assert values(BLOCKS, "whole_graph") == [32, 83, 83, 4]
+    *plain, loop = values(BLOCKS, "whole_graph")
+    assert plain == [32, 83, 83]
+    assert loop == 4 + 5  # its body, and a block of the driver's for each test of the condition
     assert all("as a whole" in reason for _, reason in rows(CAPTURE, LOST))
 
 

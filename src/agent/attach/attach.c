@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/scope.h"
 #include "base/strings.h"
+#include "base/task.h"
 #include "wire/attach.h"
 
 #define LOOK_EVERY_NS (50 * KT_MS)
@@ -127,10 +128,10 @@ static void join_back_ends(struct progress *progress)
 			progress->joined[i] = back_ends[i].join(progress->load_count != before);
 }
 
-static void *stay(void *unused)
+static enum kt_status serve(KT_UNUSED void *unused, KT_UNUSED struct kt_error *err)
 {
 	struct progress progress = { 0 };
-	prctl(PR_SET_NAME, KT_ATTACH_THREAD);
+	prctl(PR_SET_NAME, "kerntap");
 	kt_observing_forget();
 	join_back_ends(&progress);
 	KT_AUTO(kt_agent_answer_free) struct kt_agent_answer answer;
@@ -149,6 +150,17 @@ static void *stay(void *unused)
 	for (size_t i = 0; i < KT_COUNT(back_ends); i++)
 		if (back_ends[i].leave)
 			back_ends[i].leave();
+	return KT_OK;
+}
+
+/* Its name marks the process. It calls no runtime, whose threads would inherit that and outlive it.
+ */
+static void *stay(void *unused)
+{
+	struct kt_task task = { 0 };
+	prctl(PR_SET_NAME, KT_ATTACH_THREAD);
+	kt_task_start(&task, serve, NULL, true);
+	kt_task_join(&task);
 	is_attached = false;
 	return unused;
 }

@@ -1,6 +1,7 @@
 /*
  * CUPTI decodes the waiting samples into an image, and drops those for which that has no room. An
- * image takes time to clear, so it is large only at high rates.
+ * image takes time to clear, so it is large only at high rates. One core cannot both decode and
+ * evaluate at those, so one image is evaluated and cleared while the next is decoded.
  */
 #ifdef KT_HAVE_CUDA
 #include "collect/probes/pm_sampler.h"
@@ -9,6 +10,7 @@
 #include <strings.h>
 
 #include "base/clock.h"
+#include "base/task.h"
 #include "vendor/cuda_driver.h"
 
 #define SHARE(name) name ".avg.pct_of_peak_sustained_elapsed"
@@ -17,7 +19,6 @@
 enum {
 	HARDWARE_BUFFER_BYTES = 64 << 20,
 	IMAGE_SAMPLES = 1024,
-	MOST_IMAGES = 16, /* which bounds the rows that wait */
 };
 
 /* In order of worth: a chip gets those that it has and can read together. */
@@ -50,7 +51,8 @@ void kt_pm_sampler_close(struct kt_pm_sampler *sampler)
 	kt_vec_free(&sampler->decoded);
 	kt_cupti_host_close(&sampler->host);
 	kt_buffer_free(&sampler->config);
-	kt_buffer_free(&sampler->data);
+	kt_buffer_free(&sampler->empty_image);
+	kt_buffer_free(&sampler->full_image);
 	*sampler = (struct kt_pm_sampler){ 0 };
 }
 
@@ -103,12 +105,22 @@ enum kt_status kt_pm_sampler_open(struct kt_pm_sampler *sampler, struct kt_sessi
 	return choose_metrics(sampler, session, chip, device, err);
 }
 
-static enum kt_status clear_data(struct kt_pm_sampler *sampler, struct kt_error *err)
+static enum kt_status clear_image(const struct kt_pm_sampler *sampler, struct kt_buffer *image,
+				  size_t bytes, struct kt_error *err)
 {
+	image->size = 0;
+	if (!kt_buffer_room(image, bytes))
+		return kt_fail_memory(err);
+	image->size = bytes;
 	KT_CUPTI_PARAMS(PmSampling_CounterDataImage_Initialize, clear,
-			.pPmSamplingObject = sampler->object, .counterDataSize = sampler->data.size,
-			.pCounterData = sampler->data.data);
+			.pPmSamplingObject = sampler->object, .counterDataSize = bytes,
+			.pCounterData = image->data);
 	return KT_CUPTI_CALL(cuptiPmSamplingCounterDataImageInitialize, &clear, err);
+}
+
+static bool is_fast(const struct kt_pm_sampler *sampler)
+{
+	return sampler->interval_ns < FAST_INTERVAL_NS;
 }
 
 static enum kt_status begin(struct kt_pm_sampler *sampler, struct kt_error *err)
@@ -116,7 +128,6 @@ static enum kt_status begin(struct kt_pm_sampler *sampler, struct kt_error *err)
 	KT_CUPTI_PARAMS(PmSampling_Enable, enable, .deviceIndex = (size_t)sampler->ordinal);
 	KT_TRY(KT_CUPTI_CALL(cuptiPmSamplingEnable, &enable, err));
 	sampler->object = enable.pPmSamplingObject;
-	bool fast = sampler->interval_ns < FAST_INTERVAL_NS;
 	KT_CUPTI_PARAMS(PmSampling_SetConfig, config, .pPmSamplingObject = sampler->object,
 			.configSize = sampler->config.size, .pConfig = sampler->config.data,
 			.hardwareBufferSize = HARDWARE_BUFFER_BYTES,
@@ -128,13 +139,11 @@ static enum kt_status begin(struct kt_pm_sampler *sampler, struct kt_error *err)
 	KT_TRY(KT_CUPTI_CALL(cuptiPmSamplingSetConfig, &config, err));
 	KT_CUPTI_PARAMS(PmSampling_GetCounterDataSize, size, .pPmSamplingObject = sampler->object,
 			.pMetricNames = sampler->counters, .numMetrics = sampler->count,
-			.maxSamples = IMAGE_SAMPLES * (fast ? 2 : 1));
+			.maxSamples = IMAGE_SAMPLES * (is_fast(sampler) ? 2 : 1));
 	KT_TRY(KT_CUPTI_CALL(cuptiPmSamplingGetCounterDataSize, &size, err));
-	sampler->data.size = 0;
-	if (!kt_buffer_room(&sampler->data, size.counterDataSize))
-		return kt_fail_memory(err);
-	sampler->data.size = size.counterDataSize;
-	KT_TRY(clear_data(sampler, err));
+	KT_TRY(clear_image(sampler, &sampler->empty_image, size.counterDataSize, err));
+	KT_TRY(clear_image(sampler, &sampler->full_image, size.counterDataSize, err));
+	sampler->full_count = 0;
 
 	KT_CUPTI_PARAMS(PmSampling_Start, start, .pPmSamplingObject = sampler->object);
 	KT_TRY(KT_CUPTI_CALL(cuptiPmSamplingStart, &start, err));
@@ -164,8 +173,8 @@ static enum kt_status evaluate(struct kt_pm_sampler *sampler, size_t index, stru
 {
 	KT_CUPTI_PARAMS(PmSampling_CounterData_GetSampleInfo, sample,
 			.pPmSamplingObject = sampler->object,
-			.pCounterDataImage = sampler->data.data,
-			.counterDataImageSize = sampler->data.size, .sampleIndex = index);
+			.pCounterDataImage = sampler->full_image.data,
+			.counterDataImageSize = sampler->full_image.size, .sampleIndex = index);
 	KT_TRY(KT_CUPTI_CALL(cuptiPmSamplingCounterDataGetSampleInfo, &sample, err));
 	int64_t start_ns = (int64_t)sample.startTimestamp, end_ns = (int64_t)sample.endTimestamp,
 		missed = (start_ns - sampler->last_end_ns) / sampler->interval_ns;
@@ -180,7 +189,7 @@ static enum kt_status evaluate(struct kt_pm_sampler *sampler, size_t index, stru
 		return KT_OK;
 	sampler->lost += KT_MAX(missed, 0);
 	double values[KT_PM_MOST_METRICS];
-	KT_TRY(kt_cupti_host_evaluate(sampler->host, &sampler->data, index, sampler->counters,
+	KT_TRY(kt_cupti_host_evaluate(sampler->host, &sampler->full_image, index, sampler->counters,
 				      sampler->count, values, err));
 	for (size_t i = 0; i < sampler->count; i++) {
 		struct kt_metric row = sampler->rows[i];
@@ -193,48 +202,94 @@ static enum kt_status evaluate(struct kt_pm_sampler *sampler, size_t index, stru
 	return KT_OK;
 }
 
-static enum kt_status decode_image(struct kt_pm_sampler *sampler, bool *overflowed,
+static enum kt_status evaluate_image(void *self, struct kt_error *err)
+{
+	struct kt_pm_sampler *sampler = self;
+	size_t count = sampler->full_count;
+	sampler->full_count = 0;
+	for (size_t i = 0; i < count; i++)
+		KT_TRY(evaluate(sampler, i, err));
+	return count ? clear_image(sampler, &sampler->full_image, sampler->full_image.size, err)
+		     : KT_OK;
+}
+
+static enum kt_status decode_image(struct kt_pm_sampler *sampler, size_t *count, bool *overflowed,
 				   struct kt_error *err)
 {
+	const struct kt_buffer *image = &sampler->empty_image;
 	KT_CUPTI_PARAMS(PmSampling_DecodeData, data, .pPmSamplingObject = sampler->object,
-			.pCounterDataImage = sampler->data.data,
-			.counterDataImageSize = sampler->data.size);
+			.pCounterDataImage = image->data, .counterDataImageSize = image->size);
 	enum kt_status status = KT_CUPTI_CALL(cuptiPmSamplingDecodeData, &data, err);
 	sampler->has_more = false;
 	if ((*overflowed = data.overflow || status == KT_NOMEM))
 		return KT_OK;
 	KT_TRY(status);
-	KT_CUPTI_PARAMS(PmSampling_GetCounterDataInfo, info,
-			.pCounterDataImage = sampler->data.data,
-			.counterDataImageSize = sampler->data.size);
+	KT_CUPTI_PARAMS(PmSampling_GetCounterDataInfo, info, .pCounterDataImage = image->data,
+			.counterDataImageSize = image->size);
 	KT_TRY(KT_CUPTI_CALL(cuptiPmSamplingGetCounterDataInfo, &info, err));
-	for (size_t i = 0; i < info.numCompletedSamples; i++)
-		KT_TRY(evaluate(sampler, i, err));
+	*count = info.numCompletedSamples;
 	sampler->has_more =
 		data.decodeStopReason == CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL;
-	return clear_data(sampler, err);
+	return KT_OK;
+}
+
+static enum kt_status take_next_image(struct kt_pm_sampler *sampler, bool *overflowed,
+				      struct kt_error *err)
+{
+	struct kt_task evaluation = { 0 };
+	size_t count = 0;
+	int64_t began_ns = kt_now_ns();
+	kt_task_start(&evaluation, evaluate_image, sampler, sampler->full_count);
+	enum kt_status status = decode_image(sampler, &count, overflowed, err);
+	KT_TRY(kt_task_wait(&evaluation, err));
+	KT_TRY(status);
+	if (*overflowed)
+		return KT_OK;
+	struct kt_buffer cleared = sampler->full_image;
+	sampler->full_image = sampler->empty_image;
+	sampler->empty_image = cleared;
+	sampler->full_count = count;
+	sampler->decoded_ns = began_ns;
+	if (!count) /* an unfinished sample may have marked it */
+		return clear_image(sampler, &sampler->full_image, cleared.size, err);
+	return is_fast(sampler) ? KT_OK : evaluate_image(sampler, err);
+}
+
+/* The hardware stays stopped after an overflow, and all that waited in it is gone. */
+static enum kt_status recover(struct kt_pm_sampler *sampler, bool restarts, struct kt_error *err)
+{
+	int64_t from_ns = sampler->decoded_ns;
+	disable(sampler);
+	enum kt_status status = restarts ? begin(sampler, err) : KT_OK;
+	sampler->lost += KT_MAX((kt_now_ns() - from_ns) / sampler->interval_ns, 1);
+	return status;
 }
 
 enum kt_status kt_pm_sampler_decode(struct kt_pm_sampler *sampler, struct kt_error *err)
 {
-	bool overflowed;
-	int64_t waited_ns = kt_now_ns() - sampler->decoded_ns;
-	sampler->decoded_ns += waited_ns;
-	enum kt_status status = decode_image(sampler, &overflowed, err);
-	for (int i = 1; status == KT_OK && sampler->has_more && i < MOST_IMAGES; i++)
-		status = decode_image(sampler, &overflowed, err);
-	sampler->lost += overflowed ? KT_MAX(waited_ns / sampler->interval_ns, 1) : 0;
-	if (status != KT_OK || overflowed) /* the hardware stays stopped after an overflow */
+	bool overflowed = false;
+	enum kt_status status = take_next_image(sampler, &overflowed, err);
+	if (status == KT_OK && overflowed)
+		status = recover(sampler, true, err);
+	if (status != KT_OK)
 		disable(sampler);
 	return status;
 }
 
-enum kt_status kt_pm_sampler_stop(struct kt_pm_sampler *sampler, struct kt_error *err)
+static enum kt_status read_the_rest(struct kt_pm_sampler *sampler, struct kt_error *err)
 {
 	KT_CUPTI_PARAMS(PmSampling_Stop, stop, .pPmSamplingObject = sampler->object);
-	enum kt_status status = KT_CUPTI_CALL(cuptiPmSamplingStop, &stop, err);
-	for (bool more = true; status == KT_OK && more; more = sampler->has_more)
-		status = kt_pm_sampler_decode(sampler, err);
+	KT_TRY(KT_CUPTI_CALL(cuptiPmSamplingStop, &stop, err));
+	bool overflowed = false;
+	do
+		KT_TRY(take_next_image(sampler, &overflowed, err));
+	while (sampler->has_more);
+	return overflowed ? recover(sampler, false, err) : evaluate_image(sampler, err);
+}
+
+enum kt_status kt_pm_sampler_stop(struct kt_pm_sampler *sampler, struct kt_error *err)
+{
+	enum kt_status status = read_the_rest(sampler, err);
 	disable(sampler);
 	return status;
 }

@@ -25,7 +25,9 @@ struct kt_pm_sampler {			 /* zeroed is closed */
 	int ordinal;
 	int64_t interval_ns, interval_cycles; /* no cycles if the chip has a timer */
 	CUpti_Profiler_Host_Object *host;
-	struct kt_buffer config, data;
+	struct kt_buffer config;
+	struct kt_buffer empty_image, full_image; /* the one to decode into, and the one to evaluate */
+	size_t full_count;			  /* of samples */
 	size_t count;
 	const char *counters[KT_PM_MOST_METRICS];
 	struct kt_metric rows[KT_PM_MOST_METRICS];
@@ -42,7 +44,7 @@ void kt_pm_sampler_close(struct kt_pm_sampler *sampler);
 /* Takes the hardware, and samples. */
 KT_MUST_CHECK enum kt_status kt_pm_sampler_start(struct kt_pm_sampler *sampler,
 						 struct kt_error *err);
-/* Adds to `decoded`, but no more than a bounded number of rows. */
+/* Adds at most an image's rows to `decoded`. At high rates they are those of the call before. */
 KT_MUST_CHECK enum kt_status kt_pm_sampler_decode(struct kt_pm_sampler *sampler,
 						  struct kt_error *err);
 /* Decodes what is left, and gives the hardware up. */

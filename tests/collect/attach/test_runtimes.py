@@ -49,6 +49,14 @@ def test_cuda_is_recorded_each_time_and_graphs_find_their_launches():
     assert Path("finalized").read_text() == "0"  # which a traced graph would not survive
 
 
+def test_a_thread_that_cupti_leaves_behind_is_no_recording():
+    with cuda_job(DOUBLE_WORKER="1") as job:
+        for _ in range(2):
+            with recording(job.pid):
+                until_rows("select 1 from kernels where graph_id")
+            until(lambda: len(thread_names(job.pid)) == 2)
+
+
 def test_a_running_job_is_recorded_in_windows():
     with cuda_job(DOUBLE_STEPS="1") as job:
         for _ in range(2):

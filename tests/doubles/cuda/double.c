@@ -8,6 +8,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,7 +33,7 @@ static _Atomic CUpti_CallbackFunc subscriber = unheard;
 static _Atomic int finalize_count;
 _Atomic bool double_graph_runs;
 static bool from_start; /* the agent was there before the first call */
-static CUpti_BuffersCallbackRequestFunc request;
+static _Atomic CUpti_BuffersCallbackRequestFunc request;
 static CUpti_BuffersCallbackCompleteFunc complete;
 static struct held {
 	uint8_t *data;
@@ -334,6 +335,25 @@ void double_shut_down(void)
 	finalised = true;
 }
 
+/* CUPTI's own thread, which stays for as long as CUPTI does. */
+static void *work_until_finalized(void *unused)
+{
+	while (request)
+		usleep(10000);
+	return unused;
+}
+
+static void start_worker(void)
+{
+	sigset_t all, before;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	pthread_t worker;
+	if (pthread_create(&worker, NULL, work_until_finalized, NULL) == 0)
+		pthread_detach(worker);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
 #define ANSWERS(type, name, parameters, ...) \
 	type name parameters                 \
 	{                                    \
@@ -380,7 +400,7 @@ CUPTI(cuptiSetThreadIdType, (CUpti_ActivityThreadIdType type))
 CUPTI(cuptiActivityRegisterTimestampCallback, (CUpti_TimestampCallbackFunc clock))
 CUPTI(cuptiActivitySetAttribute, (CUpti_ActivityAttribute name, size_t *size, void *value))
 CUPTI(cuptiActivityRegisterCallbacks, (CUpti_BuffersCallbackRequestFunc lend, CUpti_BuffersCallbackCompleteFunc take),
-      request = lend; complete = take)
+      request = lend; complete = take; if (getenv("DOUBLE_WORKER")) start_worker())
 CUPTI(cuptiActivityEnable, (CUpti_ActivityKind kind), kinds[kind] = true)
 CUPTI(cuptiActivityDisable, (CUpti_ActivityKind kind), kinds[kind] = false)
 CUPTI(cuptiActivityEnableDriverApi, (CUpti_CallbackId id, uint8_t on))
