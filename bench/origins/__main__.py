@@ -34,7 +34,7 @@ def rows(name: str, sql: str) -> list[list[Any]]:
 
 
 def add_coverage(table: Table, case: str) -> None:
-    """The loss is what has a phase, but no module, on the line of the program that computes it."""
+    """The loss is told by the line that computes it."""
     time = "total(end_ns - start_ns)"
     modelled = "phase is not 'optimizer' and coalesce(code, '') not like '%pow(2).mean()%'"
     ((named, placed, carried),) = rows(

@@ -25,6 +25,10 @@ STEPS = 30
 TRAINING = ["gpt2", "resnet"]
 
 
+def mean_square(outputs: torch.Tensor) -> torch.Tensor:
+    return outputs.float().pow(2).mean()
+
+
 def gpt2() -> Step:
     from bench.clinic.gpt2 import gpt2 as model
 
@@ -36,7 +40,7 @@ def resnet() -> Step:
 
     model = resnet50().cuda()
     images = torch.randn(8, 3, 224, 224, device="cuda")
-    return training(model, lambda: model(images).float().pow(2).mean())
+    return training(model, lambda: mean_square(model(images)))
 
 
 def compiled() -> Step:
@@ -44,7 +48,7 @@ def compiled() -> Step:
     x = torch.randn(4, 1024, 1024, device="cuda", dtype=torch.bfloat16)
     for block in model:
         block.compile()
-    return training(model, lambda: model(x).float().pow(2).mean(), bf16=False)
+    return training(model, lambda: mean_square(model(x)), bf16=False)
 
 
 def launch_bound() -> Step:

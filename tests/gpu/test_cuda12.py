@@ -18,7 +18,8 @@ pytestmark = pytest.mark.skipif(not FOLDER, reason="KERNTAP_CUDA12 is not set")
 
 
 def record(*options):
-    result = kerntap("record", *options, "--", sys.executable, PROGRAM, FOLDER)
+    command = sys.executable, PROGRAM, FOLDER
+    result = kerntap("record", *options, "--", *command, env={"PYTHONPATH": FOLDER})
     assert rows(CAPTURE, "select reason from losses where kind != 'clock_repair'") == []
     assert {Path(path).parent for path in result.stdout.split()} == {
         Path(FOLDER).resolve() / "nvidia/cuda_cupti/lib"
@@ -41,8 +42,7 @@ def test_counting():
 
 
 def test_counting_a_set():
-    """A set of one pass, so that no launch is left to another."""
-    record("--pmc", "basic")
+    record("--pmc", "basic", "--passes", "rerun")
     executed = (
         "select value from counters where name = 'smsp__inst_executed.sum' order by dispatch_id"
     )

@@ -1,6 +1,7 @@
 """Kernels' origins on a GPU. bench/origins compares them with PyTorch's own profiler."""
 
 import sys
+from collections import Counter
 from pathlib import Path
 
 from harness import ROOT, kerntap, program, rows
@@ -29,7 +30,8 @@ def origins(columns, where="1"):
 def test_plain_cuda_has_its_lines_through_copies_and_updates_of_graphs():
     record(None, program("tests/gpu/origin_cases"))
     launches = [("main", "direct<<<1, 1>>>(sum);"), ("main", "generic<<<1, 1>>>(sum);")]
-    assert origins("function, code", "graph_id is null") == launches * 20000
+    found = origins("function, code", "graph_id is null")
+    assert [Counter(found[first::2]) for first in (0, 1)] == [{each: 20000} for each in launches]
     graphed = [code and code.split()[-1] for (code,) in origins("code", "graph_id")]
     assert graphed == ["first", "second", "first", "first", "second"]
 

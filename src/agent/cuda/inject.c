@@ -171,15 +171,14 @@ static bool finalize(void)
 	return true;
 }
 
-/* With unfinished work, finalizing would wait for as long as that takes. */
+/* Unfinished work would lose its times in the last flush, and finalizing would wait for it. */
 static void leave(void)
 {
 	enum { MOST_TRIES = 20 };
 	if (is_attached() && subscribed) {
 		switch_tracing(false);
-		for (int tries = 0; tries < MOST_TRIES && is_attached() && can_finalize() &&
-				    kt_cuda_buffers_withheld();
-		     tries++) {
+		for (int tries = 0;
+		     tries < MOST_TRIES && is_attached() && kt_cuda_buffers_withheld(); tries++) {
 			usleep(FLUSH_EVERY_NS / KT_US);
 			flush(false);
 		}

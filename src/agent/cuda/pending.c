@@ -4,7 +4,7 @@
  * A forced flush would hand them over, but that work would then never get its times, and it may
  * only be long. Besides, no flush returns while a blocking copy holds the driver's lock. The
  * buffers are the agent's own memory, zeroed before they are lent, so they are read where they lie.
- * A kernel's record has no kind until it is complete, and is known by its other members.
+ * A record has all but its times from the start, and a flag in its kind until it is complete.
  *
  * CUPTI promises nothing about them. So they are read only once the collector has seen a stall,
  * from copies, and a record counts only if its name can be read and its times are of this run.
@@ -23,6 +23,7 @@
 
 #define HELD_NS (150 * KT_MS)
 #define SETTLED_NS (100 * KT_MS) /* after which CUPTI is no longer writing a record */
+#define INCOMPLETE (UINT32_C(1) << 31) /* as CUPTI 13.0 has it */
 
 enum { MOST_KINDS = 128, MOST_RECORD_BYTES = 1024, MOST_BLOCK_THREADS = 1024, MOST_DEVICES = 256 };
 
@@ -90,13 +91,13 @@ static bool is_kernel(const CUpti_ActivityKernel9 *kernel)
 	       is_name(kernel->name);
 }
 
-static void read_record(const CUpti_Activity *record, int64_t lent_ns)
+static void read_record(const CUpti_Activity *record, bool is_complete, int64_t lent_ns)
 {
 	struct kt_cuda_outline outline = kt_cuda_activity_outline(record);
 	int64_t now_ns = kt_now_ns(), end_ns = (int64_t)outline.end_ns;
 	if (outline.is_work && !end_ns)
 		kt_cuda_activity_read_one(record, lent_ns, &list);
-	else if (outline.start_ns && outline.start_ns <= outline.end_ns &&
+	else if (is_complete && outline.start_ns && outline.start_ns <= outline.end_ns &&
 		 end_ns > lent_ns - KT_SECOND && end_ns < now_ns - SETTLED_NS &&
 		 !kt_map_find(&read_early, outline.key) &&
 		 kt_map_put(&read_early, outline.key, 0, NULL) == KT_OK)
@@ -109,7 +110,7 @@ static void read_buffer(const uint8_t *data, size_t bytes, int64_t lent_ns)
 		measure_records();
 	for (size_t at = 0, size; at + sizeof(CUpti_Activity) <= bytes; at += size) {
 		uint32_t given = __atomic_load_n((const uint32_t *)(data + at), __ATOMIC_ACQUIRE),
-			 kind = given ?: CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
+			 kind = given & ~INCOMPLETE;
 		size = kind < MOST_KINDS ? record_bytes[kind] : 0;
 		if (!size || size > MOST_RECORD_BYTES || at + size > bytes)
 			return;
@@ -122,9 +123,7 @@ static void read_buffer(const uint8_t *data, size_t bytes, int64_t lent_ns)
 		copy.record.kind = kind;
 		if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && !is_kernel(&copy.kernel))
 			return;
-		if (!given)
-			copy.kernel.start = copy.kernel.end = 0;
-		read_record(&copy.record, lent_ns);
+		read_record(&copy.record, given == kind, lent_ns);
 	}
 }
 

@@ -88,7 +88,7 @@ static void add(const void *record, size_t bytes, int64_t ready_ns, const CUpti_
 	if (ready_ns) {
 		CUpti_ActivityKernel9 *kernel = (CUpti_ActivityKernel9 *)buffer.data;
 		buffer.kernel = *kernel;
-		kernel->kind = CUPTI_ACTIVITY_KIND_INVALID;
+		kernel->kind |= UINT32_C(1) << 31;
 		kernel->start = kernel->end = 0;
 		if (getenv("DOUBLE_OPAQUE"))
 			memset(kernel, 0, sizeof *kernel);
