@@ -5,6 +5,7 @@
 enum { MOST_EVENTS = 1 << 20 };
 
 const struct kt_cause_name kt_start_cause_names[KT_START_CAUSE_COUNT] = {
+	[KT_START_UNWATCHED] = { "before_runtime", "host work before the device was first used" },
 	[KT_START_IMPORTING] = { "importing", "importing" },
 	[KT_START_COMPILING] = { "compiling", "compiling" },
 	[KT_START_LOADING] = { "loading", "waiting for kernels to load" },
@@ -29,7 +30,7 @@ static int cause_of(const struct kt_capture *capture, const struct kt_events *ev
 	if (event->table == KT_TABLE_python_stacks) {
 		const struct kt_python_stack *row = kt_events_row(events);
 		const char *activity = kt_capture_text(capture, row->activity) ?: "";
-		for (int cause = 0; cause <= KT_START_COMPILING; cause++)
+		for (int cause = KT_START_IMPORTING; cause <= KT_START_COMPILING; cause++)
 			if (strcmp(activity, kt_start_cause_names[cause].key) == 0)
 				return cause;
 		return -1;
@@ -61,6 +62,9 @@ enum kt_status kt_start_up_read(struct kt_start_up *start_up, const struct kt_ru
 	KT_AUTO(kt_events_close) struct kt_events events = { 0 };
 	KT_TRY(kt_events_open(&events, run->capture, tables, KT_COUNT(tables), err));
 	struct kt_cover covers[KT_START_CAUSE_COUNT] = { 0 };
+	bool is_first = !run->program.source && !run->program.scope &&
+			!run->program.unrecorded_ns &&
+			!kt_capture_meta(run->capture, "attached_pid");
 	for (int read = 0; read < MOST_EVENTS; read++) {
 		const struct kt_event *event;
 		KT_TRY(kt_events_next(&events, &event, err));
@@ -69,6 +73,10 @@ enum kt_status kt_start_up_read(struct kt_start_up *start_up, const struct kt_ru
 		if (!kt_span_is_sound(event->start_ns, event->end_ns) ||
 		    (event->pid != steady->pid && steady->pid != KT_NULL))
 			continue;
+		if (is_first && event->table != KT_TABLE_regions) {
+			kt_cover_add(&covers[KT_START_UNWATCHED], from_ns, event->start_ns);
+			is_first = false;
+		}
 		int cause = cause_of(run->capture, &events, event);
 		if (cause >= 0)
 			kt_cover_add(&covers[cause], event->start_ns, KT_MIN(event->end_ns, to_ns));

@@ -4,6 +4,7 @@
 #include "analyze/run.h"
 
 enum kt_start_cause {
+	KT_START_UNWATCHED, /* before the first call, and so before any stack is read */
 	KT_START_IMPORTING,
 	KT_START_COMPILING,
 	KT_START_LOADING, /* kernels */

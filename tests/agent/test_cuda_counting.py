@@ -47,6 +47,19 @@ def test_counted_kernels_are_timed_without_being_traced():
     assert losses() == []
 
 
+def test_cupti_12_is_given_a_range_for_each_launch():
+    """Kernels outside graphs are traced for their times, and a launch of no blocks fails."""
+    script = "launch 5 launch 0 launch 6 node 7 node 8 graph 1"
+    record(script, ran=[5, 6, 7, 8], DOUBLE_CUDA_12="1")
+    assert sorted(row[1:3] for row in rows(CAPTURE, COUNTED)) == [
+        (5.5, 0),
+        (6.5, 0),
+        (7, None),
+        (8, None),
+    ]
+    assert losses() == []
+
+
 def test_a_variant_launched_once_for_each_pass_gets_them_all():
     record("".join(f"launch {blocks} " * 3 for blocks in (10, 20, 30, 40)), *THREE_PASSES)
     sql = """select global_x, count(distinct c.name), count(distinct dispatch_id), count(end_ns)

@@ -66,6 +66,17 @@ def test_a_view_allocates_nothing_and_a_queue_can_free():
     ]
 
 
+def test_a_device_that_is_only_listed_is_not_taken_for_opencls():
+    """hwloc lists them in an MPI job, before CUDA would describe the same GPU."""
+    script = """import ctypes as c
+cl, platform, device = c.CDLL("libOpenCL.so.1"), c.c_void_p(), c.c_void_p()
+assert cl.clGetPlatformIDs(1, c.byref(platform), None) == 0
+assert cl.clGetDeviceIDs(platform, c.c_uint64(0xFFFFFFFF), 1, c.byref(device), None) == 0"""
+    kerntap("record", "--all-calls", "--", sys.executable, "-c", script)
+    assert scalar(CAPTURE, "select count(*) from processes") == 1
+    assert rows(CAPTURE, "select name from devices") == []
+
+
 def test_a_long_device_name_is_cut_not_lost():
     layers = "tests/collect/libwordy_driver.so", "lib/kerntap/libkerntap-agent.so"
     record("run 1", env={"OPENCL_LAYERS": ":".join(str(program(path)) for path in layers)})

@@ -90,6 +90,11 @@ def test_healthy_patterns_are_no_growth(floor):
     assert "memory_growth" not in findings(pool_job(floor).summary())
 
 
+def test_a_rise_that_too_few_readings_show_is_not_judged():
+    job = pool_job(lambda step: (1 + step // 15) * GB)
+    assert job.summary()["memory"][0]["growth_per_step_bytes"] is None
+
+
 def test_steps_go_on_between_the_windows_of_a_recording():
     job, start = Job(), Job().now
     for _ in range(10):

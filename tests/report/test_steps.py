@@ -297,6 +297,17 @@ def test_the_report_is_about_the_steady_steps():
     assert "initialise" in screen("made.ktap", "--all")
 
 
+def test_the_time_before_the_runtime_started_is_a_cause_of_the_start_up():
+    made = Program()
+    made.add("meta", name="start_ns", value=made.now)
+    made.host(900 * MS)
+    for _ in range(10):
+        launch(made, ["mm", "add"], MS)
+        made.sync()
+    made.save()
+    assert "in part: host work before the device was first used 900 ms" in screen("made.ktap")
+
+
 def test_a_marker_scopes_the_work_that_it_launched_whenever_that_ran():
     report = summary(trained(), "--marker", "^backward$")
     assert [(k["name"], k["count"]) for k in report["kernels"]] == [("mm_backward", 10)]

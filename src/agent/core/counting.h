@@ -59,6 +59,9 @@ struct kt_meter_ops {
 	enum kt_status (*read)(void *meter, size_t dispatch, double *values, struct kt_error *err);
 	/* Between batches: the most dispatches that the next will have. It may be NULL. */
 	void (*resize)(void *meter, size_t dispatches);
+	/* Closely around each launch; both or neither. On false, the batch must end there. */
+	void (*before_launch)(void *meter);
+	bool (*after_launch)(void *meter, bool launched);
 };
 
 /*

@@ -101,6 +101,8 @@ void kt_cuda_counting_before(struct kt_cuda_counting *counting, const struct kt_
 	if (counting->traces && !counting->needs_row && !work->graph_id && kt_agent_recording())
 		kt_cuda_launch_note(work->correlation, dispatch->dispatch_id, counting->metered);
 	counting->launch_ns = kt_now_ns();
+	if (counting->metered)
+		rotation->ops->before_launch(rotation->meter);
 }
 
 static int64_t attribute_of(CUfunction function, CUfunction_attribute name)
@@ -159,6 +161,7 @@ void kt_cuda_counting_after(struct kt_cuda_counting *counting, const struct kt_c
 	if (!counting->metered)
 		return;
 	counting->metered = false;
+	bool goes_on = kt_cuda_meter_ops.after_launch(counting->rotation.meter, launched);
 	if (launched) {
 		struct kt_wire_kernel *row = &counting->rows.items[counting->rows.count++];
 		*row = (struct kt_wire_kernel){ 0 };
@@ -168,6 +171,6 @@ void kt_cuda_counting_after(struct kt_cuda_counting *counting, const struct kt_c
 			describe(row, counting, launch);
 	}
 	kt_rotation_after(&counting->rotation, &counting->work.dispatch, launched);
-	if (counting->work.whole)
+	if (counting->work.whole || !goes_on)
 		kt_rotation_flush(&counting->rotation);
 }

@@ -1,14 +1,18 @@
 /*
  * CUPTI's range profiler, with a range for each kernel. Starting and stopping it costs as much as a
  * hundred kernels, which is why dispatches are counted in batches.
+ *
+ * CUPTI 13 makes those ranges itself. Asked to, 12.8 made none, so before 13 each launch is put in
+ * one by hand. Such a range holds the launch's latency too, and so cannot time its kernel.
  */
+#include <stdio.h>
 #include <string.h>
 
 #include "agent/cuda/counters.h"
 #include "base/scope.h"
 #include "vendor/cupti_counters.h"
 
-enum { MOST_BATCH = 1024 };
+enum { MOST_BATCH = 1024, FIRST_VERSION_WITH_AUTO_RANGES = 130000 };
 
 static const char *const time_names[] = { "gpu__time_start.sum", "gpu__time_duration.sum" };
 
@@ -28,9 +32,15 @@ struct meter {
 	uint32_t ordinal;
 	struct kt_buffer data;
 	size_t pass, ranges;
+	size_t pushed, empty; /* ranges made by hand in this round; those whose launch failed */
 	bool whole, wants_times;
 	struct setup setups[];
 };
+
+static bool has_auto_ranges(void)
+{
+	return kt_cupti.version >= FIRST_VERSION_WITH_AUTO_RANGES;
+}
 
 void *kt_cuda_meter_create(CUcontext context, const struct kt_pmc_plan *plan)
 {
@@ -81,7 +91,7 @@ bool kt_cuda_meter_is_whole(const void *self)
 
 void kt_cuda_meter_add_times(void *self)
 {
-	((struct meter *)self)->wants_times = true;
+	((struct meter *)self)->wants_times = has_auto_ranges();
 }
 
 bool kt_cuda_meter_has_times(const void *self)
@@ -168,14 +178,48 @@ static enum kt_status configure(struct meter *meter, struct kt_error *err)
 			.counterDataSize = meter->data.size, .pCounterData = meter->data.data);
 	KT_TRY(KT_CUPTI_CALL(cuptiRangeProfilerCounterDataImageInitialize, &clear, err));
 
-	KT_CUPTI_PARAMS(RangeProfiler_SetConfig, config, .pRangeProfilerObject = meter->profiler,
-			.configSize = setup->config.size, .pConfig = setup->config.data,
-			.counterDataImageSize = meter->data.size,
-			.pCounterDataImage = meter->data.data,
-			.range = meter->whole ? CUPTI_UserRange : CUPTI_AutoRange,
-			.replayMode = CUPTI_UserReplay, .maxRangesPerPass = meter->ranges,
-			.numNestingLevels = 1, .minNestingLevel = 1, .targetNestingLevel = 1);
+	KT_CUPTI_PARAMS(
+		RangeProfiler_SetConfig, config, .pRangeProfilerObject = meter->profiler,
+		.configSize = setup->config.size, .pConfig = setup->config.data,
+		.counterDataImageSize = meter->data.size, .pCounterDataImage = meter->data.data,
+		.range = meter->whole || !has_auto_ranges() ? CUPTI_UserRange : CUPTI_AutoRange,
+		.replayMode = CUPTI_UserReplay, .maxRangesPerPass = meter->ranges,
+		.numNestingLevels = 1, .minNestingLevel = 1, .targetNestingLevel = 1);
 	return KT_CUPTI_CALL(cuptiRangeProfilerSetConfig, &config, err);
+}
+
+/* Ranges of one name would be merged. */
+static enum kt_status push_range(struct meter *meter, struct kt_error *err)
+{
+	char name[24];
+	snprintf(name, sizeof name, "%zu", meter->pushed++);
+	KT_CUPTI_PARAMS(RangeProfiler_PushRange, push, .pRangeProfilerObject = meter->profiler,
+			.pRangeName = name);
+	return KT_CUPTI_CALL(cuptiRangeProfilerPushRange, &push, err);
+}
+
+static enum kt_status pop_range(const struct meter *meter, struct kt_error *err)
+{
+	KT_CUPTI_PARAMS(RangeProfiler_PopRange, pop, .pRangeProfilerObject = meter->profiler);
+	return KT_CUPTI_CALL(cuptiRangeProfilerPopRange, &pop, err);
+}
+
+/* A failure in these two shows in the number of ranges, as the batch ends. */
+static void before_launch(void *self)
+{
+	struct meter *meter = self;
+	if (!meter->whole && !has_auto_ranges())
+		push_range(meter, NULL);
+}
+
+static bool after_launch(void *self, bool launched)
+{
+	struct meter *meter = self;
+	if (meter->whole || has_auto_ranges())
+		return true;
+	pop_range(meter, NULL);
+	meter->empty += !launched;
+	return launched;
 }
 
 static enum kt_status start_pass(struct meter *meter, size_t pass, size_t round,
@@ -192,9 +236,8 @@ static enum kt_status start_pass(struct meter *meter, size_t pass, size_t round,
 		KT_TRY(configure(meter, err));
 	KT_CUPTI_PARAMS(RangeProfiler_Start, start, .pRangeProfilerObject = meter->profiler);
 	KT_TRY(KT_CUPTI_CALL(cuptiRangeProfilerStart, &start, err));
-	KT_CUPTI_PARAMS(RangeProfiler_PushRange, push, .pRangeProfilerObject = meter->profiler,
-			.pRangeName = "whole");
-	return meter->whole ? KT_CUPTI_CALL(cuptiRangeProfilerPushRange, &push, err) : KT_OK;
+	meter->pushed = meter->empty = 0;
+	return meter->whole ? push_range(meter, err) : KT_OK;
 }
 
 static enum kt_status begin(void *self, size_t pass, size_t round, struct kt_error *err)
@@ -208,9 +251,8 @@ static enum kt_status begin(void *self, size_t pass, size_t round, struct kt_err
 static enum kt_status stop_and_decode(struct meter *meter, size_t dispatches, bool *again,
 				      struct kt_error *err)
 {
-	KT_CUPTI_PARAMS(RangeProfiler_PopRange, pop, .pRangeProfilerObject = meter->profiler);
 	if (meter->whole)
-		KT_TRY(KT_CUPTI_CALL(cuptiRangeProfilerPopRange, &pop, err));
+		KT_TRY(pop_range(meter, err));
 	KT_CUPTI_PARAMS(RangeProfiler_Stop, stop, .pRangeProfilerObject = meter->profiler);
 	KT_TRY(KT_CUPTI_CALL(cuptiRangeProfilerStop, &stop, err));
 	if ((*again = !stop.isAllPassSubmitted))
@@ -222,7 +264,7 @@ static enum kt_status stop_and_decode(struct meter *meter, size_t dispatches, bo
 			.counterDataImageSize = meter->data.size);
 	KT_TRY(KT_CUPTI_CALL(cuptiRangeProfilerGetCounterDataInfo, &info, err));
 	/* Ranges are tied to dispatches only by their order. */
-	if (info.numTotalRanges != dispatches || decode.numOfRangeDropped)
+	if (info.numTotalRanges != dispatches + meter->empty || decode.numOfRangeDropped)
 		return kt_fail(err, KT_DRIVER, "CUPTI measured %zu kernels where %zu were launched",
 			       info.numTotalRanges + decode.numOfRangeDropped, dispatches);
 	return KT_OK;
@@ -269,4 +311,5 @@ static void resize(void *self, size_t dispatches)
 	meter->ranges = ranges;
 }
 
-const struct kt_meter_ops kt_cuda_meter_ops = { MOST_BATCH, begin, end, read_values, resize };
+const struct kt_meter_ops kt_cuda_meter_ops = { MOST_BATCH, begin,	   end,		read_values,
+						resize,	    before_launch, after_launch };

@@ -22,7 +22,7 @@
 #include "base/scope.h"
 
 #define HELD_NS (150 * KT_MS)
-#define SETTLED_NS (100 * KT_MS) /* after which CUPTI is no longer writing a record */
+#define SETTLED_NS (100 * KT_MS)       /* after which CUPTI is no longer writing a record */
 #define INCOMPLETE (UINT32_C(1) << 31) /* as CUPTI 13.0 has it */
 
 enum { MOST_KINDS = 128, MOST_RECORD_BYTES = 1024, MOST_BLOCK_THREADS = 1024, MOST_DEVICES = 256 };

@@ -1,4 +1,7 @@
-/* Announces the OpenCL devices that the program is shown. */
+/*
+ * Announces a platform's devices, in its order, once the program uses one. Not when they are only
+ * listed: hwloc does that in any MPI job, whose GPUs would then be known as OpenCL's.
+ */
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -22,6 +25,15 @@ static int64_t number_of(cl_device_id device, cl_device_info name)
 		       : KT_WIRE_NULL;
 }
 
+static cl_uint list_siblings(cl_device_id device, cl_device_id siblings[static MOST_DEVICES])
+{
+	cl_uint count = 0;
+	cl_platform_id platform = NULL;
+	kt_cl.clGetDeviceInfo(device, CL_DEVICE_PLATFORM, sizeof platform, &platform, NULL);
+	kt_cl.clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, MOST_DEVICES, siblings, &count);
+	return KT_MIN(count, MOST_DEVICES);
+}
+
 /* Without cl_khr_device_uuid, a device is known by its name and its place in its platform. */
 static void identify(cl_device_id device, struct kt_wire_device *facts)
 {
@@ -35,11 +47,8 @@ static void identify(cl_device_id device, struct kt_wire_device *facts)
 		return;
 	}
 	cl_device_id siblings[MOST_DEVICES];
-	cl_uint count = 0, place = 0;
-	cl_platform_id platform = NULL;
-	kt_cl.clGetDeviceInfo(device, CL_DEVICE_PLATFORM, sizeof platform, &platform, NULL);
-	kt_cl.clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, MOST_DEVICES, siblings, &count);
-	while (place < KT_MIN(count, MOST_DEVICES) && siblings[place] != device)
+	cl_uint count = list_siblings(device, siblings), place = 0;
+	while (place < count && siblings[place] != device)
 		place++;
 	snprintf(facts->uuid, sizeof facts->uuid, "opencl-%016llx-%u",
 		 (unsigned long long)kt_hash(facts->name, sizeof facts->name), place);
@@ -76,31 +85,26 @@ cl_device_id kt_cl_whole_device(cl_device_id device)
 	return device;
 }
 
-int64_t kt_cl_device_number(cl_device_id device)
+static int64_t find_or_announce(cl_device_id device)
 {
-	if (!(device = kt_cl_whole_device(device)))
-		return KT_WIRE_NULL;
-	pthread_mutex_lock(&lock);
 	const uint64_t *known = kt_map_find(&numbers, (uintptr_t)device);
 	int64_t number = known ? (int64_t)*known : announce(device);
 	if (!known && kt_map_put(&numbers, (uintptr_t)device, (uint64_t)number, NULL) != KT_OK)
 		kt_map_clear(&numbers);
-	pthread_mutex_unlock(&lock);
 	return number;
 }
 
-static cl_int get_device_ids(cl_platform_id platform, cl_device_type type, cl_uint room,
-			     cl_device_id *devices, cl_uint *count)
+int64_t kt_cl_device_number(cl_device_id device)
 {
-	cl_uint own_count = 0;
-	count = count || !devices ? count : &own_count;
-	cl_int result = kt_cl.clGetDeviceIDs(platform, type, room, devices, count);
-	for (cl_uint i = 0; result == CL_SUCCESS && devices && i < KT_MIN(room, *count); i++)
-		kt_cl_device_number(devices[i]);
-	return result;
-}
-
-void kt_cl_hook_devices(cl_icd_dispatch *hooks)
-{
-	hooks->clGetDeviceIDs = get_device_ids;
+	if (!(device = kt_cl_whole_device(device)))
+		return KT_WIRE_NULL;
+	cl_device_id siblings[MOST_DEVICES];
+	pthread_mutex_lock(&lock);
+	cl_uint count =
+		kt_map_find(&numbers, (uintptr_t)device) ? 0 : list_siblings(device, siblings);
+	for (cl_uint i = 0; i < count; i++)
+		find_or_announce(siblings[i]);
+	int64_t number = find_or_announce(device);
+	pthread_mutex_unlock(&lock);
+	return number;
 }

@@ -141,7 +141,6 @@ static void install(void)
 	hooks = kt_cl;
 	hooks.clGetExtensionFunctionAddress = find_extension;
 	hooks.clGetExtensionFunctionAddressForPlatform = find_platform_extension;
-	kt_cl_hook_devices(&hooks);
 	kt_cl_hook_queues(&hooks);
 	kt_cl_hook_commands(&hooks);
 	kt_cl_hook_memory(&hooks);

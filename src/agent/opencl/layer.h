@@ -39,7 +39,6 @@ struct kt_cl_call {
 struct kt_cl_call *kt_cl_current_call(void);
 
 /* Each puts its hooks into the table. */
-void kt_cl_hook_devices(cl_icd_dispatch *hooks);
 void kt_cl_hook_queues(cl_icd_dispatch *hooks);
 void kt_cl_hook_commands(cl_icd_dispatch *hooks);
 void kt_cl_hook_memory(cl_icd_dispatch *hooks);

@@ -76,6 +76,20 @@ static enum kt_status end_stretch(struct player *player, struct kt_error *err)
 	return KT_OK;
 }
 
+static enum kt_status issue(const struct player *player, const struct kt_batch_command *command,
+			    struct kt_error *err)
+{
+	const struct kt_replay_batch *batch = player->batch;
+	const struct kt_meter_ops *meter_ops = batch->ops->meter_ops;
+	bool is_bracketed = player->measuring && command->is_dispatch && meter_ops->before_launch;
+	if (is_bracketed)
+		meter_ops->before_launch(player->meter);
+	enum kt_status status = batch->ops->issue(batch->device, command->kept, command->lane, err);
+	if (is_bracketed)
+		meter_ops->after_launch(player->meter, status == KT_OK);
+	return status;
+}
+
 static enum kt_status play(struct player *player, struct kt_error *err)
 {
 	const struct kt_replay_batch *batch = player->batch;
@@ -85,7 +99,7 @@ static enum kt_status play(struct player *player, struct kt_error *err)
 			KT_TRY(begin_stretch(player, err));
 		else if (command->after_all && batch->queues.count > 1)
 			KT_TRY(batch->ops->wait(batch->device, err));
-		KT_TRY(batch->ops->issue(batch->device, command->kept, command->lane, err));
+		KT_TRY(issue(player, command, err));
 		dispatch += command->is_dispatch;
 		if (player->measuring &&
 		    (batch->whole ? i + 1 == batch->commands.count : dispatch == player->end))

@@ -15,7 +15,7 @@ static const char *const remedies[KT_REMEDY_COUNT][ANY + 1] = {
 	},
 	[KT_REMEDY_READ_ONCE] = {
 		[ANY] = "Keep such values on the device, or read them less often.",
-		[KT_FRAMEWORK_PYTORCH] = "In place of each .item(), keep the tensors and read them once: torch.stack(values).tolist().",
+		[KT_FRAMEWORK_PYTORCH] = "In place of each .item() or .cpu(), keep the tensors and read them once: torch.stack(values).tolist().",
 		[KT_FRAMEWORK_JAX] = "In place of each float(x), keep the arrays and read them once: jax.device_get(values).",
 	},
 	[KT_REMEDY_WAIT_LESS] = {

@@ -7,6 +7,8 @@
 #include "model/memory_usage.h"
 #include "model/rocprof_names.h"
 
+#define POOL_READ_EVERY_NS (100 * KT_MS) /* at least, while it changes */
+
 /* A program that dies of a refusal may still launch and allocate a little as it unwinds. */
 enum { MOST_AFTER = 8 };
 enum { MOST_LAYERS = 128 };
@@ -202,6 +204,14 @@ static enum kt_status follow_devices(struct watcher *watcher, struct kt_run *run
 	return KT_OK;
 }
 
+/* A part that falls between two readings of a pool shows no rise. */
+static bool is_read_too_seldom(const struct kt_step_marks *marks, const int64_t *levels)
+{
+	size_t count = marks->part_count;
+	double all_ns = (double)marks->parts[count].time_ns - (double)marks->parts[0].time_ns;
+	return levels[count - 1] > levels[0] && all_ns / (double)count < 2.0 * POOL_READ_EVERY_NS;
+}
+
 static void measure_growth(struct kt_device_memory *device, struct follower *follower,
 			   const struct watcher *watcher, bool paused)
 {
@@ -223,6 +233,8 @@ static void measure_growth(struct kt_device_memory *device, struct follower *fol
 	/* The layers of one pass can look like steps, but the work after them gives it back. */
 	if (follower->later_floor < levels[0] / 2 + levels[last] / 2)
 		growth = 0;
+	else if (!growth && !outside && device->pool && is_read_too_seldom(marks, levels))
+		return;
 	if ((device->grows_outside = outside > growth))
 		levels = follower->outside;
 	device->growth_per_step_bytes = growth = KT_MAX(growth, outside);

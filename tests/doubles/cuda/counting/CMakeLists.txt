@@ -13,4 +13,7 @@ foreach(target double-cuda-base double-cuda-counting)
     C_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 endforeach()
 set_target_properties(double-cuda-counting PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1)
+# It answers for CUPTI's version, and so the real one's companion is looked for beside it.
+cmake_path(REPLACE_FILENAME KERNTAP_CUPTI_LIBRARY libnvperf_host.so OUTPUT_VARIABLE nvperf)
+file(CREATE_LINK ${nvperf} ${CMAKE_CURRENT_BINARY_DIR}/libnvperf_host.so SYMBOLIC)
 kerntap_program(counting-script SOURCES script.c LINK double-cuda-counting)

@@ -20,6 +20,8 @@ static CUgraph runnable;
 
 static CUresult run_launch(void *parameters)
 {
+	if (!((struct launch *)parameters)->grid[0])
+		return CUDA_ERROR_INVALID_VALUE;
 	double_run_kernel(name, ((struct launch *)parameters)->grid[0], 0);
 	return CUDA_SUCCESS;
 }
