@@ -1,17 +1,20 @@
 """What `record --continuous` costs, and what it still finds.
 
 `mistral`, `graph` and `train` need an NVIDIA GPU, and take 11 minutes each. `size` takes an hour on
-OpenCL. CONTINUOUS_SECONDS sets another length, and CONTINUOUS_SMALL=1 smaller models.
+OpenCL. CONTINUOUS_SECONDS sets another length, CONTINUOUS_SMALL=1 smaller models, and
+CONTINUOUS_CAPTURES a folder in which to keep the captures.
 """
 
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any, Protocol
 
 from bench.support.measure import BUILD, KERNTAP, ROOT, Command, Table, run, run_parts
@@ -19,6 +22,9 @@ from bench.support.recording import CAPTURE, RECORD, first_row
 
 CONTINUOUS: Command = (*RECORD[:2], "-q", "--continuous", *RECORD[2:])
 SECONDS = float(os.environ.get("CONTINUOUS_SECONDS", "0"))
+KEPT = os.environ.get("CONTINUOUS_CAPTURES")
+FULL_CAPTURE = CAPTURE.with_name("full.ktap")
+PLANTED = "spin_kernel"
 TURN_S, WEEK_S = 5, 7 * 86400
 MOST_ADDED_MB = 64
 
@@ -43,36 +49,37 @@ def workload(recorder: Command, case: str) -> Iterator[Taker]:
             print(line, file=program.stdin, flush=True)
             return dict(json.loads(program.stdout.readline()))
 
-        program.stdout.readline()
         yield take
     if program.returncode:
         raise RuntimeError(f"{words} exited with {program.returncode}")
 
 
-def report() -> dict[str, Any]:
-    return dict(json.loads(run((KERNTAP, "report", CAPTURE, "--format", "json")).stdout))
+def report(capture: Path) -> dict[str, Any]:
+    return dict(json.loads(run((KERNTAP, "report", capture, "--format", "json")).stdout))
 
 
 def mean_step_s(turns: list[Turn]) -> float:
     return sum(turn["seconds"] for turn in turns) / sum(turn["steps"] for turn in turns)
 
 
-def shares(kernels: list[dict[str, Any]], time: str) -> dict[str, float]:
-    whole = sum(kernel[time] or 0 for kernel in kernels)
-    return {kernel["name"]: 100 * (kernel[time] or 0) / whole for kernel in kernels}
+def shares(kernels: list[dict[str, Any]]) -> dict[str, float]:
+    times = {k["name"]: k["total_ns"] or 0 for k in kernels if PLANTED not in k["name"]}
+    return {name: 100 * ns / sum(times.values()) for name, ns in times.items()}
 
 
-def cost(table: Table, case: str) -> None:
+def cost(table: Table, case: str, plain: Taker, recorded: Taker) -> None:
     """The two take turns on the GPU. The driver counts its memory for all processes together."""
-    with workload((), case) as plain:
-        alone = plain("1")
-        with workload(CONTINUOUS, case) as recorded:
-            count = max(round((SECONDS or 300) / TURN_S), 1)
-            turns = [(plain(f"{TURN_S}"), recorded(f"{TURN_S}")) for _ in range(count)]
+    plain("")
+    alone = plain("1")
+    recorded("")
+    count = max(round((SECONDS or 300) / TURN_S), 1)
+    turns = [(plain(f"{TURN_S}"), recorded(f"{TURN_S}")) for _ in range(count)]
     theirs, ours = ([pair[side] for pair in turns] for side in (0, 1))
     ratio = mean_step_s(ours) / mean_step_s(theirs)
+    each = ", ".join(f"{mean_step_s([b]) / mean_step_s([a]):.3f}" for a, b in turns[:8])
     measured = f"{ratio:.3f} times {mean_step_s(theirs) * 1e3:.2f} ms over {count * TURN_S} s"
     table.add(f"{case}: the step", measured, "at most 1.01", ratio <= 1.01)
+    table.add(f"{case}: its first turns", each)
     added = {
         "GPU": max(turn["gpu_mb"] for turn in ours) - 2 * alone["gpu_mb"],
         "host": max(turn["host_mb"] for turn in ours) - theirs[-1]["host_mb"],
@@ -83,25 +90,20 @@ def cost(table: Table, case: str) -> None:
 
 
 def accuracy(table: Table, case: str) -> None:
-    scaled = shares(report()["continuous"]["scaled"]["kernels"], "total_ns")
-    with workload((*RECORD[:2], "-q", *RECORD[2:]), case) as recorded:
-        recorded(f"{2 * TURN_S}")
-    full = shares(report()["kernels"], "total_ns")
+    scaled = shares(report(CAPTURE)["continuous"]["scaled"]["kernels"])
+    full = shares(report(FULL_CAPTURE)["kernels"])
     top = sorted(full, key=lambda name: -full[name])[:10]
     worst = max(abs(full[name] - scaled.get(name, 0)) for name in top)
     table.add(f"{case}: the top shares", f"{worst:.2f} points off at most", "within 2", worst <= 2)
 
 
-def slowdown(table: Table, case: str) -> None:
-    with workload(CONTINUOUS, case) as recorded:
-        recorded(f"{random.uniform(5, 20)}")
-        planted_ns = round(recorded("10 slow")["start_s"] * 1e9)
+def slowdown(table: Table, case: str, planted_ns: int) -> None:
     (found_ns,) = first_row(
         f"SELECT min(end_ns) FROM step_times WHERE traced = 'slowdown' AND end_ns > {planted_ns}"
     )
     named = any(
-        abs(change["time_ns"] - planted_ns) < 1e9 and "spin_kernel" in (part["name"] or "")
-        for change in report()["changes"]
+        abs(change["time_ns"] - planted_ns) < 1e9 and PLANTED in (part["name"] or "")
+        for change in report(CAPTURE)["changes"]
         for part in change["parts"]
     )
     when = f"traced after {(found_ns - planted_ns) / 1e9:.1f} s" if found_ns else "not found"
@@ -110,9 +112,21 @@ def slowdown(table: Table, case: str) -> None:
 
 
 def on_gpu(case: str, table: Table, _repeats: int) -> None:
-    cost(table, case)
+    """The three programs start side by side, and then have the GPU in turn."""
+    with (
+        workload((), case) as plain,
+        workload((KERNTAP, "record", "-q", "-o", FULL_CAPTURE, "--"), case) as traced,
+        workload(CONTINUOUS, case) as recorded,
+    ):
+        cost(table, case, plain, recorded)
+        recorded(f"{random.uniform(0, TURN_S)}")
+        planted_ns = round(recorded("10 slow")["start_s"] * 1e9)
+        traced("")
+        traced(f"{TURN_S}")
     accuracy(table, case)
-    slowdown(table, case)
+    slowdown(table, case, planted_ns)
+    for capture in (CAPTURE, FULL_CAPTURE) if KEPT else ():
+        shutil.copy(capture, Path(KEPT, f"{case}-{capture.name}"))
 
 
 def size(table: Table, _repeats: int) -> None:

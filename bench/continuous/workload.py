@@ -1,9 +1,10 @@
 """Steps of a model, for as long as each line of the input asks: `SECONDS`, or `SECONDS slow`.
 
-It prints a line of JSON when it is ready, and after each. A slow step ends with a kernel that spins
-for a fifth of the step before.
+It leaves the GPU alone until a first, empty line. It answers each with a line of JSON. A slow step
+ends with a kernel that spins for a fifth of the step before.
 """
 
+import importlib
 import json
 import statistics
 import sys
@@ -32,7 +33,7 @@ def plain(work: Callable[[], object]) -> Step:
 
 
 def mistral() -> Step:
-    from transformers import AutoModelForCausalLM, MistralConfig  # which takes 10 s
+    from transformers import AutoModelForCausalLM, MistralConfig
 
     small = {"hidden_size": 1024, "intermediate_size": 3584} if SMALL else {}
     with torch.device("cuda"):
@@ -103,6 +104,9 @@ def take_turn(step: Step, seconds: float, cycles: int) -> dict[str, float]:
 
 
 def main() -> None:
+    if sys.argv[1] == "mistral":
+        importlib.import_module("transformers.models.mistral.modeling_mistral")  # 10 s
+    sys.stdin.readline()
     step = {case.__name__: case for case in (mistral, eager, graph, train)}[sys.argv[1]]()
     rate = spin_cycles_per_second()
     step(lambda: None)

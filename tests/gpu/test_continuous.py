@@ -16,7 +16,7 @@ LAUNCHED = "(pid, correlation_id) IN (SELECT pid, correlation_id FROM calls)"
 def test_every_step_is_timed_and_every_window_has_its_launches(case):
     workload = sys.executable, "-m", "bench.continuous.workload", case, "small"
     options = "--continuous", "-o", (capture := Path.cwd() / CAPTURE)
-    result = kerntap("record", *options, "--", *workload, input="10\n", cwd=ROOT)
+    result = kerntap("record", *options, "--", *workload, input="\n10\n", cwd=ROOT)
     print(result.stderr)
     steps = json.loads(result.stdout.splitlines()[-1])["steps"]
     windows = summary(capture)["continuous"]

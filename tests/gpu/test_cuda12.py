@@ -20,7 +20,8 @@ pytestmark = pytest.mark.skipif(not FOLDER, reason="KERNTAP_CUDA12 is not set")
 def record(*options):
     command = sys.executable, PROGRAM, FOLDER
     result = kerntap("record", *options, "--", *command, env={"PYTHONPATH": FOLDER})
-    assert rows(CAPTURE, "select reason from losses where kind != 'clock_repair'") == []
+    lost = "select reason from losses where kind != 'clock_repair' and reason not like 'lts__%'"
+    assert rows(CAPTURE, lost) == []  # with this CUPTI, one of the L2's counters needs replay
     assert {Path(path).parent for path in result.stdout.split()} == {
         Path(FOLDER).resolve() / "nvidia/cuda_cupti/lib"
     }
@@ -35,14 +36,18 @@ def test_tracing():
     ) == [("nothing", threads, "cudaLaunchKernel") for threads in (32, 64, 96)]
 
 
-def test_counting():
-    record("--pmc", "sm__ctas_launched.sum")
+@pytest.mark.parametrize("passes", ["rotate", "replay"])
+def test_counting(passes):
+    record("--pmc", "sm__ctas_launched.sum", "--passes", passes)
+    assert (
+        rows(CAPTURE, "select name, end_ns - start_ns < 5000 from kernels") == [("nothing", 1)] * 3
+    )
     blocks = "select value from counters where name = 'sm__ctas_launched.sum' order by dispatch_id"
     assert rows(CAPTURE, blocks) == [(1,), (2,), (3,)]
 
 
 def test_counting_a_set():
-    record("--pmc", "basic", "--passes", "rerun")
+    record("--pmc", "basic")
     executed = (
         "select value from counters where name = 'smsp__inst_executed.sum' order by dispatch_id"
     )
