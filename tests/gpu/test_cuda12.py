@@ -20,8 +20,7 @@ pytestmark = pytest.mark.skipif(not FOLDER, reason="KERNTAP_CUDA12 is not set")
 def record(*options):
     command = sys.executable, PROGRAM, FOLDER
     result = kerntap("record", *options, "--", *command, env={"PYTHONPATH": FOLDER})
-    lost = "select reason from losses where kind != 'clock_repair' and reason not like 'lts__%'"
-    assert rows(CAPTURE, lost) == []  # with this CUPTI, one of the L2's counters needs replay
+    assert rows(CAPTURE, "select reason from losses where kind != 'clock_repair'") == []
     assert {Path(path).parent for path in result.stdout.split()} == {
         Path(FOLDER).resolve() / "nvidia/cuda_cupti/lib"
     }

@@ -1,9 +1,6 @@
 /*
  * CUPTI's range profiler, with a range for each kernel. Starting and stopping it costs as much as a
  * hundred kernels, which is why dispatches are counted in batches.
- *
- * CUPTI 13 makes those ranges itself. Asked to, 12.8 made none, so before 13 each launch is put in
- * one by hand. Such a range holds the launch's latency too, and so cannot time its kernel.
  */
 #include <stdio.h>
 #include <string.h>
@@ -12,7 +9,7 @@
 #include "base/scope.h"
 #include "vendor/cupti_counters.h"
 
-enum { MOST_BATCH = 1024, FIRST_VERSION_WITH_AUTO_RANGES = 130000 };
+enum { MOST_BATCH = 1024 };
 
 static const char *const time_names[] = { "gpu__time_start.sum", "gpu__time_duration.sum" };
 
@@ -36,11 +33,6 @@ struct meter {
 	bool whole, wants_times;
 	struct setup setups[];
 };
-
-static bool has_auto_ranges(void)
-{
-	return kt_cupti.version >= FIRST_VERSION_WITH_AUTO_RANGES;
-}
 
 void *kt_cuda_meter_create(CUcontext context, const struct kt_pmc_plan *plan)
 {
@@ -91,7 +83,7 @@ bool kt_cuda_meter_is_whole(const void *self)
 
 void kt_cuda_meter_add_times(void *self)
 {
-	((struct meter *)self)->wants_times = has_auto_ranges();
+	((struct meter *)self)->wants_times = kt_cupti_has_auto_ranges();
 }
 
 bool kt_cuda_meter_has_times(const void *self)
@@ -178,13 +170,14 @@ static enum kt_status configure(struct meter *meter, struct kt_error *err)
 			.counterDataSize = meter->data.size, .pCounterData = meter->data.data);
 	KT_TRY(KT_CUPTI_CALL(cuptiRangeProfilerCounterDataImageInitialize, &clear, err));
 
-	KT_CUPTI_PARAMS(
-		RangeProfiler_SetConfig, config, .pRangeProfilerObject = meter->profiler,
-		.configSize = setup->config.size, .pConfig = setup->config.data,
-		.counterDataImageSize = meter->data.size, .pCounterDataImage = meter->data.data,
-		.range = meter->whole || !has_auto_ranges() ? CUPTI_UserRange : CUPTI_AutoRange,
-		.replayMode = CUPTI_UserReplay, .maxRangesPerPass = meter->ranges,
-		.numNestingLevels = 1, .minNestingLevel = 1, .targetNestingLevel = 1);
+	KT_CUPTI_PARAMS(RangeProfiler_SetConfig, config, .pRangeProfilerObject = meter->profiler,
+			.configSize = setup->config.size, .pConfig = setup->config.data,
+			.counterDataImageSize = meter->data.size,
+			.pCounterDataImage = meter->data.data,
+			.range = meter->whole || !kt_cupti_has_auto_ranges() ? CUPTI_UserRange
+									     : CUPTI_AutoRange,
+			.replayMode = CUPTI_UserReplay, .maxRangesPerPass = meter->ranges,
+			.numNestingLevels = 1, .minNestingLevel = 1, .targetNestingLevel = 1);
 	return KT_CUPTI_CALL(cuptiRangeProfilerSetConfig, &config, err);
 }
 
@@ -208,14 +201,14 @@ static enum kt_status pop_range(const struct meter *meter, struct kt_error *err)
 static void before_launch(void *self)
 {
 	struct meter *meter = self;
-	if (!meter->whole && !has_auto_ranges())
+	if (!meter->whole && !kt_cupti_has_auto_ranges())
 		push_range(meter, NULL);
 }
 
 static bool after_launch(void *self, bool launched)
 {
 	struct meter *meter = self;
-	if (meter->whole || has_auto_ranges())
+	if (meter->whole || kt_cupti_has_auto_ranges())
 		return true;
 	pop_range(meter, NULL);
 	meter->empty += !launched;
