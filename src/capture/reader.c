@@ -300,6 +300,11 @@ const char *kt_capture_path(const struct kt_capture *capture)
 	return capture->path;
 }
 
+bool kt_capture_is_temporary(const struct kt_capture *capture)
+{
+	return access(capture->path, F_OK) != 0;
+}
+
 const struct kt_capture_health *kt_capture_health(const struct kt_capture *capture)
 {
 	return &capture->health;

@@ -40,6 +40,8 @@ struct kt_capture_health {
 };
 
 const char *kt_capture_path(const struct kt_capture *capture);
+/* Whether its file is gone, as is that of what was imported only to be read. */
+bool kt_capture_is_temporary(const struct kt_capture *capture);
 const struct kt_capture_health *kt_capture_health(const struct kt_capture *capture);
 /* Warns if the capture is cut, damaged, without its start, or still being written. */
 void kt_capture_warn(const struct kt_capture *capture, const struct kt_listener *listener);

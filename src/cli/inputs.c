@@ -42,6 +42,6 @@ enum kt_status kt_inputs_open(const struct kt_arguments *arguments, struct kt_in
 	KT_TRY(kt_open_job(paths, count, matched ? kt_capture_open : kt_capture_open_folded,
 			   &kt_console, capture, err));
 	inputs->first = first ?: KT_DEFAULT_CAPTURE;
-	inputs->imported = count > 1 || access(kt_capture_path(*capture), F_OK) != 0;
+	inputs->imported = count > 1 || kt_capture_is_temporary(*capture);
 	return KT_OK;
 }

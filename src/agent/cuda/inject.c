@@ -141,7 +141,7 @@ static void discard(KT_UNUSED uint8_t *data, KT_UNUSED size_t bytes, KT_UNUSED i
 {
 }
 
-/* With CUDA 13.0, programs with graphs have faulted on the device afterwards. */
+/* With CUDA 13.0 a later launch of a graph can fault, even if the device was idle meanwhile. */
 static bool can_finalize(void)
 {
 	return kt_cuda_hooks_work() && kt_cupti.version >= FIRST_RESTARTING_VERSION &&

@@ -28,8 +28,7 @@ static enum kt_status compare_processes(struct kt_ranks *ranks, const struct kt_
 {
 	KT_AUTO(kt_vec_free) kt_digests digests = { 0 };
 	KT_TRY(kt_digests_add(&digests, capture, map, err));
-	/* What was imported only to be read has no file any more. */
-	if (access(kt_capture_path(capture), F_OK) != 0)
+	if (kt_capture_is_temporary(capture))
 		KT_EACH_ITEM (struct kt_digest, digest, &digests)
 			*digest->path = '\0';
 	return kt_ranks_compare(ranks, &digests, capture, err);

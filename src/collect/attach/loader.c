@@ -183,11 +183,6 @@ static void read_text(const struct kt_loader *loader, uint64_t address, char *te
 	text[KT_MAX(got, 0)] = '\0';
 }
 
-static uint64_t in_stub(const struct kt_image *image, const uint8_t *label)
-{
-	return image->stub + ((uintptr_t)label - (uintptr_t)kt_stub_code);
-}
-
 static enum kt_status hold_forks(struct kt_loader *loader, struct kt_error *err)
 {
 	const struct kt_image *image = loader->image;
@@ -196,8 +191,10 @@ static enum kt_status hold_forks(struct kt_loader *loader, struct kt_error *err)
 	kt_image_write(image, loader->gate, &held, offsetof(struct kt_gate, forks));
 	uint64_t result;
 	if (!before.has_handlers)
-		CALL(&result, "__register_atfork", NULL, in_stub(image, kt_stub_before_fork),
-		     in_stub(image, kt_stub_in_parent), in_stub(image, kt_stub_in_child));
+		CALL(&result, "__register_atfork", NULL,
+		     kt_stub_address(image, kt_stub_before_fork),
+		     kt_stub_address(image, kt_stub_in_parent),
+		     kt_stub_address(image, kt_stub_in_child));
 	return KT_OK;
 }
 

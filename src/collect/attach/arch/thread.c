@@ -284,7 +284,7 @@ static bool divert(const struct kt_image *image, const struct kt_stopped *thread
  */
 static int put_back(const struct kt_image *image, struct kt_stopped *thread)
 {
-	uint64_t end = image->stub + ((uintptr_t)stub_has_started_loader - (uintptr_t)kt_stub_code);
+	uint64_t end = kt_stub_address(image, stub_has_started_loader);
 	struct user_regs_struct raw = { 0 };
 	for (int status;;) {
 		bool is_ending = raw.rip == end;

@@ -50,6 +50,13 @@ struct kt_stub_data {
 };
 
 extern const uint8_t kt_stub_code[], kt_stub_code_end[];
+
+/* Where one of its labels lies in the process. */
+static inline uint64_t kt_stub_address(const struct kt_image *image, const uint8_t *label)
+{
+	return image->stub + ((uintptr_t)label - (uintptr_t)kt_stub_code);
+}
+
 /* For pthread_atfork. */
 extern const uint8_t kt_stub_before_fork[], kt_stub_in_parent[], kt_stub_in_child[];
 
