@@ -5,7 +5,7 @@
 enum { MOST_EVENTS = 1 << 20 };
 
 const struct kt_cause_name kt_start_cause_names[KT_START_CAUSE_COUNT] = {
-	[KT_START_UNWATCHED] = { "before_runtime", "host work before the device was first used" },
+	[KT_START_UNWATCHED] = { "before_calls", "reaching the first recorded call" },
 	[KT_START_IMPORTING] = { "importing", "importing" },
 	[KT_START_COMPILING] = { "compiling", "compiling" },
 	[KT_START_LOADING] = { "loading", "waiting for kernels to load" },

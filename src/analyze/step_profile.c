@@ -100,8 +100,12 @@ static enum kt_status add_event(struct reading *reading, const struct kt_event *
 			       : kt_scopes_add(&sweep->scopes, event, err);
 	if (event->table == KT_TABLE_calls) {
 		uint32_t scope = 0;
+		struct kt_event within = *event;
+		if (profile->steps) /* as a call that fails or hangs outlasts them */
+			within.end_ns = KT_CLAMP(reading->steps[reading->count - 1].end_ns,
+						 event->start_ns, event->end_ns);
 		if (inside)
-			add_to(&profile->calls, &profile->calls_ns, &sweep->run->calls, event);
+			add_to(&profile->calls, &profile->calls_ns, &sweep->run->calls, &within);
 		if (reading->scoped)
 			KT_TRY(kt_scopes_find(&sweep->scopes, event, &scope, err));
 		return reading->scoped || reading->marked

@@ -213,6 +213,28 @@ static bool is_measured(const struct kt_stepper *stepper, const struct kt_steps 
 		stepper->count - steps->warm_up_count < 3);
 }
 
+/*
+ * The median by duration, unless its kernels took unusually long or short, as when one was
+ * preempted. Then it is the step of nearly that duration whose kernels come closest to the usual.
+ */
+static struct kt_step find_typical(const struct kt_step *sorted, size_t count)
+{
+	enum { MOST_NEIGHBOURS = 15 };
+	size_t middle = count / 2, reach = KT_MIN((count - 1) / 4, MOST_NEIGHBOURS / 2);
+	int64_t busy_ns[MOST_NEIGHBOURS];
+	for (size_t i = 0; i <= 2 * reach; i++)
+		busy_ns[i] = sorted[middle - reach + i].busy_ns;
+	int64_t usual_ns = kt_median_of(busy_ns, 2 * reach + 1);
+	const struct kt_step *median = &sorted[middle], *best = median;
+	if (llabs(median->busy_ns - usual_ns) <= usual_ns / 10)
+		return *median;
+	for (const struct kt_step *step = median - reach; step <= median + reach; step++)
+		if (llabs(step->duration_ns - median->duration_ns) <= median->duration_ns / 30 &&
+		    llabs(step->busy_ns - usual_ns) < llabs(best->busy_ns - usual_ns))
+			best = step;
+	return *best;
+}
+
 /* Sets the typical step and the percentiles from the steps after the warm-up, and returns the last
  * bin that is not slow: a fifth over the median, or three interquartile ranges if that is more. */
 static enum kt_status measure_steady(const struct kt_stepper *stepper, struct kt_steps *steps,
@@ -232,7 +254,7 @@ static enum kt_status measure_steady(const struct kt_stepper *stepper, struct kt
 
 	kt_vec_sort(&steady, slowest_first);
 	size_t last = steady.count - 1;
-	steps->typical = steady.items[steady.count / 2];
+	steps->typical = find_typical(steady.items, steady.count);
 	steps->high_ns = steady.items[steady.count / 10].duration_ns;
 	steps->low_ns = steady.items[last - steady.count / 10].duration_ns;
 	int64_t median_ns = steps->typical.duration_ns;
@@ -445,6 +467,8 @@ enum kt_status kt_stepper_finish(struct kt_stepper *stepper, struct kt_run *run,
 	for (size_t i = 0; i < stepper->sample.count; i++)
 		if (is_measured(stepper, steps, &stepper->sample.items[i]))
 			KT_TRY(kt_vec_push(&steps->measured, stepper->sample.items[i], err));
+		else if (stepper->sample.items[i].number == stepper->count)
+			steps->unmeasured_ns = stepper->sample.items[i].duration_ns;
 	KT_TRY(find_slow(stepper, steps, usual_bin, err));
 	KT_TRY(find_stretch(stepper, steps, err));
 	int64_t typical_ns = steps->typical.duration_ns;

@@ -49,6 +49,7 @@ struct kt_steps {	    /* of the main kind, but for `others` and `rows` */
 	const char *source; /* `markers` or `kernels` */
 	const char *name;   /* the marker, or the kernel that begins each step */
 	int64_t warm_up_count, warm_up_ns, steady_ns;
+	int64_t unmeasured_ns;	 /* of the last step, if it is too short for lack of a next one */
 	struct kt_place steady;	 /* the steps after the warm-up */
 	struct kt_step typical;	 /* the median of those */
 	int64_t low_ns, high_ns; /* their 10th and 90th percentile */

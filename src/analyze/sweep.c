@@ -114,6 +114,23 @@ static enum kt_status note_overruns(struct kt_run *run, const struct kt_overruns
 	return kt_vec_push(&run->losses, loss, err);
 }
 
+/* Should a runtime withhold its kernels in silence, its device would only look idle. */
+static enum kt_status note_missing_kernels(struct kt_run *run, struct kt_error *err)
+{
+	enum { LEAST_LAUNCHES = 16 };
+	if (run->kernels.count || run->program.source || run->program.scope ||
+	    kt_run_is_incomplete(run))
+		return KT_OK;
+	int64_t launches = 0;
+	KT_EACH_ITEM (const struct kt_tally, call, &run->calls.list)
+		launches += kt_call_kind_of(call->name ?: "") == KT_CALL_LAUNCH ? call->count : 0;
+	struct kt_loss_total loss = {
+		"kernels", "the program's launches were recorded, but no kernel of theirs", KT_NULL,
+		KT_NULL
+	};
+	return launches < LEAST_LAUNCHES ? KT_OK : kt_vec_push(&run->losses, loss, err);
+}
+
 static int by_number(const void *left, const void *right)
 {
 	const struct kt_device_time *a = left, *b = right;
@@ -148,6 +165,7 @@ static enum kt_status read_once(struct kt_summary *summary, const struct kt_capt
 	KT_TRY(kt_device_clock_open(&reading.clock, err));
 	KT_TRY(open_passes(&reading, err));
 	KT_TRY(add_events(&reading, overruns, err));
+	KT_TRY(note_missing_kernels(run, err));
 	bool settled = overruns->settled,
 	     short_of_calls = reading.scoped && reading.sweep.launches.looked_up;
 	KT_TRY(kt_overruns_settle(overruns, capture, err));

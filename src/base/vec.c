@@ -61,3 +61,9 @@ int kt_reals_ascending(const void *left, const void *right)
 {
 	return KT_ORDER(*(const double *)left, *(const double *)right);
 }
+
+int64_t kt_median_of(int64_t *values, size_t count)
+{
+	qsort(values, count, sizeof *values, kt_integers_ascending);
+	return values[(count - 1) / 2];
+}

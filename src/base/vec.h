@@ -75,3 +75,6 @@ int kt_reals_ascending(const void *left, const void *right);
 		}                                                 \
 		low_;                                             \
 	})
+
+/* It sorts them. */
+int64_t kt_median_of(int64_t *values, size_t count);

@@ -117,6 +117,7 @@ struct kt_session {
 	KT_VEC(struct kt_peer *) processes; /* those that have not ended */
 	struct kt_map finished;		    /* the ids of those whose rows are written */
 	KT_VEC(struct kt_device) devices;   /* by number */
+	size_t written_device_count;
 	int64_t last_region_id;
 
 	/* The collector's own. */
@@ -154,6 +155,13 @@ KT_MUST_CHECK enum kt_status kt_session_variable(struct kt_session *session, con
 KT_MUST_CHECK enum kt_status kt_session_run(struct kt_session *session, struct kt_error *err);
 void kt_session_free(struct kt_session *session);
 
+/* The number of a device that the program may yet use through any back end. Its row waits for that,
+ * or for kt_session_write_devices. */
+KT_MUST_CHECK enum kt_status kt_session_reserve_device(struct kt_session *session,
+						       const struct kt_wire_device *device,
+						       int64_t *number, struct kt_error *err);
+KT_MUST_CHECK enum kt_status kt_session_write_devices(struct kt_session *session, size_t count,
+						      struct kt_error *err);
 /* The number of a device, which gets its row in `devices` when its UUID is first seen. */
 KT_MUST_CHECK enum kt_status kt_session_device(struct kt_session *session,
 					       const struct kt_wire_device *device, int64_t *number,

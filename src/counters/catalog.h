@@ -40,7 +40,6 @@ struct kt_catalog {
 	size_t number; /* among its back end's; `open` sets the rest */
 	void *self;
 	char title[128];
-	const char *unfit_input; /* a counter that formulas must do without; may be NULL */
 	/* Where a back end's devices differ, each model has a catalog, and so a plan, of its own.
 	 */
 	size_t model_count;

@@ -69,7 +69,6 @@ static enum kt_status open_chip(const char *chip, int ordinal, struct kt_catalog
 	KT_TRY(kt_cupti_host_open(catalog->chip, CUPTI_PROFILER_TYPE_RANGE_PROFILER, &catalog->host,
 				  err));
 	snprintf(out->title, sizeof out->title, "CUDA on %s", catalog->chip);
-	out->unfit_input = kt_cupti_has_auto_ranges() ? NULL : "gpu__time_duration.sum";
 	out->self = KT_TAKE(catalog);
 	return KT_OK;
 }

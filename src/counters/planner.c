@@ -7,7 +7,6 @@
 
 #include "base/hash.h"
 #include "base/scope.h"
-#include "base/strings.h"
 #include "base/typed.h"
 
 #define SEPARATORS ",; \t\r\n\"'"
@@ -52,10 +51,7 @@ static bool wish_counter(struct wish *wish, const char *name)
  * no difference is zero. */
 static double wish_input(void *context, const char *name)
 {
-	struct wish *wish = context;
-	bool known =
-		kt_formula_input_is_fact(name) ||
-		(!kt_text_equals(wish->catalog->unfit_input, name) && wish_counter(wish, name));
+	bool known = kt_formula_input_is_fact(name) || wish_counter(context, name);
 	return known ? 1 + (double)(kt_hash(name, strlen(name)) >> 12) : NAN;
 }
 

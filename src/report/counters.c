@@ -85,7 +85,11 @@ static enum kt_status print_title(const struct kt_report *report,
 	kt_buffer_printf(&line, "%s", kernel->label);
 	if (kernel->variant && kernel->variant->difference) {
 		kt_buffer_printf(&line, " (%s)", kernel->variant->difference);
-		double ns = kt_counted_kernel_value(kernel, "kernel_ns");
+		/* The counters' own duration can span more than the kernel. */
+		const struct kt_tally *tally = kernel->tally;
+		double ns = tally && kt_tally_weight_ns(tally)
+				    ? (double)kt_tally_weight_ns(tally) / (double)tally->count
+				    : kt_counted_kernel_value(kernel, "kernel_ns");
 		if (ns > 0)
 			kt_buffer_printf(&line, ", %s", kt_text_duration(ns).text);
 	}

@@ -154,7 +154,8 @@ enum kt_status kt_report_copies(const struct kt_report *report, struct kt_error 
 			       MOST_OTHERS,
 			       &run->copies,
 			       &profile->copies,
-			       run->kernels.total_ns + run->copies.total_ns,
+			       run->kernels.total_ns + run->kernels.counted_ns +
+				       run->copies.total_ns,
 			       profile->kernels_ns + profile->copies_ns };
 	bool minor = kt_report_is_per_step(report) ? profile->copies_ns < table.steps_ns / 10
 						   : run->copies.total_ns < table.run_ns / 10;

@@ -57,7 +57,7 @@ def test_cupti_12_is_given_a_range_for_each_launch():
         (7, None),
         (8, None),
     ]
-    assert losses() == []
+    assert [(count, "cannot be timed" in reason) for count, reason in losses()] == [(2, True)]
 
 
 def test_a_variant_launched_once_for_each_pass_gets_them_all():

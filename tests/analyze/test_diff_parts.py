@@ -56,6 +56,25 @@ def test_a_real_fix_is_the_first_part(case, kind, old, new):
     assert not new or new in names(first, "new")[0]
 
 
+def test_attention_is_replaced_by_attention_rather_than_by_a_product():
+    old = [("fmha_cutlassB_f32_aligned", 7 * MS), ("sm80_xmma_gemm_f32f32_nn", 9 * MS)]
+    new = [("nvjet_sm90_tst_NNT", 2 * MS), ("flash_bwd_kernel", MS), ("nvjet_sm90_tst_TNT", MS)]
+    same = [(name, MS) for name in ("norm", "softmax", "update", "loss")]
+    parts = diff(stepped("old.ktap", same + old), stepped("new.ktap", same + new))["step_parts"]
+    (attention,) = [part for part in parts if "flash_bwd_kernel" in str(part["new_work"])]
+    assert "fmha_cutlassB_f32_aligned" in names(attention, "old")
+
+
+def test_the_mean_step_leaves_out_a_last_one_that_lacks_its_host_work():
+    made = Program()
+    for _ in range(10):
+        made.host(90 * MS)
+        for name in ("first", "second", "third"):
+            made.launch(name, 3 * MS)
+        made.sync()
+    assert diff(made.save(), "made.ktap")["mean_step"]["old"] == pytest.approx(99 * MS, rel=0.01)
+
+
 def test_real_overlap_is_the_first_line():
     paths = [shared(f"clinic/captures/streams-{how}.ktap") for how in ("serial", "overlapped")]
     result = diff(*paths)

@@ -108,11 +108,27 @@ def test_made_up_twins(build):
     assert whole["start_ns"] <= place["start_ns"] < place["end_ns"] <= whole["end_ns"]
 
 
-def test_a_brief_kernel_that_was_held_up_has_no_small_grid():
+@pytest.mark.parametrize("usual_ns", [5 * US, 22 * US])
+def test_a_brief_kernel_that_was_held_up_has_no_small_grid(usual_ns):
     made = Program()
     for number in range(300):
-        made.launch("tick", 8 * MS if number % 100 == 50 else 5 * US, blocks=1)
-    assert made.summary()["findings"] == []
+        made.launch("tick", 8 * MS if number % 20 == 10 else usual_ns, blocks=1)
+    assert "small_grid" not in findings(made.summary())
+
+
+@pytest.mark.parametrize(("after_ns", "found"), [(0, True), (30_000 * MS, False)])
+def test_compiling_in_a_set_up_that_repeats_is_no_recompilation(after_ns, found):
+    made = Program()
+    made.add("meta", name="start_ns", value=made.now)
+    for _ in range(12):
+        span = {"start_ns": made.now, "end_ns": made.now + 70 * MS}
+        made.add("python_stacks", pid=7, tid=7, readings=9, activity="compiling", **span)
+        made.host(70 * MS)
+        for name in ("random", "scale", "store"):
+            made.launch(name, MS)
+        made.sync()
+    made.add("meta", name="end_ns", value=made.now + after_ns)
+    assert ("recompilation" in findings(made.summary())) == found
 
 
 @pytest.mark.parametrize(("busy_percent", "found"), [(10, ["memory_bound"]), (90, [])])

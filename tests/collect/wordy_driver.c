@@ -1,4 +1,6 @@
-/* An OpenCL layer that gives every device a name of 300 letters. */
+/* An OpenCL layer that gives every device a name of 300 letters, and the identity of the
+ * first GPU of CUDA's double. */
+#include <CL/cl_ext.h>
 #include <CL/cl_layer.h>
 #include <string.h>
 
@@ -8,6 +10,14 @@ static cl_int get_device_info(cl_device_id device, cl_device_info name, size_t r
 			      size_t *size)
 {
 	enum { LETTERS = 300 };
+	if (name == CL_DEVICE_UUID_KHR && value) {
+		memcpy(value, (char[CL_UUID_SIZE_KHR]){ 1 }, CL_UUID_SIZE_KHR);
+		return CL_SUCCESS;
+	}
+	if (name == CL_DEVICE_VENDOR_ID && value) {
+		*(cl_uint *)value = 0x10de;
+		return CL_SUCCESS;
+	}
 	if (name != CL_DEVICE_NAME)
 		return driver.clGetDeviceInfo(device, name, room, value, size);
 	if (value && room <= LETTERS)

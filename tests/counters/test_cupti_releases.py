@@ -56,8 +56,7 @@ def test_every_set_and_formula_can_be_counted(version, chip):
     lacking = OF_DEVICE_MEMORY if chip.endswith("B") else set()  # these use the host's memory
     if chip.startswith("TU"):
         lacking = {"tensor_fp16_flops"}
-    untimed = {"kernel_ns"} if version.startswith("12") else set()  # its kernels are traced
-    assert (SETS | FORMULAS) - names == lacking | untimed
+    assert (SETS | FORMULAS) - names == lacking
 
     # Whatever the chip calls its floating-point types, `flops` must add all of them up.
     types = {

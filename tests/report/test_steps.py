@@ -297,7 +297,7 @@ def test_the_report_is_about_the_steady_steps():
     assert "initialise" in screen("made.ktap", "--all")
 
 
-def test_the_time_before_the_runtime_started_is_a_cause_of_the_start_up():
+def test_the_time_before_the_first_call_is_a_cause_of_the_start_up():
     made = Program()
     made.add("meta", name="start_ns", value=made.now)
     made.host(900 * MS)
@@ -305,7 +305,38 @@ def test_the_time_before_the_runtime_started_is_a_cause_of_the_start_up():
         launch(made, ["mm", "add"], MS)
         made.sync()
     made.save()
-    assert "in part: host work before the device was first used 900 ms" in screen("made.ktap")
+    assert "in part: reaching the first recorded call 900 ms" in screen("made.ktap")
+
+
+def marked(kernel_ns_and_step_ns):
+    made = Program()
+    for kernel_ns, step_ns in kernel_ns_and_step_ns:
+        start = made.now
+        made.launch("work", kernel_ns)
+        made.sync()
+        made.host(start + step_ns - made.now)
+        made.region("step", start, made.now)
+    return made
+
+
+def test_a_step_whose_kernel_was_preempted_is_not_the_typical_one():
+    steps = [((15 if i == 10 else 5) * MS, 20 * MS + i * 10 * US) for i in range(21)]
+    assert marked(steps).summary()["steps"]["typical"]["kernel_ns"] == 5 * MS
+
+
+def test_a_call_that_outlasts_the_steps_counts_only_within_them():
+    made = marked([(5 * MS, 6 * MS)] * 10)
+    made.now -= MS // 2
+    made.sync(extra=900 * MS)
+    (wait,) = [call for call in made.summary()["calls"] if "Synchronize" in call["name"]]
+    assert wait["per_step_ns"] < 6 * MS
+
+
+def test_launches_without_any_kernel_are_a_loss():
+    made = Program()
+    for _ in range(20):
+        made.call("cudaLaunchKernel", 4 * US)
+    assert [loss["kind"] for loss in made.summary()["losses"]] == ["kernels"]
 
 
 def test_a_marker_scopes_the_work_that_it_launched_whenever_that_ran():

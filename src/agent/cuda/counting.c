@@ -34,11 +34,24 @@ static void place_rows(struct kt_cuda_counting *counting)
 	}
 }
 
+static void count_untimed(const struct kt_cuda_counting *counting)
+{
+	int64_t count = 0;
+	for (size_t i = 0; i < counting->rows.count; i++)
+		count += counting->rows.items[i].dispatch_id != 0;
+	if (count)
+		kt_agent_loss(
+			"times", count,
+			"a graph's kernels cannot be timed while they are counted with CUDA 12, or with counters that patch them");
+}
+
 static void write_rows(struct kt_rotation *rotation, bool measured)
 {
 	struct kt_cuda_counting *counting = (struct kt_cuda_counting *)rotation;
 	if (measured && counting->traces)
 		place_rows(counting);
+	if (measured && counting->traces && !kt_cuda_meter_has_times(rotation->meter))
+		count_untimed(counting);
 	KT_AUTO(kt_thread_leave) struct kt_thread *thread = kt_thread_enter();
 	for (size_t i = 0; thread && i < counting->rows.count; i++) {
 		struct kt_wire_kernel *row = &counting->rows.items[i];

@@ -15,7 +15,7 @@ enum move { SKIP_OLD, SKIP_NEW, MATCH };
 
 struct name {
 	size_t counts[2];
-	bool tiled;
+	bool tiled, is_attention;
 	uint64_t words[WORD_SETS]; /* a bit for each of its words */
 };
 
@@ -45,6 +45,7 @@ static void aligner_free(struct aligner *aligner)
 static void describe(struct name *name, const char *text)
 {
 	name->tiled = kt_name_is_tiled(text);
+	name->is_attention = kt_kernel_kind_of(text).class == KT_CLASS_ATTENTION;
 	for (; *text; text += *text != 0) {
 		uint32_t hash = 0;
 		for (; isalpha((unsigned char)*text); text++)
@@ -73,6 +74,8 @@ static uint32_t score(const struct name *old, const struct name *new)
 		either += (uint32_t)__builtin_popcountll(old->words[i] | new->words[i]);
 	}
 	uint32_t shared = ALIKE_NAME * both / KT_MAX(either, 1);
+	if (old->is_attention != new->is_attention) /* which may stand for its products, though */
+		return old->tiled;
 	return old->tiled ? ALIKE_NAME + shared : 2 * both >= either ? shared : 0;
 }
 

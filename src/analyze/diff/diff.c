@@ -254,8 +254,8 @@ static struct kt_estimate typical_step(const struct side *kernels)
 static struct kt_estimate mean_step(const struct side *kernels, const struct kt_steps *other)
 {
 	const struct kt_steps *steps = &kernels->summary->steps;
-	double count = (double)(steps->count - steps->warm_up_count),
-	       total_ns = (double)steps->steady_ns;
+	double count = (double)(steps->count - steps->warm_up_count - (steps->unmeasured_ns > 0)),
+	       total_ns = (double)(steps->steady_ns - steps->unmeasured_ns);
 	if (steps->slowest.count && count > 1) {
 		total_ns -= (double)steps->slowest.items->duration_ns;
 		count--;

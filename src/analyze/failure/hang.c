@@ -187,6 +187,13 @@ static enum kt_status note_quiet(struct kt_evidence *evidence, const struct kt_i
 	kt_buffer_printf(&text, " It may only be idle or busy on the host.");
 	if (thread)
 		add_thread(evidence, thread, &text);
+	int64_t stale_ns =
+		kt_span_is_sound(stall->start_ns, stall->end_ns)
+			? kt_evidence_stall_ns(evidence, stall) - (stall->end_ns - stall->start_ns)
+			: 0;
+	if (thread && stale_ns > 2 * KT_SECOND)
+		kt_buffer_printf(&text, " That was %s before the end.",
+				 kt_text_duration((double)stale_ns).text);
 	KT_TRY(kt_buffer_status(&text, err));
 	return kt_pool_printf(&evidence->run->texts, &evidence->failure->quiet, err, "%s",
 			      (const char *)text.data);

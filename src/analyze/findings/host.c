@@ -132,7 +132,11 @@ static enum kt_status find_pauses(struct kt_summary *summary, enum kt_host_activ
 				  struct kt_finding finding, struct kt_error *err)
 {
 	struct activity pauses = total(summary, kind);
-	if (!matters(summary, &pauses, &finding))
+	/* Steps that are over long before the program are its set-up, where both are usual. */
+	const struct kt_steps *steps = &summary->steps;
+	int64_t end_ns = summary->run.program.end_ns;
+	if (!matters(summary, &pauses, &finding) ||
+	    (end_ns != KT_NULL && (end_ns - steps->steady.end_ns) / 10 > steps->steady_ns))
 		return KT_OK;
 	return kt_finding_add(
 		summary, finding, err,

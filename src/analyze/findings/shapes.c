@@ -30,7 +30,7 @@ struct suspect { /* a kernel on one device */
 	int64_t name;
 	size_t device_index;
 	struct {
-		double saving_ns;
+		double saving_ns, total_ns, log_sum; /* the last of the durations' logarithms */
 		uint64_t count;
 		struct shape shape; /* of its longest dispatch, */
 		struct kt_place place;
@@ -97,6 +97,8 @@ static enum kt_status accuse(struct search *search, int64_t name, size_t device_
 	int64_t ns = place.end_ns - place.start_ns;
 	charge->count++;
 	charge->saving_ns += gain * (double)ns;
+	charge->total_ns += (double)ns;
+	charge->log_sum += log((double)ns);
 	if (ns > charge->place.end_ns - charge->place.start_ns) {
 		charge->shape = *shape;
 		charge->place = place;
@@ -191,6 +193,17 @@ static enum kt_status say(struct kt_summary *summary, const struct kt_device *de
 		finding.subject, 100 * shape->occupancy, shape->limit, shape->block_size);
 }
 
+/* If most such launches are brief, or far below their mean, something else held the rest up. */
+static bool was_held_up(const struct search *search, const struct suspect *suspect, int fault)
+{
+	__auto_type charge = &suspect->faults[fault];
+	double brief = (double)kt_map_get(&search->brief_by_grid, charge->shape.grid, 0),
+	       all = brief + (double)charge->count;
+	return brief > (double)charge->count ||
+	       10 * exp((charge->log_sum + brief * log(LEAST_KERNEL_NS)) / all) <
+		       charge->total_ns / all;
+}
+
 static enum kt_status judge(struct search *search, const struct suspect *suspect,
 			    struct kt_error *err)
 {
@@ -209,10 +222,7 @@ static enum kt_status judge(struct search *search, const struct suspect *suspect
 		       (double)device->compute_ns / (double)device->kernel_ns;
 	for (int fault = 0; fault < FAULT_COUNT; fault++) {
 		double saving_ns = suspect->faults[fault].saving_ns * scale;
-		/* If most such launches are brief, the long ones were held up by something else. */
-		const uint64_t *brief =
-			kt_map_find(&search->brief_by_grid, suspect->faults[fault].shape.grid);
-		if (brief && *brief > suspect->faults[fault].count)
+		if (was_held_up(search, suspect, fault))
 			continue;
 		if (!kt_finding_matters(saving_ns, whole_ns))
 			continue;

@@ -158,7 +158,7 @@ static enum kt_status finish(void *data, struct kt_session *session, struct kt_e
 	}
 	for (size_t i = 0; i < self->gpus.count; i++)
 		KT_TRY(end_task(&self->gpus.items[i], session, err));
-	return KT_OK;
+	return kt_session_write_devices(session, session->devices.count, err);
 }
 
 static void destroy(void *data)

@@ -95,7 +95,7 @@ enum kt_status kt_pm_sampler_open(struct kt_pm_sampler *sampler, struct kt_sessi
 	struct kt_wire_device facts = kt_wire_device_unknown;
 	int64_t device = KT_NULL;
 	if (kt_cuda_describe(ordinal, &facts))
-		KT_TRY(kt_session_device(session, &facts, &device, err));
+		KT_TRY(kt_session_reserve_device(session, &facts, &device, err));
 	sampler->ordinal = ordinal;
 	sampler->interval_ns = interval_ns;
 	/* These chips have no timer for it, only a clock whose rate varies with the core's. */

@@ -118,7 +118,8 @@ static enum kt_status note_death(struct sampler *sampler, const struct kt_perf_r
 
 static bool is_agents_name(const char *name)
 {
-	return strcmp(name, "kerntap") == 0 || strcmp(name, KT_ATTACH_THREAD) == 0;
+	return strcmp(name, "kerntap") == 0 || strcmp(name, KT_ATTACH_THREAD) == 0 ||
+	       strcmp(name, "kerntap-watch") == 0;
 }
 
 static enum kt_status note_name(struct sampler *sampler, struct kt_session *session,

@@ -30,12 +30,6 @@ enum {
 
 const char *const kt_window_reasons[KT_WINDOW_REASONS] = { "schedule", "outlier", "slowdown" };
 
-int64_t kt_median_of(int64_t *values, size_t count)
-{
-	qsort(values, count, sizeof *values, kt_integers_ascending);
-	return values[(count - 1) / 2];
-}
-
 void kt_windows_restart(struct kt_windows *windows)
 {
 	windows->row_count = windows->ratio_count = 0;

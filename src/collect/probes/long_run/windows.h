@@ -53,6 +53,3 @@ int64_t kt_windows_observe(struct kt_windows *windows, const struct kt_step_time
 KT_MUST_CHECK enum kt_status kt_windows_plan(struct kt_windows *windows, struct kt_session *session,
 					     struct kt_peer *process, struct kt_step_position at,
 					     struct kt_error *err);
-
-/* It sorts them. */
-int64_t kt_median_of(int64_t *values, size_t count);

@@ -2,7 +2,7 @@
 get_target_property(sources double-cuda SOURCES)
 list(TRANSFORM sources PREPEND ../)
 add_library(double-cuda-base SHARED ${sources})
-add_library(double-cuda-counting SHARED driver.c profiler.c)
+add_library(double-cuda-counting SHARED driver.c profiler.c sampler.c)
 target_link_libraries(double-cuda-base PRIVATE ${KERNTAP_CUPTI_LIBRARY})
 target_link_libraries(double-cuda-counting PUBLIC double-cuda-base)
 foreach(target double-cuda-base double-cuda-counting)

@@ -13,7 +13,7 @@
 /* NOLINTBEGIN(misc-unused-parameters, readability-*) */
 static struct range {
 	double value, start_ns;
-} ranges[1024];
+} ranges[2048]; /* as many as an image has samples, which read 0 */
 static size_t count;
 static bool running, by_hand, in_range, spoilt;
 
