@@ -22,7 +22,7 @@ from bench.support.recording import CAPTURE, RECORD, first_row
 
 CONTINUOUS: Command = (*RECORD[:2], "-q", "--continuous", *RECORD[2:])
 SECONDS = float(os.environ.get("CONTINUOUS_SECONDS", "0"))
-KEPT = os.environ.get("CONTINUOUS_CAPTURES")
+KEPT = os.environ.get("CONTINUOUS_CAPTURES", "")
 FULL_CAPTURE = CAPTURE.with_name("full.ktap")
 PLANTED = "spin_kernel"
 TURN_S, WEEK_S = 5, 7 * 86400

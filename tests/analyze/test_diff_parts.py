@@ -57,11 +57,11 @@ def test_a_real_fix_is_the_first_part(case, kind, old, new):
 
 
 def test_attention_is_replaced_by_attention_rather_than_by_a_product():
-    old = [("fmha_cutlassB_f32_aligned", 7 * MS), ("sm80_xmma_gemm_f32f32_nn", 9 * MS)]
-    new = [("nvjet_sm90_tst_NNT", 2 * MS), ("flash_bwd_kernel", MS), ("nvjet_sm90_tst_TNT", MS)]
+    old = [("sm80_xmma_gemm_wgmma_nn", 9 * MS), ("fmha_cutlassB_f32_aligned", 7 * MS)]
+    new = [("nvjet_tst_NNT", 2 * MS), ("flash_bwd_wgmma", MS), ("nvjet_tst_TNT", MS)]
     same = [(name, MS) for name in ("norm", "softmax", "update", "loss")]
     parts = diff(stepped("old.ktap", same + old), stepped("new.ktap", same + new))["step_parts"]
-    (attention,) = [part for part in parts if "flash_bwd_kernel" in str(part["new_work"])]
+    (attention,) = [part for part in parts if "flash_bwd" in str(part["new_work"])]
     assert "fmha_cutlassB_f32_aligned" in names(attention, "old")
 
 
