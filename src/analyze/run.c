@@ -1,5 +1,6 @@
 #include "analyze/run.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 #include "capture/losses.h"
@@ -174,6 +175,14 @@ static const char *trouble(const struct kt_capture_health *health)
 		return "The capture was cut short; this report covers what it holds up to the cut.";
 	return health->unknown_chunks ? "The capture has tables that only a later kerntap can read."
 				      : NULL;
+}
+
+bool kt_run_has_lost(const struct kt_run *run, const char *kinds)
+{
+	KT_EACH_ITEM (const struct kt_loss_total, loss, &run->losses)
+		if (fnmatch(kinds, loss->kind, FNM_EXTMATCH) == 0)
+			return true;
+	return false;
 }
 
 bool kt_run_is_incomplete(const struct kt_run *run)

@@ -60,6 +60,7 @@ void kt_run_free(struct kt_run *run);
 /* For a run with false ends of kernels: its length must not rest on them. */
 void kt_run_settle_duration(struct kt_run *run);
 bool kt_run_is_incomplete(const struct kt_run *run);
+bool kt_run_has_lost(const struct kt_run *run, const char *kinds); /* a pattern */
 
 typedef enum kt_status kt_region_visitor(void *self, const struct kt_region *region,
 					 struct kt_error *err);

@@ -87,7 +87,8 @@ static enum kt_status print_title(const struct kt_report *report,
 		kt_buffer_printf(&line, " (%s)", kernel->variant->difference);
 		/* The counters' own duration can span more than the kernel. */
 		const struct kt_tally *tally = kernel->tally;
-		double ns = tally && kt_tally_weight_ns(tally)
+		double ns = tally && kt_tally_weight_ns(tally) &&
+					    !kt_run_has_lost(&report->summary->run, "times")
 				    ? (double)kt_tally_weight_ns(tally) / (double)tally->count
 				    : kt_counted_kernel_value(kernel, "kernel_ns");
 		if (ns > 0)

@@ -153,8 +153,7 @@ static enum kt_status serve(KT_UNUSED void *unused, KT_UNUSED struct kt_error *e
 	return KT_OK;
 }
 
-/* Its name marks the process. It calls no runtime, whose threads would inherit that and outlive it.
- */
+/* Its name marks the process. A runtime's threads would inherit that, so it calls none. */
 static void *stay(void *unused)
 {
 	struct kt_task task = { 0 };

@@ -304,5 +304,12 @@ static void resize(void *self, size_t dispatches)
 	meter->ranges = ranges;
 }
 
-const struct kt_meter_ops kt_cuda_meter_ops = { MOST_BATCH, begin,	   end,		read_values,
-						resize,	    before_launch, after_launch };
+const struct kt_meter_ops kt_cuda_meter_ops = {
+	.most_batch = MOST_BATCH,
+	.begin = begin,
+	.end = end,
+	.read = read_values,
+	.resize = resize,
+	.before_launch = before_launch,
+	.after_launch = after_launch,
+};

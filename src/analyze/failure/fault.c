@@ -238,11 +238,8 @@ enum kt_status kt_explain_fault(struct kt_evidence *evidence, struct kt_error *e
 	for (size_t i = 0; i < evidence->incidents.count; i++)
 		if (kt_evidence_is(evidence, evidence->incidents.items[i].kind, "fault"))
 			return explain_pinned(evidence, &evidence->incidents.items[i], err);
-	bool is_possible = evidence->run->program.abrupt_processes || evidence->incidents.count;
-	for (size_t i = 0; i < evidence->run->losses.count; i++)
-		is_possible |=
-			kt_text_matches(evidence->run->losses.items[i].kind, "@(times|commands)");
-	if (!is_possible)
+	if (!evidence->run->program.abrupt_processes && !evidence->incidents.count &&
+	    !kt_run_has_lost(evidence->run, "@(times|commands)"))
 		return KT_OK;
 	struct kt_call call;
 	KT_TRY(find_failed_call(evidence, &call, err));

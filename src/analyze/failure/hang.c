@@ -237,9 +237,8 @@ static enum kt_status is_torn(struct kt_evidence *evidence, const struct kt_devi
 					  { true, device->end_ns, INT64_MAX, true, device->pid } };
 	KT_EACH_ROW (struct kt_call, call, evidence->capture, late, err)
 		last_ns = KT_MAX(last_ns, call->end_ns);
-	*torn = waits >= evidence->steps->count / 2 && last_ns < device->end_ns;
-	for (size_t i = 0; i < evidence->run->losses.count; i++)
-		*torn |= kt_text_matches(evidence->run->losses.items[i].kind, "commands");
+	*torn = (waits >= evidence->steps->count / 2 && last_ns < device->end_ns) ||
+		kt_run_has_lost(evidence->run, "commands");
 	return KT_OK;
 }
 

@@ -26,9 +26,9 @@ struct kt_pm_sampler {			 /* zeroed is closed */
 	int64_t interval_ns, interval_cycles; /* no cycles if the chip has a timer */
 	CUpti_Profiler_Host_Object *host;
 	struct kt_buffer config;
-	struct kt_buffer empty_image,
-		full_image; /* the one to decode into, and the one to evaluate */
-	size_t full_count;  /* of samples */
+	struct kt_buffer empty_image; /* to decode into */
+	struct kt_buffer full_image;  /* to evaluate */
+	size_t full_count;	      /* of samples */
 	size_t count;
 	const char *counters[KT_PM_MOST_METRICS];
 	struct kt_metric rows[KT_PM_MOST_METRICS];
