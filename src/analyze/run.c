@@ -1,8 +1,8 @@
 #include "analyze/run.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
+#include "base/strings.h"
 #include "capture/losses.h"
 #include "model/totals.h"
 
@@ -177,10 +177,15 @@ static const char *trouble(const struct kt_capture_health *health)
 				      : NULL;
 }
 
+bool kt_run_lacks_start(const struct kt_run *run)
+{
+	return run->program.scope || kt_capture_meta(run->capture, "attached_pid");
+}
+
 bool kt_run_has_lost(const struct kt_run *run, const char *kinds)
 {
 	KT_EACH_ITEM (const struct kt_loss_total, loss, &run->losses)
-		if (fnmatch(kinds, loss->kind, FNM_EXTMATCH) == 0)
+		if (kt_text_matches(loss->kind, kinds))
 			return true;
 	return false;
 }

@@ -59,6 +59,8 @@ KT_MUST_CHECK enum kt_status kt_run_open(struct kt_run *run, const struct kt_cap
 void kt_run_free(struct kt_run *run);
 /* For a run with false ends of kernels: its length must not rest on them. */
 void kt_run_settle_duration(struct kt_run *run);
+/* The capture is of a part of the run, or of a process that was attached to. */
+bool kt_run_lacks_start(const struct kt_run *run);
 bool kt_run_is_incomplete(const struct kt_run *run);
 bool kt_run_has_lost(const struct kt_run *run, const char *kinds); /* a pattern */
 

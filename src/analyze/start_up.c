@@ -62,9 +62,8 @@ enum kt_status kt_start_up_read(struct kt_start_up *start_up, const struct kt_ru
 	KT_AUTO(kt_events_close) struct kt_events events = { 0 };
 	KT_TRY(kt_events_open(&events, run->capture, tables, KT_COUNT(tables), err));
 	struct kt_cover covers[KT_START_CAUSE_COUNT] = { 0 };
-	bool is_first = !run->program.source && !run->program.scope &&
-			!run->program.unrecorded_ns &&
-			!kt_capture_meta(run->capture, "attached_pid");
+	bool is_first =
+		!run->program.source && !run->program.unrecorded_ns && !kt_run_lacks_start(run);
 	for (int read = 0; read < MOST_EVENTS; read++) {
 		const struct kt_event *event;
 		KT_TRY(kt_events_next(&events, &event, err));

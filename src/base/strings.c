@@ -1,7 +1,13 @@
 #include "base/strings.h"
 
+#include <fnmatch.h>
 #include <stdarg.h>
 #include <stdio.h>
+
+bool kt_text_matches(const char *text, const char *pattern)
+{
+	return text && fnmatch(pattern, text, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
+}
 
 const char *kt_equals_any(const char *text, const char *const *words)
 {

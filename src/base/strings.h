@@ -26,3 +26,6 @@ const char *kt_mentions_any(const char *text, const char *const *words); /* cont
 /* A new string, which the caller frees; NULL without memory. */
 KT_PRINTF(1) char *kt_asprintf(const char *format, ...);
 #define KT_TRY_PRINTF(err, ...) KT_TRY_ALLOC(kt_asprintf(__VA_ARGS__), err)
+
+/* By a shell pattern, with its extensions and in any letter case. NULL matches none. */
+bool kt_text_matches(const char *text, const char *pattern);

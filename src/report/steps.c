@@ -131,7 +131,8 @@ enum kt_status kt_report_start_up(const struct kt_report *report, struct kt_erro
 	    report->summary->over_time.continuous || report->summary->over_time.dropped_ns)
 		return KT_OK;
 	KT_AUTO(kt_buffer_free) struct kt_buffer line = { 0 };
-	int64_t least_ns = program->duration_ns / (kt_report_lacks_start(report) ? 4 : 100);
+	int64_t least_ns =
+		program->duration_ns / (kt_run_lacks_start(&report->summary->run) ? 4 : 100);
 	if (steps->warm_up_count || start_up->duration_ns > least_ns) {
 		kt_buffer_printf(&line, "%s before the steady steps",
 				 kt_report_duration(start_up->duration_ns).text);

@@ -109,12 +109,6 @@ void kt_report_rest(const struct kt_report *report, size_t left)
 			kt_text_count((int64_t)left).text);
 }
 
-bool kt_report_lacks_start(const struct kt_report *report)
-{
-	const struct kt_run *run = &report->summary->run;
-	return run->program.scope || kt_capture_meta(run->capture, "attached_pid");
-}
-
 static bool has_work(const struct kt_device_time *device)
 {
 	return device->dispatches || device->copies;
@@ -268,8 +262,9 @@ static enum kt_status print_steady(const struct kt_report *report,
 	KT_TRY(kt_buffer_status(&line, err));
 	return line.size && !report->all && !numbered
 		       ? kt_report_paragraph(report->stream, "       ", err, "%s:%s",
-					     kt_report_lacks_start(report) ? "In all of this part"
-									   : "Start-up included",
+					     kt_run_lacks_start(&report->summary->run)
+						     ? "In all of this part"
+						     : "Start-up included",
 					     (const char *)line.data)
 		       : KT_OK;
 }

@@ -29,8 +29,6 @@ extern const char *const kt_report_section_names[]; /* ends in NULL */
 kt_report_section kt_report_text; /* every section */
 kt_report_section kt_report_csv;
 
-/* The capture is of a part of the run, or of a process that was attached to. */
-bool kt_report_lacks_start(const struct kt_report *report);
 /* Whether the tables are of the steady steps. */
 bool kt_report_is_per_step(const struct kt_report *report);
 /* How many of a table's rows to print, where `most` suit a screen that has room. */

@@ -4,6 +4,8 @@
 #include "wire/records.h"
 
 #define KT_SYNC_LAUNCHES_OPTION "sync_launches"
+/* The agent's thread that lists the work while its usual one is held. */
+#define KT_WATCH_THREAD "kerntap-watch"
 
 enum kt_wire_failure_kind {
 	/* When the page's `pending_asked` changes, each back end hands over all that is complete,

@@ -34,6 +34,18 @@ struct meter {
 	struct setup setups[];
 };
 
+/* Asked for a range around each kernel, CUPTI 12.8 made none. One that is made by hand also holds
+ * the latency of the launch. */
+static bool has_auto_ranges(void)
+{
+	return kt_cupti.version >= 130000;
+}
+
+static bool brackets_launches(const struct meter *meter)
+{
+	return !meter->whole && !has_auto_ranges();
+}
+
 void *kt_cuda_meter_create(CUcontext context, const struct kt_pmc_plan *plan)
 {
 	struct meter *meter = calloc(1, sizeof *meter + plan->passes.count * sizeof *meter->setups);
@@ -83,7 +95,7 @@ bool kt_cuda_meter_is_whole(const void *self)
 
 void kt_cuda_meter_add_times(void *self)
 {
-	((struct meter *)self)->wants_times = kt_cupti_has_auto_ranges();
+	((struct meter *)self)->wants_times = has_auto_ranges();
 }
 
 bool kt_cuda_meter_has_times(const void *self)
@@ -170,14 +182,13 @@ static enum kt_status configure(struct meter *meter, struct kt_error *err)
 			.counterDataSize = meter->data.size, .pCounterData = meter->data.data);
 	KT_TRY(KT_CUPTI_CALL(cuptiRangeProfilerCounterDataImageInitialize, &clear, err));
 
-	KT_CUPTI_PARAMS(RangeProfiler_SetConfig, config, .pRangeProfilerObject = meter->profiler,
-			.configSize = setup->config.size, .pConfig = setup->config.data,
-			.counterDataImageSize = meter->data.size,
-			.pCounterDataImage = meter->data.data,
-			.range = meter->whole || !kt_cupti_has_auto_ranges() ? CUPTI_UserRange
-									     : CUPTI_AutoRange,
-			.replayMode = CUPTI_UserReplay, .maxRangesPerPass = meter->ranges,
-			.numNestingLevels = 1, .minNestingLevel = 1, .targetNestingLevel = 1);
+	KT_CUPTI_PARAMS(
+		RangeProfiler_SetConfig, config, .pRangeProfilerObject = meter->profiler,
+		.configSize = setup->config.size, .pConfig = setup->config.data,
+		.counterDataImageSize = meter->data.size, .pCounterDataImage = meter->data.data,
+		.range = meter->whole || !has_auto_ranges() ? CUPTI_UserRange : CUPTI_AutoRange,
+		.replayMode = CUPTI_UserReplay, .maxRangesPerPass = meter->ranges,
+		.numNestingLevels = 1, .minNestingLevel = 1, .targetNestingLevel = 1);
 	return KT_CUPTI_CALL(cuptiRangeProfilerSetConfig, &config, err);
 }
 
@@ -201,14 +212,14 @@ static enum kt_status pop_range(const struct meter *meter, struct kt_error *err)
 static void before_launch(void *self)
 {
 	struct meter *meter = self;
-	if (!meter->whole && !kt_cupti_has_auto_ranges())
+	if (brackets_launches(meter))
 		push_range(meter, NULL);
 }
 
 static bool after_launch(void *self, bool launched)
 {
 	struct meter *meter = self;
-	if (meter->whole || kt_cupti_has_auto_ranges())
+	if (!brackets_launches(meter))
 		return true;
 	pop_range(meter, NULL);
 	meter->empty += !launched;

@@ -181,7 +181,7 @@ void kt_cuda_pending_note_flush(bool begins)
 	pthread_mutex_lock(&lock);
 	flushing_ns = begins && !kt_cuda_activity.forced ? kt_now_ns() : 0;
 	if (flushing_ns && !has_stand_in && kt_agent_recording())
-		has_stand_in = kt_agent_spawn(stand_in, "kerntap-watch");
+		has_stand_in = kt_agent_spawn(stand_in, KT_WATCH_THREAD);
 	pthread_mutex_unlock(&lock);
 }
 

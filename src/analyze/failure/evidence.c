@@ -1,6 +1,5 @@
 #include "analyze/failure/evidence.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
 #include "base/hash.h"
@@ -46,11 +45,6 @@ void kt_evidence_free(struct kt_evidence *evidence)
 	kt_vec_free(&evidence->threads);
 	kt_map_free(&evidence->pending_firsts);
 	kt_map_free(&evidence->threads_firsts);
-}
-
-bool kt_text_matches(const char *text, const char *pattern)
-{
-	return text && fnmatch(pattern, text, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
 }
 
 bool kt_evidence_is(const struct kt_evidence *evidence, int64_t cell, const char *pattern)

@@ -5,6 +5,7 @@
 #include "analyze/ranks/rank_map.h"
 #include "analyze/steps.h"
 #include "base/clock.h"
+#include "base/strings.h"
 #include "base/text.h"
 
 #define KT_LONGEST_EXIT_NS (30 * KT_SECOND) /* after the error that causes it */
@@ -31,8 +32,7 @@ static inline const char *kt_evidence_text(const struct kt_evidence *evidence, i
 	return kt_capture_text(evidence->capture, cell);
 }
 
-/* By a shell pattern, with its extensions and in any letter case. NULL matches none. */
-bool kt_text_matches(const char *text, const char *pattern);
+/* By kt_text_matches. */
 bool kt_evidence_is(const struct kt_evidence *evidence, int64_t cell, const char *pattern);
 
 /* Where an incident's rows begin, by one of the two maps; past any end if it has none. */

@@ -287,8 +287,7 @@ static void describe_devices(struct watcher *watcher, const struct kt_run *run,
 		bool paused = watcher->steps->count &&
 			      kt_gaps_cover_ns(gaps, watcher->steps->steady.start_ns,
 					       watcher->steps->steady.end_ns);
-		device->partial = !device->pool && (gaps.count || run->program.scope ||
-						    kt_capture_meta(run->capture, "attached_pid") ||
+		device->partial = !device->pool && (gaps.count || kt_run_lacks_start(run) ||
 						    run->health.dropped_segments);
 		if (device->partial) /* it would hold what was not seen */
 			device->context_bytes = KT_NULL;

@@ -10,6 +10,7 @@
 #include "collect/proc.h"
 #include "collect/segments.h"
 #include "wire/attach.h"
+#include "wire/failure.h"
 
 #define LONGEST_WAIT_NS (10 * KT_MS)
 #define PYTHON_WAIT_NS KT_MS
@@ -119,7 +120,7 @@ static enum kt_status note_death(struct sampler *sampler, const struct kt_perf_r
 static bool is_agents_name(const char *name)
 {
 	return strcmp(name, "kerntap") == 0 || strcmp(name, KT_ATTACH_THREAD) == 0 ||
-	       strcmp(name, "kerntap-watch") == 0;
+	       strcmp(name, KT_WATCH_THREAD) == 0;
 }
 
 static enum kt_status note_name(struct sampler *sampler, struct kt_session *session,
