@@ -149,8 +149,12 @@ static enum kt_status read_thread(struct kt_python_reader *reader, const struct 
 	}
 	if (count > 0)
 		KT_TRY(join_frames(reader, count, &reading, err));
-	if (collects && !reading.activity)
-		reading.activity = "garbage_collection";
+	if (collects && !reading.activity) {
+		/* It may have ended before the frames were read, which are then a later line's. */
+		kt_remote_reset(&reader->remote, (pid_t)reading.pid);
+		if (kt_cpython_collecting_thread(python) == thread)
+			reading.activity = "garbage_collection";
+	}
 	return count ? kt_vec_push(&reader->readings, reading, err) : KT_OK;
 }
 
