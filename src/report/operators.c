@@ -322,10 +322,10 @@ static void add_utilisation(const struct kt_arithmetic *arithmetic, struct kt_bu
 	if (arithmetic->is_partial && (*reached.text == '<' || *mfu.text == '<'))
 		return;
 	if (arithmetic->peak > 0)
-		kt_buffer_printf(line, "MFU %s%s: %s of %s TFLOP/s in %s.",
+		kt_buffer_printf(line, "MFU %s%s: %s TFLOP/s, where %s can reach %s.",
 				 arithmetic->is_partial ? "at least " : "", mfu.text, reached.text,
-				 teraflops(arithmetic->peak).text,
-				 kt_precision_name(arithmetic->peak_precision));
+				 kt_precision_name(arithmetic->peak_precision),
+				 teraflops(arithmetic->peak).text);
 	else if (arithmetic->flops_per_second > 0)
 		kt_buffer_printf(line, "The steps reach %s%s TFLOP/s.",
 				 arithmetic->is_partial ? "at least " : "", reached.text);

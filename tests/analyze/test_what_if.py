@@ -1,6 +1,7 @@
 """Savings and the critical path come from replaying a step, and leave out kerntap's own cost."""
 
 import csv
+import re
 import random
 
 import pytest
@@ -381,6 +382,12 @@ def test_the_clinic(case):
     assert case not in findings(after)
     assert before["steps"]["untraced_ns"] == pytest.approx(plain_ns, rel=0.07)
     assert after["steps"]["untraced_ns"] == pytest.approx(fixed_ns, rel=0.07)
+
+
+def test_the_saving_of_loading_ahead_is_the_sum_of_what_it_names():
+    finding = findings(summary(shared("clinic/pairs/input_pipeline.ktap")))["input_pipeline"]
+    waiting_ms, copying_ms = map(float, re.findall(r"([\d.]+) ms", finding["evidence"]))
+    assert (waiting_ms + copying_ms) * MS == pytest.approx(finding["saving_per_step_ns"], rel=0.005)
 
 
 def test_streams_that_wait_for_the_wrong_event():

@@ -91,11 +91,15 @@ static enum kt_status find_input_by_shape(struct kt_summary *summary, struct kt_
 	if (!input_matters(summary, waiting_ns))
 		return KT_OK;
 	const struct kt_host_work *named = work_that_takes(summary, waiting_ns);
+	char copies[80] = "";
+	if (pinning_ns > waiting_ns / 100)
+		snprintf(copies, sizeof copies, " Copying from pageable memory costs %s more.",
+			 kt_text_duration((double)pinning_ns).text);
 	return kt_finding_add(summary, finding, err,
-			      "The device waits %s%s while the host prepares %s of input%s%s.",
+			      "The device waits %s%s while the host prepares %s of input%s%s.%s",
 			      kt_text_duration((double)waiting_ns).text, kt_finding_each(summary),
 			      kt_text_bytes(bytes_after(graph, longest)).text, named ? " in " : "",
-			      named ? named->name : "");
+			      named ? named->name : "", copies);
 }
 
 static bool matters(const struct kt_summary *summary, const struct activity *activity,
