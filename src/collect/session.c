@@ -112,6 +112,7 @@ enum kt_status kt_session_steer(struct kt_session *session, enum kt_state state,
 		struct kt_wire_page *page = session->processes.items[i]->page;
 		if (page) {
 			page->steps.steps = 0;
+			page->steps.leaves |= state == KT_STATE_STOPPED;
 			page->state = given;
 			kt_futex_wake(&page->state);
 		}

@@ -63,7 +63,7 @@ struct kt_wire_step_control {
 	/* A window begins at the first boundary that has reached both, and takes `steps` steps but
 	 * at most `most_ns`. The process clears `steps` as it begins one. */
 	_Atomic int64_t from_boundary, from_ns, most_ns, steps;
-	_Atomic uint32_t leaves; /* CUPTI is to be finalized between windows */
+	_Atomic uint32_t leaves; /* CUPTI is to be finalized at a pause */
 	_Atomic uint32_t
 		cycle_count; /* how often it was, plus 1; 0 if windows need no such thing */
 	_Atomic int64_t launches, wait_ns;

@@ -71,7 +71,7 @@ def test_cupti_leaves_between_windows_where_steps_are_seen_without_it(form):
     ((windows, steps),) = rows(CAPTURE, f"select count(*), sum(steps) {traced}")
     assert windows >= 2
     graphs = "DOUBLE_NO_GRAPHS" not in form
-    assert finalized == 0 if graphs else 1 <= finalized <= windows + 1
+    assert finalized == 0 if "DOUBLE_OTHER_FORM" in form else 1 <= finalized <= windows + 1
     launched = "kernels k join calls c using (correlation_id) where k.start_ns >= c.start_ns"
     assert dict(rows(CAPTURE, f"select c.name, count(*) from {launched} group by 1")) == {
         "cuLaunchKernel": steps,
@@ -81,9 +81,11 @@ def test_cupti_leaves_between_windows_where_steps_are_seen_without_it(form):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the driver's entries are x86-64's")
-def test_cupti_stays_once_a_graph_has_been_made():
-    script = "capture 1 capture 0 steps 100 print-finalized 0"
-    assert record(script, "--continuous", DOUBLE_NO_GRAPHS="1").stdout == "0\n"
+def test_cupti_stays_beside_graphs_once_a_window_has_ended_with_work_that_goes_on():
+    """The double aborts if it is finalized after a graph has run with tracing switched off."""
+    script = "steps 300 print-finalized 0"
+    assert record(script, "--continuous", DOUBLE_KERNEL_MS="1500").stdout == "0\n"
+    assert scalar(CAPTURE, "select count(traced) from step_times") >= 2
 
 
 def test_memory_of_an_unknown_kind_is_not_called_pinned():

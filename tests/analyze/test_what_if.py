@@ -1,8 +1,8 @@
 """Savings and the critical path come from replaying a step, and leave out kerntap's own cost."""
 
 import csv
-import re
 import random
+import re
 
 import pytest
 from harness import kerntap, shared

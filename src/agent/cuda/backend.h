@@ -49,6 +49,8 @@ int64_t kt_cuda_device_number(uint32_t ordinal);
 
 /* kinds.c, on any thread */
 CUptiResult kt_cuda_kinds_enable(bool on);
+bool kt_cuda_kinds_spare_graphs(void); /* whether finalizing would */
+void kt_cuda_kinds_forget(void);       /* once it has */
 /* `noted` is the meter's own, and starts false. */
 void kt_cuda_kinds_note_meter(bool *noted, bool running);
 /* Whether a context's next launch has no meter to time it. `noted` is the context's own. */

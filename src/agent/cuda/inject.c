@@ -44,10 +44,11 @@ static CUptiResult switch_tracing(bool on)
 	if (on)
 		kt_cuda_calls_period(true);
 	CUptiResult result = CUPTI_SUCCESS;
-	if (kt_cuda_calls_are_switched())
+	if (subscribed && kt_cuda_calls_are_switched())
 		result = kt_cuda_calls_enable(on);
 	kt_cuda_graph_launches_switch(on);
-	result = kt_cuda_kinds_enable(on) ?: result;
+	if (subscribed) /* any call would bring CUPTI back */
+		result = kt_cuda_kinds_enable(on) ?: result;
 	if (!on) {
 		kt_cuda_calls_period(false);
 		kt_cuda_buffers_mark();
@@ -141,23 +142,33 @@ static void discard(KT_UNUSED uint8_t *data, KT_UNUSED size_t bytes, KT_UNUSED i
 {
 }
 
-/* With CUDA 13.0 a later launch of a graph can fault, even if the device was idle meanwhile. */
 static bool can_finalize(void)
 {
 	return kt_cuda_hooks_work() && kt_cupti.version >= FIRST_RESTARTING_VERSION &&
-	       cycles < KT_MOST_CUPTI_CYCLES && !kt_cuda_activity.has_graphs;
+	       cycles < KT_MOST_CUPTI_CYCLES && kt_cuda_kinds_spare_graphs();
 }
 
-/* Tracing is off. Returns whether it tried, in which case all records have been read. */
-static bool finalize(void)
+static void acknowledge(enum kt_state state)
 {
-	if (!subscribed || !can_finalize() || kt_cuda_buffers_withheld() || !kt_launch_gate_close())
-		return false;
+	kt_agent_page->buffering = tracing			? KT_BUFFERING_RECENT
+				   : kt_cuda_buffers_withheld() ? KT_BUFFERING_UNFINISHED
+								: KT_BUFFERING_NOTHING;
+	if (atomic_exchange(&kt_agent_page->applied, state + 1) != state + 1)
+		kt_futex_wake(&kt_agent_page->applied);
+}
+
+/* The gate is closed, and no buffer is withheld. It reads all records, even if CUPTI then stays. */
+static void finalize_and_open_gate(void)
+{
 	kt_cuda_muted++;
 	bool idle = kt_cuda_devices_synchronize();
 	kt_cuda_muted--;
 	flush(true);
 	idle &= can_finalize() && !shut_down;
+	if (idle && tracing) {
+		kt_cuda_calls_enable(false);
+		acknowledge(KT_STATE_PAUSED); /* the thread that waits for this is to finalize */
+	}
 	if (idle) {
 		kt_cuda_tell_subscribed(false);
 		subscribed = !kt_cuda_finalize();
@@ -166,22 +177,53 @@ static bool finalize(void)
 	cycles += !subscribed;
 	if (idle && subscribed)
 		kt_cuda_tell_subscribed(true);
-	if (!subscribed)
-		kt_cuda_buffers_drain(discard); /* their names were CUPTI's memory */
+	if (subscribed)
+		return;
+	kt_cuda_buffers_drain(discard); /* their names were CUPTI's memory */
+	kt_cuda_kinds_forget();
+	switch_tracing(false);
+}
+
+/* Tracing is off. Returns whether it tried, in which case all records have been read. */
+static bool finalize(void)
+{
+	if (!subscribed || !can_finalize() || kt_cuda_buffers_withheld() || !kt_launch_gate_close())
+		return false;
+	finalize_and_open_gate();
 	return true;
 }
 
 /* Unfinished work would lose its times in the last flush, and finalizing would wait for it. */
+static bool await_traced_work(void)
+{
+	for (int64_t until_ns = kt_now_ns() + KT_SECOND;
+	     is_attached() && kt_cuda_buffers_withheld() && kt_now_ns() < until_ns;) {
+		flush(false);
+		if (kt_cuda_buffers_withheld())
+			usleep(1000);
+	}
+	return is_attached() && !kt_cuda_buffers_withheld();
+}
+
+/* With graphs it is now or never: see kt_cuda_kinds_spare_graphs. */
+static void finalize_while_tracing(void)
+{
+	if (!tracing || !kt_cuda_activity.has_graphs || !can_finalize() || !kt_launch_gate_close())
+		return;
+	kt_cuda_buffers_mark();
+	if (await_traced_work())
+		finalize_and_open_gate();
+	else
+		kt_launch_gate_open();
+}
+
 static void leave(void)
 {
-	enum { MOST_TRIES = 20 };
+	if (is_attached())
+		finalize_while_tracing();
 	if (is_attached() && subscribed) {
 		switch_tracing(false);
-		for (int tries = 0;
-		     tries < MOST_TRIES && is_attached() && kt_cuda_buffers_withheld(); tries++) {
-			usleep(FLUSH_EVERY_NS / KT_US);
-			flush(false);
-		}
+		await_traced_work();
 		if (is_attached() && !finalize())
 			flush(true);
 	}
@@ -223,6 +265,12 @@ static void follow(enum kt_state state)
 		return;
 	if (was_tracing)
 		traced_ns = kt_now_ns();
+	if (state == KT_STATE_STOPPED ||
+	    (state == KT_STATE_PAUSED && kt_agent_page->steps.leaves)) {
+		finalize_while_tracing();
+		if (!is_attached())
+			return;
+	}
 	CUptiResult result = switch_tracing(state == KT_STATE_RECORDING);
 	if (subscribes)
 		kt_launch_gate_open();
@@ -235,11 +283,7 @@ static void follow(enum kt_state state)
 		flush(false);
 	if (detached)
 		return;
-	kt_agent_page->buffering = tracing			? KT_BUFFERING_RECENT
-				   : kt_cuda_buffers_withheld() ? KT_BUFFERING_UNFINISHED
-								: KT_BUFFERING_NOTHING;
-	if (atomic_exchange(&kt_agent_page->applied, state + 1) != state + 1)
-		kt_futex_wake(&kt_agent_page->applied);
+	acknowledge(state);
 	kt_cuda_hooks_renew();
 	leave_between_windows();
 }

@@ -16,6 +16,7 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool enabled, replaying;
+static _Atomic bool graphs_missed; /* some may have run while kernels were no longer traced */
 static int running_meters, untimed_contexts;
 static CUpti_ActivityKind kernel_kind = CUPTI_ACTIVITY_KIND_INVALID;
 
@@ -27,11 +28,35 @@ static CUptiResult choose_kernel_kind(void)
 							  : CUPTI_ACTIVITY_KIND_INVALID;
 	if (wanted == kernel_kind)
 		return CUPTI_SUCCESS;
-	if (kernel_kind != CUPTI_ACTIVITY_KIND_INVALID)
+	if (kernel_kind != CUPTI_ACTIVITY_KIND_INVALID) {
+		graphs_missed = true;
 		kt_cupti.cuptiActivityDisable(kernel_kind);
+	}
 	kernel_kind = wanted;
-	return wanted == CUPTI_ACTIVITY_KIND_INVALID ? CUPTI_SUCCESS
-						     : kt_cupti.cuptiActivityEnable(wanted);
+	if (wanted == CUPTI_ACTIVITY_KIND_INVALID)
+		return CUPTI_SUCCESS;
+	CUptiResult result = kt_cupti.cuptiActivityEnable(wanted);
+	if (result == CUPTI_SUCCESS && !kt_cuda_activity.has_graphs)
+		graphs_missed = false;
+	return result;
+}
+
+/*
+ * With CUDA 13.0, a graph that is launched or uploaded after the tracing of kernels has been
+ * switched off faults at its first launch after cuptiFinalize. While tracing is still on, it is
+ * safe.
+ */
+bool kt_cuda_kinds_spare_graphs(void)
+{
+	return !graphs_missed || !kt_cuda_activity.has_graphs;
+}
+
+void kt_cuda_kinds_forget(void)
+{
+	pthread_mutex_lock(&lock);
+	enabled = graphs_missed = false;
+	kernel_kind = CUPTI_ACTIVITY_KIND_INVALID;
+	pthread_mutex_unlock(&lock);
 }
 
 CUptiResult kt_cuda_kinds_enable(bool on)

@@ -3,18 +3,19 @@
  * as CUPTI's header asks.
  *
  * Running work may itself wait for a launch that is held, so a thread goes on after a while, and
- * whoever closed the gate learns of that.
+ * whoever closed the gate learns of that. A graph's capture passes as a whole.
  */
 #include "agent/core/step_clock.h"
 #include "agent/cuda/callbacks.h"
 #include "base/clock.h"
 
 #define LONGEST_HOLD_NS (5 * KT_SECOND)
+#define LONGEST_CAPTURE_NS (500 * KT_MS)
 
 enum position { OPEN, CLOSED, CALLING /* closed, and a held thread is to finalize CUPTI */ };
 
 static _Atomic uint32_t gate;
-static _Atomic int passing, captures;
+static _Atomic int passing, captures; /* the first includes the second */
 
 static void wait_at_gate(void)
 {
@@ -33,7 +34,7 @@ static void wait_at_gate(void)
 
 void kt_launch_gate_enter(void)
 {
-	for (passing++; gate != OPEN; passing++) {
+	for (passing++; gate != OPEN && !captures; passing++) {
 		passing--;
 		wait_at_gate();
 	}
@@ -46,8 +47,13 @@ void kt_launch_gate_leave(void)
 
 void kt_launch_gate_note_capture(bool begins)
 {
-	if (begins || captures)
-		captures += begins ? 1 : -1;
+	if (begins) {
+		passing++;
+		captures++;
+	} else if (captures) {
+		captures--;
+		passing--;
+	}
 }
 
 bool kt_launch_gate_capturing(void)
@@ -58,9 +64,10 @@ bool kt_launch_gate_capturing(void)
 bool kt_launch_gate_close(void)
 {
 	gate = CLOSED;
-	for (int64_t until_ns = kt_now_ns() + LONGEST_HOLD_NS; passing && kt_now_ns() < until_ns;)
+	for (int64_t began_ns = kt_now_ns();
+	     passing && kt_now_ns() - began_ns < (captures ? LONGEST_CAPTURE_NS : LONGEST_HOLD_NS);)
 		kt_futex_wait(&gate, CLOSED, 100 * KT_US);
-	if (!passing && !captures && gate == CLOSED)
+	if (!passing && gate == CLOSED)
 		return true;
 	kt_launch_gate_open();
 	return false;

@@ -46,11 +46,22 @@ def test_cuda_is_recorded_each_time_and_graphs_find_their_launches():
             assert set(launches[1:-1]) == {(7, 3), (8, 2)}
             assert len(launches) > 10
         until_it_has_left(job.pid)
-    assert Path("finalized").read_text() == "0"  # which a traced graph would not survive
+    assert Path("finalized").read_text() == "2"
+
+
+def test_cupti_stays_once_graphs_have_run_in_a_pause():
+    """The double aborts if it is finalized then."""
+    with cuda_job() as job:
+        with recording(job.pid):
+            until_rows("select 1 from kernels where graph_id")
+            kerntap("control", CAPTURE, "pause")
+            kerntap("control", CAPTURE, "resume")
+        until_it_has_left(job.pid)
+    assert Path("finalized").read_text() == "0"
 
 
 def test_a_thread_that_cupti_leaves_behind_is_no_recording():
-    with cuda_job(DOUBLE_WORKER="1") as job:
+    with cuda_job(DOUBLE_WORKER="1", DOUBLE_OTHER_FORM="1") as job:  # so CUPTI stays
         for _ in range(2):
             with recording(job.pid):
                 until_rows("select 1 from kernels where graph_id")
@@ -67,6 +78,7 @@ def test_a_running_job_is_recorded_in_windows():
             assert 0 < 4 * traced <= scalar(CAPTURE, launched) <= 4 * (traced + 16)
             assert traced < scalar(CAPTURE, "select sum(steps) from step_times")
         until_it_has_left(job.pid)
+    assert int(Path("finalized").read_text()) >= 2
 
 
 def test_cuda_that_starts_later_is_left_when_kerntap_is_killed():

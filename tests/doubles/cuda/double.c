@@ -32,6 +32,7 @@ static void unheard(void *data, CUpti_CallbackDomain domain, CUpti_CallbackId id
 static _Atomic CUpti_CallbackFunc subscriber = unheard;
 static _Atomic int finalize_count;
 _Atomic bool double_graph_runs;
+static _Atomic bool traced_kernels, graph_would_fault; /* since the subscription; once it ends */
 static bool from_start; /* the agent was there before the first call */
 static _Atomic CUpti_BuffersCallbackRequestFunc request;
 static CUpti_BuffersCallbackCompleteFunc complete;
@@ -216,6 +217,8 @@ void double_launch_graph(uint32_t graph, uint32_t node_count)
 				    .functionReturnValue = &(CUresult){ CUDA_SUCCESS },
 				    .context = (CUcontext)&held[0], .correlationId = add_call(id) };
 	double_tell(CUPTI_CB_DOMAIN_DRIVER_API, id, &call);
+	if (traced_kernels && !kinds[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL])
+		graph_would_fault = true;
 	for (uint32_t node = 0; node < node_count; node++) {
 		CUpti_ActivityKernel9 kernel = { CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
 						 .name = "node", .graphId = graph,
@@ -366,7 +369,9 @@ static void start_worker(void)
 /* clang-format off */
 DRIVER(cuInit, (unsigned flags))
 DRIVER(cuDeviceGetCount, (int *count), *count = *chip_of(1) ? 2 : 1)
-DRIVER(cuDevicePrimaryCtxGetState, (CUdevice device, unsigned *flags, int *active), *active = 0)
+DRIVER(cuDevicePrimaryCtxGetState, (CUdevice device, unsigned *flags, int *active), *active = 1)
+DRIVER(cuDevicePrimaryCtxRetain, (CUcontext *context, CUdevice device), *context = (CUcontext)&held[device])
+DRIVER(cuDevicePrimaryCtxRelease, (CUdevice device))
 DRIVER(cuCtxGetDevice, (CUdevice *device), call_driver(CUPTI_DRIVER_TRACE_CBID_cuCtxGetDevice, 0, 0, CUDA_SUCCESS))
 DRIVER(cuDeviceGet, (CUdevice *device, int ordinal), *device = ordinal)
 DRIVER(cuDeviceGetUuid, (CUuuid *uuid, CUdevice device), *uuid = (CUuuid){ { (char)(device + 1) } })
@@ -391,7 +396,8 @@ CUPTI(cuptiGetCallbackName, (CUpti_CallbackDomain domain, uint32_t id, const cha
 	      id == CUPTI_DRIVER_TRACE_CBID_cuStreamSynchronize ? "cuStreamSynchronize" : NULL)
 CUPTI(cuptiEnableDomain, (uint32_t on, CUpti_SubscriberHandle handle, CUpti_CallbackDomain domain), enable_domain(domain, on))
 CUPTI(cuptiGetGraphExecId, (CUgraphExec graph, uint32_t *id), *id = (uint32_t)(uintptr_t)graph)
-CUPTI(cuptiFinalize, (void), if (double_graph_runs) abort();
+CUPTI(cuptiFinalize, (void), if (double_graph_runs || graph_would_fault) abort();
+      traced_kernels = false; for (int kind = 0; kind < CUPTI_ACTIVITY_KIND_COUNT; kind++) kinds[kind] = false;
       cuptiActivityFlushAll(1); subscriber = unheard; request = NULL; finalize_count++;
       for (int domain = 0; domain < CUPTI_CB_DOMAIN_SIZE; domain++) enable_domain(domain, false))
 CUPTI(cuptiGetDeviceId, (CUcontext context, uint32_t *device), *device = (uint32_t)((struct held *)context - held))
@@ -401,8 +407,9 @@ CUPTI(cuptiActivityRegisterTimestampCallback, (CUpti_TimestampCallbackFunc clock
 CUPTI(cuptiActivitySetAttribute, (CUpti_ActivityAttribute name, size_t *size, void *value))
 CUPTI(cuptiActivityRegisterCallbacks, (CUpti_BuffersCallbackRequestFunc lend, CUpti_BuffersCallbackCompleteFunc take),
       request = lend; complete = take; if (getenv("DOUBLE_WORKER")) start_worker())
-CUPTI(cuptiActivityEnable, (CUpti_ActivityKind kind), kinds[kind] = true)
-CUPTI(cuptiActivityDisable, (CUpti_ActivityKind kind), kinds[kind] = false)
+CUPTI(cuptiActivityEnable, (CUpti_ActivityKind kind),
+      kinds[kind] = true; traced_kernels |= kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
+CUPTI(cuptiActivityDisable, (CUpti_ActivityKind kind), if (subscriber == unheard) abort(); kinds[kind] = false)
 CUPTI(cuptiActivityEnableDriverApi, (CUpti_CallbackId id, uint8_t on))
 CUPTI(cuptiActivityEnableRuntimeApi, (CUpti_CallbackId id, uint8_t on))
 CUPTI(cuptiActivityGetNumDroppedRecords, (CUcontext context, uint32_t stream, size_t *count), *count = 0)

@@ -40,7 +40,8 @@ static void synchronize(void)
 	double_tell(CUPTI_CB_DOMAIN_DRIVER_API, id, &call);
 }
 
-DEFINE(cuLaunchKernel, double_launch(0));
+DEFINE(cuLaunchKernel,
+       double_launch(strtoll(getenv("DOUBLE_KERNEL_MS") ?: "0", NULL, 10) * 1000000));
 DEFINE(cuGraphLaunch, double_graph_runs = true; double_launch_graph(7, 3));
 DEFINE(cuCtxSynchronize, double_graph_runs = false);
 DEFINE(cuStreamSynchronize, return double_synchronize_stream());
