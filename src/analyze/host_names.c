@@ -45,6 +45,11 @@ enum kt_host_activity kt_host_activity_of(const char *name)
 	return KT_HOST_OTHER;
 }
 
+bool kt_host_awaits_workers(const char *name_or_stack)
+{
+	return strstr(name_or_stack, "_MultiProcessingDataLoaderIter");
+}
+
 struct part {
 	const char *text;
 	int size;

@@ -11,6 +11,7 @@ enum kt_host_activity {
 };
 
 enum kt_host_activity kt_host_activity_of(const char *name);
+bool kt_host_awaits_workers(const char *name_or_stack); /* a loader's processes */
 
 /*
  * Names a row of `python_stacks` by what the program called and the line that did, as in

@@ -236,6 +236,7 @@ static enum kt_status add_named(const struct naming *naming, struct kt_host_work
 	if (!known->name)
 		KT_TRY(kt_pool_printf(&naming->run->texts, &known->name, err, "%s", work.name));
 	known->total_ns += work.total_ns;
+	known->awaits_workers |= work.awaits_workers;
 	known->interval_ns = KT_MAX(known->interval_ns, work.interval_ns);
 	note_longest(&known->longest, &work.longest);
 	add_steady(known, naming->search->steps, &work.longest, work.total_ns);
@@ -307,10 +308,12 @@ static enum kt_status offer_python(const struct naming *naming, const struct kt_
 		    stretch->place.pid != row->pid || tid != row->tid ||
 		    !stack_says_most(capture, stretch))
 			continue;
-		if (!name.size)
+		if (!name.size) {
+			const char *stack = kt_capture_text(capture, row->stack) ?: "";
 			work.activity = kt_python_stack_name(
-				kt_capture_text(capture, row->stack) ?: "",
-				kt_capture_text(capture, row->activity), &name);
+				stack, kt_capture_text(capture, row->activity), &name);
+			work.awaits_workers = kt_host_awaits_workers(stack);
+		}
 		KT_TRY(kt_buffer_status(&name, err));
 		bool plain = !work.activity && !stretch->in_python;
 		if (!name.size || (plain && has_better_name(naming, stretch)))
@@ -367,6 +370,7 @@ static enum kt_status name_stretch(const struct naming *naming, const struct str
 	KT_TRY(kt_buffer_status(&stem, err));
 	work.name = is_marker ? (const char *)stem.data : brief;
 	work.activity = kt_host_activity_of(text);
+	work.awaits_workers = kt_host_awaits_workers(text);
 	return add_named(naming, work, err);
 }
 

@@ -8,6 +8,7 @@ struct kt_host_work { /* a part of KT_CAUSE_HOST, over all devices */
 	const char *name;
 	const char *kind; /* the region's kind, `call`, `sample` or `python` */
 	enum kt_host_activity activity;
+	bool awaits_workers;
 	int64_t total_ns;
 	struct kt_place longest;
 	int64_t start_up_ns; /* the part before the steady steps, on their device */

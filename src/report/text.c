@@ -269,6 +269,12 @@ static enum kt_status print_steady(const struct kt_report *report,
 		       : KT_OK;
 }
 
+static int by_steady_time(const void *left, const void *right)
+{
+	const struct kt_host_work *a = left, *b = right;
+	return KT_ORDER(b->steady_ns, a->steady_ns) ?: strcmp(a->name, b->name);
+}
+
 /* Host work that has no name is mentioned only if it is most of that work, and a fifth of the run.
  */
 static enum kt_status print_host_work(const struct kt_report *report, struct kt_error *err)
@@ -286,8 +292,13 @@ static enum kt_status print_host_work(const struct kt_report *report, struct kt_
 	if (steady)
 		all_ns =
 			(double)steps->sum.idle_ns[KT_CAUSE_HOST] * per / (double)steps->sum.number;
-	for (size_t i = 0, shown = 0; i < summary->host_work.count; i++) {
-		const struct kt_host_work *work = &summary->host_work.items[i];
+	KT_AUTO(kt_vec_free) kt_host_work_list works = { 0 };
+	KT_EACH_ITEM (const struct kt_host_work, work, &summary->host_work)
+		KT_TRY(kt_vec_push(&works, *work, err));
+	if (steady)
+		kt_vec_sort(&works, by_steady_time);
+	size_t shown = 0;
+	KT_EACH_ITEM (const struct kt_host_work, work, &works) {
 		double ns = (double)(steady ? work->steady_ns : work->total_ns);
 		if (steady && kt_text_equals(work->name, steps->name)) /* which says nothing */
 			continue;

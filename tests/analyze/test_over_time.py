@@ -45,6 +45,13 @@ def test_slower_host_work_names_its_python_line():
         for tid, end in ((7, made.free), (8, made.now)):  # the second thread never does anything
             other = {**reading, "tid": tid, "own_frame": f"wait (train.py:{tid})"}
             made.add("python_stacks", start_ns=start, end_ns=end, **other)
+        if number == 100:
+            changed = start
+    # Long rows of threads that only wait: the program's own from before, and a library's new ones.
+    waits = {"pid": 7, "end_ns": made.now, "readings": 1000}
+    made.add("python_stacks", tid=9, start_ns=0, own_frame="log (train.py:2)", **waits)
+    for tid in (10, 11):
+        made.add("python_stacks", tid=tid, start_ns=changed + 20 * MS, function="feed", **waits)
     (change,) = made.summary()["changes"]
     assert [(part["kind"], part["name"]) for part in change["parts"]] == [("idle", "host")]
     assert change["python_frame"] == "load (train.py:9)"

@@ -207,6 +207,21 @@ def test_the_loader_is_named_with_the_line_that_called_it():
     assert report["findings"][0]["saving_per_step_ns"] == pytest.approx(287 * MS, rel=0.06)
 
 
+@pytest.mark.parametrize("kind", ["SingleProcess", "MultiProcessing"])
+def test_a_loader_that_has_workers_is_not_told_to_get_some(kind):
+    stack = f"main (train.py:31);_{kind}DataLoaderIter._next_data (utils/data/dataloader.py:9)"
+
+    def step(made, number):
+        in_python(made, (2 if number else 900) * MS, "main (train.py:30);compile (lib/jit.py:1)")
+        in_python(made, 20 * MS, stack)
+        layers(made)
+        made.sync()
+
+    remedy = findings(stepped(step).summary())["input_pipeline"]["remedy"]
+    assert ("workers do not keep up" in remedy) == (kind == "MultiProcessing")
+    assert "kept it waiting in DataLoader.__next__" in kerntap("report", "made.ktap").stdout
+
+
 def test_a_stack_that_was_read_before_a_wait_does_not_name_it():
     """A row lasts until the next reading, so it runs on into whatever comes after it."""
 

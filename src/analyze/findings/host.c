@@ -67,6 +67,20 @@ static bool input_matters(const struct kt_summary *summary, int64_t waiting_ns)
 }
 
 /* With no loader to name, the sign is a long stretch of the host that ends in an upload. */
+struct sentence {
+	char text[80];
+};
+
+static struct sentence cost_of_copies(int64_t pinning_ns, int64_t waiting_ns)
+{
+	struct sentence said = { "" };
+	if (pinning_ns > waiting_ns / 100)
+		snprintf(said.text, sizeof said.text,
+			 " Copying from pageable memory costs %s more.",
+			 kt_text_duration((double)pinning_ns).text);
+	return said;
+}
+
 static enum kt_status find_input_by_shape(struct kt_summary *summary, struct kt_finding finding,
 					  struct kt_error *err)
 {
@@ -91,15 +105,12 @@ static enum kt_status find_input_by_shape(struct kt_summary *summary, struct kt_
 	if (!input_matters(summary, waiting_ns))
 		return KT_OK;
 	const struct kt_host_work *named = work_that_takes(summary, waiting_ns);
-	char copies[80] = "";
-	if (pinning_ns > waiting_ns / 100)
-		snprintf(copies, sizeof copies, " Copying from pageable memory costs %s more.",
-			 kt_text_duration((double)pinning_ns).text);
 	return kt_finding_add(summary, finding, err,
 			      "The device waits %s%s while the host prepares %s of input%s%s.%s",
 			      kt_text_duration((double)waiting_ns).text, kt_finding_each(summary),
 			      kt_text_bytes(bytes_after(graph, longest)).text, named ? " in " : "",
-			      named ? named->name : "", copies);
+			      named ? named->name : "",
+			      cost_of_copies(pinning_ns, waiting_ns).text);
 }
 
 static bool matters(const struct kt_summary *summary, const struct activity *activity,
@@ -123,11 +134,14 @@ static enum kt_status find_input_pipeline(struct kt_summary *summary, struct kt_
 	if (!matters(summary, &loading, &finding) ||
 	    !input_matters(summary, finding.saving_per_step_ns))
 		return find_input_by_shape(summary, finding, err);
-	struct kt_label waiting = kt_text_duration((double)finding.saving_per_step_ns);
-	finding.saving_per_step_ns +=
-		KT_MAX(kt_what_if_saving_ns(&summary->what_if, kt_finding_pin_memory, NULL), 0);
-	return kt_finding_add(summary, finding, err, "The device waits %s a step in %s.",
-			      waiting.text, loading.most->name);
+	if (loading.most->awaits_workers)
+		finding.remedy = kt_remedy_for(&summary->run, KT_REMEDY_MORE_WORKERS);
+	int64_t waiting_ns = finding.saving_per_step_ns,
+		pinning_ns = kt_what_if_saving_ns(&summary->what_if, kt_finding_pin_memory, NULL);
+	finding.saving_per_step_ns += KT_MAX(pinning_ns, 0);
+	return kt_finding_add(summary, finding, err, "The device waits %s a step in %s.%s",
+			      kt_text_duration((double)waiting_ns).text, loading.most->name,
+			      cost_of_copies(pinning_ns, waiting_ns).text);
 }
 
 /* These come now and then, so the typical step lacks them: their saving is a mean over all steps.

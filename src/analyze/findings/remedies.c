@@ -41,6 +41,9 @@ static const char *const remedies[KT_REMEDY_COUNT][ANY + 1] = {
 		[KT_FRAMEWORK_PYTORCH] = "Prepare batches ahead, in more processes: DataLoader(..., num_workers=8, pin_memory=True).",
 		[KT_FRAMEWORK_JAX] = "Prepare batches ahead on other threads, and jax.device_put the next before the step.",
 	},
+	[KT_REMEDY_MORE_WORKERS] = {
+		[ANY] = "Its workers do not keep up: with pin_memory=True, raise num_workers if cores are free, or move some of their work to the GPU.",
+	},
 	[KT_REMEDY_COPY_AHEAD] = {
 		[ANY] = "Use two buffers, and copy one on a queue of its own while kernels use the other.",
 		[KT_FRAMEWORK_CUDA] = "Use two buffers, and cudaMemcpyAsync one on a stream of its own while kernels use the other.",

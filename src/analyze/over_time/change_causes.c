@@ -145,18 +145,25 @@ static enum kt_status read_frames(const struct kt_capture *capture, int64_t pid,
 	KT_EACH_BATCH (batch, scan, err) {
 		const struct kt_python_stack_columns *rows = &batch.python_stacks;
 		for (size_t i = 0; i < batch.rows; i++) {
-			int side = rows->start_ns[i] >= to_ns[0];
-			if (rows->pid[i] != pid ||
-			    !kt_span_is_sound(rows->start_ns[i], rows->end_ns[i]) ||
-			    rows->start_ns[i] < from_ns[side] || rows->start_ns[i] >= to_ns[side])
+			bool is_own = rows->own_frame[i] != KT_NULL;
+			/* A library's own threads mostly wait, and are no part of the step. */
+			if (rows->pid[i] != pid || (!is_own && rows->tid[i] != pid) ||
+			    !kt_span_is_sound(rows->start_ns[i], rows->end_ns[i]))
 				continue;
-			int64_t frame = rows->own_frame[i] == KT_NULL ? rows->function[i]
-								      : rows->own_frame[i];
-			struct frame_time *time =
-				KT_ITEM_BY_ID(frames, &places, frame, err, { frame });
-			time->ns[side] +=
-				(double)(KT_MIN(rows->end_ns[i], to_ns[side]) - rows->start_ns[i]);
-			time->readings[side] += (double)KT_MAX(rows->readings[i], 0);
+			int64_t frame = is_own ? rows->own_frame[i] : rows->function[i];
+			for (int side = 0; side < 2; side++) {
+				int64_t start_ns = KT_MAX(rows->start_ns[i], from_ns[side]),
+					end_ns = KT_MIN(rows->end_ns[i], to_ns[side]);
+				if (end_ns <= start_ns)
+					continue;
+				struct frame_time *time =
+					KT_ITEM_BY_ID(frames, &places, frame, err, { frame });
+				time->ns[side] += (double)(end_ns - start_ns);
+				time->readings[side] +=
+					(double)KT_MAX(rows->readings[i], 0) *
+					(double)(end_ns - start_ns) /
+					(double)(rows->end_ns[i] - rows->start_ns[i]);
+			}
 		}
 	}
 	return KT_OK;
