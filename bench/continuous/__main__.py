@@ -9,6 +9,7 @@ import json
 import os
 import random
 import shutil
+import statistics
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -40,7 +41,12 @@ def workload(recorder: Command, case: str) -> Iterator[Taker]:
     small = ["small"] * ("CONTINUOUS_SMALL" in os.environ)
     words = (*recorder, sys.executable, "-m", "bench.continuous.workload", case, *small)
     with subprocess.Popen(
-        list(map(str, words)), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=ROOT
+        list(map(str, words)),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        cwd=ROOT,
+        env=os.environ | {"PYTHONHASHSEED": "0"},  # which makes processes more alike in speed
     ) as program:
         assert program.stdout
 
@@ -80,13 +86,20 @@ def cost(table: Table, case: str, plain: Taker, recorded: Taker) -> None:
     measured = f"{ratio:.3f} times {mean_step_s(theirs) * 1e3:.2f} ms over {count * TURN_S} s"
     table.add(f"{case}: the step", measured, "at most 1.01", ratio <= 1.01)
     table.add(f"{case}: its first turns", each)
+    typical = [b["median_s"] / a["median_s"] for a, b in turns]
+    spread = f"from {min(typical):.3f} to {max(typical):.3f}"
+    table.add(f"{case}: a turn's median step", f"{statistics.median(typical):.3f} times, {spread}")
     added = {
-        "GPU": max(turn["gpu_mb"] for turn in ours) - 2 * alone["gpu_mb"],
-        "host": max(turn["host_mb"] for turn in ours) - theirs[-1]["host_mb"],
+        "GPU": [turn["gpu_mb"] - 2 * alone["gpu_mb"] for turn in ours],
+        "host": [turn["host_mb"] - theirs[-1]["host_mb"] for turn in ours],
     }
     for where, mb in added.items():
-        target = f"at most {MOST_ADDED_MB} MB"
-        table.add(f"{case}: added {where} memory", f"{mb:.0f} MB", target, mb <= MOST_ADDED_MB)
+        table.add(
+            f"{case}: added {where} memory",
+            f"{max(mb[: count // 4 + 1]):.0f} MB in the first quarter, {max(mb):.0f} MB to the end",
+            f"at most {MOST_ADDED_MB} MB",
+            max(mb) <= MOST_ADDED_MB,
+        )
 
 
 def accuracy(table: Table, case: str) -> None:

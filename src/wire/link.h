@@ -57,7 +57,7 @@ enum {
 	KT_MOST_CUPTI_CYCLES = 100, /* in a process's life; each leaks 0.6 MB of GPU memory */
 };
 
-/* The step clock (agent/core/step_clock.h). The collector sets all but the last three. */
+/* The step clock (agent/core/step_clock.h). The collector sets all but the last four. */
 struct kt_wire_step_control {
 	_Atomic uint64_t anchor; /* the token that ends each step; 0 while none is known */
 	/* A window begins at the first boundary that has reached both, and takes `steps` steps but
@@ -65,7 +65,8 @@ struct kt_wire_step_control {
 	_Atomic int64_t from_boundary, from_ns, most_ns, steps;
 	_Atomic uint32_t leaves; /* CUPTI is to be finalized at a pause */
 	_Atomic uint32_t
-		cycle_count; /* how often it was, plus 1; 0 if windows need no such thing */
+		cycle_count;	     /* how often it was, plus 1; 0 if windows need no such thing */
+	_Atomic uint32_t has_graphs; /* so CUPTI, if it stays once, stays for good */
 	_Atomic int64_t launches, wait_ns;
 };
 

@@ -27,7 +27,8 @@ def test_every_step_is_timed_and_every_window_has_its_launches(case):
     assert rows(capture, "SELECT reason FROM losses WHERE kind != 'clock_repair'") == []
 
 
-@pytest.mark.parametrize("how", ["steady", "rare", "ahead", "threads"])
+@pytest.mark.parametrize("how", ["steady", "rare", "ahead", "threads", "copies"])
 def test_programs_with_graphs_are_unharmed(how):
     kerntap("record", "--continuous", "--", program("tests/gpu/graph_steps"), how, 6)
     assert scalar(CAPTURE, "SELECT count(*) FROM kernels WHERE graph_id NOT NULL") > 0
+    assert rows(CAPTURE, "SELECT reason FROM losses WHERE kind != 'clock_repair'") == []

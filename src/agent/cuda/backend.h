@@ -18,7 +18,7 @@
  * `late` says that the program may have used CUDA already. On failure nothing stays attached.
  * Leaving hands over what CUPTI holds and finalizes it, so that it costs nothing more. A late
  * attachment leaves by itself once the state is "stopped". Each time leaks GPU memory inside
- * CUPTI, so after KT_MOST_CUPTI_CYCLES it is only disabled, as it is beside graphs.
+ * CUPTI, so after KT_MOST_CUPTI_CYCLES it is only disabled, as it is where graphs would fault.
  */
 KT_MUST_CHECK enum kt_status kt_cuda_attach(bool late, struct kt_error *err);
 void kt_cuda_leave(void);
@@ -33,7 +33,7 @@ void kt_launch_gate_enter(void);
 void kt_launch_gate_leave(void);
 void kt_launch_gate_note_capture(bool begins);
 bool kt_launch_gate_capturing(void);
-/* Returns once no launch is under way. It fails, and stays open, during a stream's capture. */
+/* Returns once no launch or capture is under way. If one takes long it fails, and stays open. */
 bool kt_launch_gate_close(void);
 /* From now on each held thread keeps calling CUDA, which gives CUPTI a place to be finalized.
  * False if one has gone through since the closing. */

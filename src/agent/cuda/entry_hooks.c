@@ -15,7 +15,7 @@
 #include "base/clock.h"
 #include "base/scope.h"
 
-enum role { LAUNCH, LAUNCH_EX, LAUNCH_GRAPH, WAIT, COPY, BEGIN_CAPTURE, END_CAPTURE };
+enum role { LAUNCH, LAUNCH_EX, LAUNCH_GRAPH, UPLOAD_GRAPH, BEGIN_CAPTURE, END_CAPTURE, WAIT, COPY };
 enum { CUPTI_DRIVER_TRACE_CBID_context_synchronize_v2 = KT_CBID_CONTEXT_SYNCHRONIZE_V2 };
 
 #define FUNCTIONS(X)                                       \
@@ -27,6 +27,8 @@ enum { CUPTI_DRIVER_TRACE_CBID_context_synchronize_v2 = KT_CBID_CONTEXT_SYNCHRON
 	X(cuLaunchKernelEx_ptsz, LAUNCH_EX)                \
 	X(cuGraphLaunch, LAUNCH_GRAPH)                     \
 	X(cuGraphLaunch_ptsz, LAUNCH_GRAPH)                \
+	X(cuGraphUpload, UPLOAD_GRAPH)                     \
+	X(cuGraphUpload_ptsz, UPLOAD_GRAPH)                \
 	X(cuStreamSynchronize, WAIT)                       \
 	X(cuStreamSynchronize_ptsz, WAIT)                  \
 	X(cuEventSynchronize, WAIT)                        \
@@ -60,7 +62,7 @@ static bool hooked;
 
 static inline bool is_gated(enum role role)
 {
-	return hooked && (role <= LAUNCH_GRAPH || role == BEGIN_CAPTURE);
+	return hooked && role <= BEGIN_CAPTURE;
 }
 
 static inline int64_t before(enum role role, intptr_t first, intptr_t second)
@@ -73,7 +75,7 @@ static inline int64_t before(enum role role, intptr_t first, intptr_t second)
 							 : 1);
 	if (is_gated(role))
 		kt_launch_gate_enter();
-	if (role == LAUNCH_GRAPH || role == BEGIN_CAPTURE)
+	if (role >= LAUNCH_GRAPH && role <= BEGIN_CAPTURE)
 		kt_cuda_activity.has_graphs = true;
 	return counts && (role == WAIT || role == COPY) ? kt_now_ns() : 0;
 }

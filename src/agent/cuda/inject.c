@@ -150,9 +150,9 @@ static bool can_finalize(void)
 
 static void acknowledge(enum kt_state state)
 {
-	kt_agent_page->buffering = tracing			? KT_BUFFERING_RECENT
-				   : kt_cuda_buffers_withheld() ? KT_BUFFERING_UNFINISHED
-								: KT_BUFFERING_NOTHING;
+	kt_agent_page->buffering = state == KT_STATE_RECORDING && tracing ? KT_BUFFERING_RECENT
+				   : kt_cuda_buffers_withheld()		  ? KT_BUFFERING_UNFINISHED
+									  : KT_BUFFERING_NOTHING;
 	if (atomic_exchange(&kt_agent_page->applied, state + 1) != state + 1)
 		kt_futex_wake(&kt_agent_page->applied);
 }
@@ -163,8 +163,9 @@ static void finalize_and_open_gate(void)
 	kt_cuda_muted++;
 	bool idle = kt_cuda_devices_synchronize();
 	kt_cuda_muted--;
-	flush(true);
-	idle &= can_finalize() && !shut_down;
+	flush(!tracing); /* else what is unfinished came after the end, as another thread's copy may
+			  */
+	idle &= can_finalize() && is_attached() && !missed_canaries;
 	if (idle && tracing) {
 		kt_cuda_calls_enable(false);
 		acknowledge(KT_STATE_PAUSED); /* the thread that waits for this is to finalize */
@@ -255,6 +256,7 @@ static void leave_between_windows(void)
 		finalize();
 		traced_ns = 0; /* a failure is not tried again before the next window */
 	}
+	control->has_graphs = kt_cuda_activity.has_graphs;
 	control->cycle_count = can_finalize() ? (uint32_t)cycles + 1 : 0;
 }
 

@@ -45,6 +45,7 @@ def test_cuda_is_recorded_each_time_and_graphs_find_their_launches():
             )
             assert set(launches[1:-1]) == {(7, 3), (8, 2)}
             assert len(launches) > 10
+            assert rows(CAPTURE, "select reason from losses where kind = 'kernels'") == []
         until_it_has_left(job.pid)
     assert Path("finalized").read_text() == "2"
 
@@ -79,6 +80,14 @@ def test_a_running_job_is_recorded_in_windows():
             assert traced < scalar(CAPTURE, "select sum(steps) from step_times")
         until_it_has_left(job.pid)
     assert int(Path("finalized").read_text()) >= 2
+
+
+def test_cupti_leaves_beside_graphs_however_little_tracing_costs():
+    with cuda_job(DOUBLE_STEPS="1") as job:
+        with recording(job.pid, "--continuous"):
+            until_rows("select count(*) from step_times having count(traced) >= 6")
+        until_it_has_left(job.pid)
+    assert int(Path("finalized").read_text()) >= 6
 
 
 def test_cuda_that_starts_later_is_left_when_kerntap_is_killed():

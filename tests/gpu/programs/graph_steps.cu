@@ -3,6 +3,7 @@
  *
  * steady:  one graph and a wait      rare:    and now and then one of several others
  * ahead:   a wait each 50 steps      threads: another thread launches, and graphs are made anew
+ * copies:  another thread copies
  */
 #include <atomic>
 #include <chrono>
@@ -58,6 +59,16 @@ int main(int argc, char **argv)
 			std::this_thread::sleep_for(std::chrono::microseconds(500));
 		}
 	});
+	std::thread loader([&] {
+		enum { BYTES = 16 << 20 };
+		void *host, *device;
+		CUDA_CHECK(cudaMallocHost(&host, BYTES));
+		CUDA_CHECK(cudaMalloc(&device, BYTES));
+		while (how == "copies" && !ended) {
+			CUDA_CHECK(cudaMemcpyAsync(device, host, BYTES, cudaMemcpyDefault, other));
+			std::this_thread::sleep_for(std::chrono::microseconds(500));
+		}
+	});
 	using clock = std::chrono::steady_clock;
 	long steps = 0;
 	for (auto end = clock::now() + std::chrono::duration<double>(atof(argv[2]));
@@ -74,6 +85,7 @@ int main(int argc, char **argv)
 	}
 	ended = true;
 	beside.join();
+	loader.join();
 	CUDA_CHECK(cudaDeviceSynchronize());
 	CUDA_CHECK(cudaMemcpy(&found, sums, sizeof found, cudaMemcpyDeviceToHost));
 	printf("%ld\n", steps);

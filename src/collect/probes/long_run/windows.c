@@ -112,7 +112,7 @@ static bool takes_cycle(const struct kt_windows *windows,
 	size_t count = (size_t)KT_MIN(windows->ratio_count, KT_RECENT_WINDOWS);
 	memcpy(permilles, windows->permilles, sizeof permilles);
 	return control->cycle_count &&
-	       (count < 3 || kt_median_of(permilles, count) > FREE_PERMILLE);
+	       (control->has_graphs || count < 3 || kt_median_of(permilles, count) > FREE_PERMILLE);
 }
 
 /* The schedule takes half of what each doubling adds. The ceiling is reached after seven weeks. */
