@@ -272,7 +272,9 @@ def test_cuda_lists_the_kernels_since_the_last_wait_while_no_flush_returns():
 
 
 def test_cuda_names_a_kernel_that_no_call_waits_for():
-    words, env = on_cuda("name a launch-ms 0 name spin launch-ms 600000 sleep-ms 600000", *SOON)
+    """The kernel behind it is in an older buffer, as another thread's may be."""
+    script = "name a launch-ms 0 buffer-for 2 name spin launch-ms 600000 name b launch-ms 600000"
+    words, env = on_cuda(f"{script} sleep-ms 600000", *SOON)
     with subprocess.Popen([KERNTAP, *map(str, words)], env=os.environ | env) as recorder:
         wait_until(lambda: Path(CAPTURE).exists() and rows(CAPTURE, UNFINISHED))
         kill_program(recorder)
@@ -314,6 +316,13 @@ def test_cuda_lists_what_may_have_faulted(options, suspects):
     found = failure()
     assert (found["error"], found["suspects"]) == ("CUDA_ERROR_ASSERT", suspects)
     assert "synchronise" not in str(rows(CAPTURE, "select reason from losses"))
+
+
+def test_a_launch_that_was_waited_for_is_innocent_though_its_times_are_lost():
+    script = "name early launch-ms 0 launch-ms 0 fault 710 name add launch-ms 0 exit 1"
+    words, env = on_cuda(script, "--sync-launches")
+    kerntap(*words, env=env | {"DOUBLE_LAZY": "1"}, status=1)
+    assert failure()["suspects"] == ["add"]
 
 
 def test_rocm_has_its_errors_and_its_unfinished_kernels():

@@ -118,6 +118,10 @@ KT_MUST_CHECK enum kt_status kt_unfinished_find(struct kt_evidence *evidence, in
 						int64_t failed_ns, int64_t noticed_ns,
 						kt_candidates *candidates, struct kt_call *wait,
 						struct kt_error *err);
+/* The same when the wait of --sync-launches failed. */
+KT_MUST_CHECK enum kt_status kt_unfinished_pinned(struct kt_evidence *evidence,
+						  const struct kt_incident *fault,
+						  kt_candidates *candidates, struct kt_error *err);
 /* The same for a stall's pending work, where the runtime could not say what had finished. */
 KT_MUST_CHECK enum kt_status kt_unfinished_among(struct kt_evidence *evidence,
 						 const struct kt_incident *stall,

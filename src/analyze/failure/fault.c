@@ -94,8 +94,7 @@ static enum kt_status explain_pinned(struct kt_evidence *evidence, const struct 
 	evidence->failure->error = kt_evidence_text(evidence, fault->error);
 	/* The earlier waits succeeded, so any other kernel that is left ran beside this one. */
 	KT_AUTO(kt_vec_free) kt_candidates candidates = { 0 };
-	KT_TRY(kt_unfinished_find(evidence, fault->pid, fault->end_ns, fault->end_ns, &candidates,
-				  &(struct kt_call){ 0 }, err));
+	KT_TRY(kt_unfinished_pinned(evidence, fault, &candidates, err));
 	bool is_listed = fault->kernel == KT_NULL;
 	for (size_t i = 0; i < candidates.count; i++)
 		is_listed |= candidates.items[i].correlation_id == fault->correlation_id;

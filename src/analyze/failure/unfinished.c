@@ -15,6 +15,8 @@ struct untimed {
 	bool is_copy, holds_host, to_host;
 	int64_t device, queue;
 	int64_t launch_ns, launched_ns; /* its call's, or KT_NULL */
+	int64_t tid;
+	bool by_driver; /* that call is no runtime's */
 };
 
 struct search {
@@ -103,6 +105,9 @@ static enum kt_status find_launches(struct search *search, bool in_order, struct
 						   err));
 		work.launch_ns = launch ? launch->start_ns : KT_NULL;
 		work.launched_ns = launch ? launch->end_ns : KT_NULL;
+		work.tid = launch ? launches.threads.items[launch->thread].tid : KT_NULL;
+		work.by_driver =
+			launch && kt_evidence_is(search->evidence, launch->name, "cu[A-Z]*");
 		work.holds_host |=
 			work.to_host && launch &&
 			kt_evidence_is(search->evidence, launch->name, "cu?(da)Memcpy?(DtoH)");
@@ -146,6 +151,25 @@ static enum kt_status apply_copies(struct search *search, int64_t failed_ns, str
 		    work->launched_ns < failed_ns)
 			KT_TRY(raise_to(&search->done_ns, key_of(work->device, work->queue),
 					work->launch_ns, err));
+	return KT_OK;
+}
+
+/*
+ * Under --sync-launches, a launch that returned before the failing one began was waited for. The
+ * driver's own calls may be timed as ending before that wait, so another thread's prove nothing.
+ */
+static enum kt_status apply_synced_launches(struct search *search, int64_t failed_id,
+					    struct kt_error *err)
+{
+	const struct untimed *failed = NULL;
+	KT_EACH_ITEM (const struct untimed, work, &search->work)
+		failed = work->kernel.correlation_id == failed_id ? work : failed;
+	KT_EACH_ITEM (const struct untimed, work, &search->work)
+		if (failed && !work->is_copy && work->launched_ns != KT_NULL &&
+		    work->launched_ns < failed->launch_ns &&
+		    (work->tid == failed->tid || !work->by_driver))
+			KT_TRY(raise_to(&search->done_ns, key_of(work->device, work->queue),
+					work->launched_ns, err));
 	return KT_OK;
 }
 
@@ -211,12 +235,17 @@ static enum kt_status list_candidates(const struct search *search, int64_t notic
 	return KT_OK;
 }
 
+static bool keeps_order(const struct kt_evidence *evidence)
+{
+	return kt_capture_find_text(evidence->capture, "OPENCL_API") < 0;
+}
+
 enum kt_status kt_unfinished_find(struct kt_evidence *evidence, int64_t pid, int64_t failed_ns,
 				  int64_t noticed_ns, kt_candidates *candidates,
 				  struct kt_call *wait, struct kt_error *err)
 {
 	KT_AUTO(search_free) struct search search = { evidence, pid, .first_ns = INT64_MAX };
-	bool in_order = kt_capture_find_text(evidence->capture, "OPENCL_API") < 0;
+	bool in_order = keeps_order(evidence);
 	*wait = kt_call_null;
 	KT_TRY(read_work(&search, err));
 	KT_TRY(find_launches(&search, in_order, err));
@@ -226,6 +255,19 @@ enum kt_status kt_unfinished_find(struct kt_evidence *evidence, int64_t pid, int
 					    : apply_copies(&search, failed_ns, err));
 	}
 	return list_candidates(&search, noticed_ns, candidates, err);
+}
+
+enum kt_status kt_unfinished_pinned(struct kt_evidence *evidence, const struct kt_incident *fault,
+				    kt_candidates *candidates, struct kt_error *err)
+{
+	KT_AUTO(search_free) struct search search = { evidence, fault->pid, .first_ns = INT64_MAX };
+	KT_TRY(read_work(&search, err));
+	KT_TRY(find_launches(&search, keeps_order(evidence), err));
+	if (search.first_ns != INT64_MAX && keeps_order(evidence)) {
+		KT_TRY(apply_waits(&search, err));
+		KT_TRY(apply_synced_launches(&search, fault->correlation_id, err));
+	}
+	return list_candidates(&search, fault->end_ns, candidates, err);
 }
 
 enum kt_status kt_unfinished_among(struct kt_evidence *evidence, const struct kt_incident *stall,

@@ -75,12 +75,25 @@ void double_name_kernels(const char *name)
 	kernel_name = name;
 }
 
+static struct held early;
+static int early_wait;
+
+/* As for a kernel of another thread, which took its buffer before. */
+void double_take_buffer_for(int launch)
+{
+	request(&early.data, &early.bytes, &(size_t){ 0 });
+	early_wait = launch;
+}
+
 static void add(const void *record, size_t bytes, int64_t ready_ns, const CUpti_ActivityAPI *call)
 {
 	if (!request)
 		return;
 	struct held buffer = { .used_bytes = bytes, .ready_ns = ready_ns };
-	request(&buffer.data, &buffer.bytes, &(size_t){ 0 });
+	if (ready_ns && early.data && !--early_wait)
+		buffer.data = KT_TAKE(early.data), buffer.bytes = early.bytes;
+	else
+		request(&buffer.data, &buffer.bytes, &(size_t){ 0 });
 	memcpy(buffer.data, record, bytes);
 	if (call) {
 		memcpy(buffer.data + PACKED_BYTES, call, sizeof *call);
@@ -383,7 +396,7 @@ DRIVER(cuDeviceGetAttribute, (int *value, CUdevice_attribute name, CUdevice devi
        *value = name == CU_DEVICE_ATTRIBUTE_CLOCK_RATE ? CLOCK_KHZ : name == CU_DEVICE_ATTRIBUTE_MPS_ENABLED ? is_shared_by("MPS") : 8)
 DRIVER(cuStreamGetCtx, (CUstream stream, CUcontext *context), *context = (CUcontext)&held[current_device])
 DRIVER(cuThreadExchangeStreamCaptureMode, (CUstreamCaptureMode *mode))
-DRIVER(double_synchronize_stream, (void), if (fault) return fault; cuptiActivityFlushAll(0))
+DRIVER(double_synchronize_stream, (void), if (fault) return fault; if (!getenv("DOUBLE_LAZY")) cuptiActivityFlushAll(0))
 DRIVER(cuStreamIsCapturing, (CUstream stream, CUstreamCaptureStatus *status), *status = (uintptr_t)stream >= 100)
 DRIVER(cuDriverGetVersion, (int *version),
        *version = CUDA_VERSION; if (request) add_call(CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion))
@@ -398,6 +411,7 @@ CUPTI(cuptiEnableDomain, (uint32_t on, CUpti_SubscriberHandle handle, CUpti_Call
 CUPTI(cuptiGetGraphExecId, (CUgraphExec graph, uint32_t *id), *id = (uint32_t)(uintptr_t)graph)
 CUPTI(cuptiFinalize, (void), if (double_graph_runs || graph_would_fault) abort();
       traced_kernels = false; for (int kind = 0; kind < CUPTI_ACTIVITY_KIND_COUNT; kind++) kinds[kind] = false;
+      if (getenv("DOUBLE_KEEPS_BUFFER")) double_take_buffer_for(0);
       cuptiActivityFlushAll(1); subscriber = unheard; request = NULL; finalize_count++;
       for (int domain = 0; domain < CUPTI_CB_DOMAIN_SIZE; domain++) enable_domain(domain, false))
 CUPTI(cuptiGetDeviceId, (CUcontext context, uint32_t *device), *device = (uint32_t)((struct held *)context - held))

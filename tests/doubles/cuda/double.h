@@ -6,6 +6,7 @@
 
 void double_start(void);
 /* Numbers calls that leave no record. */
+void double_take_buffer_for(int launch); /* 1 is the next */
 void double_skip_calls(uint32_t count);
 /* Launches a kernel, named by the way it is traced unless DOUBLE_NAMES is set. It has no times if
  * `duration_ns` is negative.

@@ -18,6 +18,8 @@ int main(int argc, char **argv)
 			double_use_device((uint32_t)number);
 		else if (strcmp(command, "name") == 0)
 			double_name_kernels(argv[i + 1]);
+		else if (strcmp(command, "buffer-for") == 0)
+			double_take_buffer_for((int)number);
 		else if (strcmp(command, "skip-calls") == 0)
 			double_skip_calls((uint32_t)number);
 		else if (strcmp(command, "wait-across") == 0)

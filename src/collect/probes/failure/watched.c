@@ -16,15 +16,39 @@ bool kt_watched_has_list(const struct kt_watched *watched, const struct kt_peer 
 	       watched->arrived_at_list == process->pace.finished + process->pace.untimed;
 }
 
+struct launched {
+	int64_t order_ns; /* of its launch, or else of the last known one before it in the list */
+	const struct kt_pending_work *listed;
+	struct kt_wire_work work;
+};
+
+static int by_launch(const void *left, const void *right)
+{
+	const struct launched *a = left, *b = right;
+	return KT_ORDER(a->order_ns, b->order_ns) ?: KT_ORDER(a->listed, b->listed);
+}
+
 enum kt_status kt_watched_work(const struct kt_watched *watched, struct kt_session *session,
 			       struct kt_peer *process, int64_t now_ns, kt_pending_rows *rows,
 			       struct kt_error *err)
 {
-	for (size_t i = 0; kt_watched_has_list(watched, process) && i < watched->work.count; i++) {
-		const struct kt_pending_work *each = &watched->work.items[i];
-		struct kt_wire_work work = each->record.work;
+	if (!kt_watched_has_list(watched, process))
+		return KT_OK;
+	/* CUPTI lists each thread's work apart, though they may share a queue. */
+	KT_AUTO(kt_vec_free) KT_VEC(struct launched) list = { 0 };
+	struct launched next = { 0 };
+	KT_EACH_ITEM (const struct kt_pending_work, each, &watched->work) {
+		next.listed = each;
+		next.work = each->record.work;
+		kt_work_queue_find_launch(process->work_queue, &next.work);
+		next.order_ns = next.work.launch_ns > 0 ? next.work.launch_ns : next.order_ns;
+		KT_TRY(kt_vec_push(&list, next, err));
+	}
+	kt_vec_sort(&list, by_launch);
+	KT_EACH_ITEM (const struct launched, launched, &list) {
+		const struct kt_pending_work *each = launched->listed;
+		struct kt_wire_work work = launched->work;
 		bool is_kernel = each->record.work_head.kind == KT_WIRE_KERNEL;
-		kt_work_queue_find_launch(process->work_queue, &work);
 		struct kt_pending row = kt_pending_null;
 		KT_TRY(kt_writer_text(session->writer, is_kernel ? "kernel" : "copy", &row.kind,
 				      err));
