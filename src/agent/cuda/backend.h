@@ -64,6 +64,7 @@ CUptiResult kt_cuda_buffers_register(void);
 void kt_cuda_buffers_drain(void (*read)(uint8_t *data, size_t bytes, int64_t seen_ns));
 /* Sizes the next buffers by how much was completed over the last interval between flushes. */
 void kt_cuda_buffers_adapt(void);
+void kt_cuda_buffers_forget(void); /* once CUPTI is finalized */
 void kt_cuda_buffers_mark(void);
 /* Those that CUPTI still holds, oldest first. It may be writing to them. */
 void kt_cuda_buffers_each_withheld(void (*visit)(const uint8_t *data, size_t bytes,

@@ -26,6 +26,7 @@ struct buffer {
 	size_t bytes, used_bytes;
 	int64_t lent_ns, seen_ns;
 	size_t marks; /* when it was lent */
+	bool abandoned;
 	_Alignas(16) uint8_t data[];
 };
 
@@ -79,9 +80,11 @@ static void take_back(CUcontext context, uint32_t stream, uint8_t *data, size_t 
 	buffer->next = NULL;
 	progress++;
 	pthread_mutex_lock(&lock);
-	TAILQ_REMOVE(&lent, buffer, in_lent);
-	*returned_end = buffer;
-	returned_end = &buffer->next;
+	if (!buffer->abandoned) {
+		TAILQ_REMOVE(&lent, buffer, in_lent);
+		*returned_end = buffer;
+		returned_end = &buffer->next;
+	}
 	pthread_mutex_unlock(&lock);
 }
 
@@ -129,6 +132,24 @@ void kt_cuda_buffers_drain(void (*read)(uint8_t *data, size_t bytes, int64_t see
 		recycle(list);
 		progress++;
 	}
+}
+
+static void discard(KT_UNUSED uint8_t *data, KT_UNUSED size_t bytes, KT_UNUSED int64_t seen_ns)
+{
+}
+
+/* CUPTI keeps one that holds unfinished work. Nothing says that it is done with it, so it leaks. */
+void kt_cuda_buffers_forget(void)
+{
+	pthread_mutex_lock(&lock);
+	for (struct buffer *buffer; (buffer = TAILQ_FIRST(&lent));) {
+		TAILQ_REMOVE(&lent, buffer, in_lent);
+		buffer->abandoned = true;
+		unread_count--;
+		marked_count -= buffer->marks != marks;
+	}
+	pthread_mutex_unlock(&lock);
+	kt_cuda_buffers_drain(discard); /* their names were CUPTI's memory */
 }
 
 /* One that comes back meanwhile stays whole, since only this thread recycles them. */

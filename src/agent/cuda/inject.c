@@ -138,10 +138,6 @@ static enum kt_status subscribe(bool late, struct kt_error *err)
 	return check(kt_cuda_buffers_register(), "take buffers", err);
 }
 
-static void discard(KT_UNUSED uint8_t *data, KT_UNUSED size_t bytes, KT_UNUSED int64_t seen_ns)
-{
-}
-
 static bool can_finalize(void)
 {
 	return kt_cuda_hooks_work() && kt_cupti.version >= FIRST_RESTARTING_VERSION &&
@@ -180,7 +176,7 @@ static void finalize_and_open_gate(void)
 		kt_cuda_tell_subscribed(true);
 	if (subscribed)
 		return;
-	kt_cuda_buffers_drain(discard); /* their names were CUPTI's memory */
+	kt_cuda_buffers_forget();
 	kt_cuda_kinds_forget();
 	switch_tracing(false);
 }

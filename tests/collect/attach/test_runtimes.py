@@ -31,7 +31,7 @@ def until_it_has_left(pid):
 
 
 def test_cuda_is_recorded_each_time_and_graphs_find_their_launches():
-    with cuda_job() as job:
+    with cuda_job(DOUBLE_KEEPS_BUFFER="1") as job:  # as CUPTI does while a copy is unfinished
         for _ in range(2):
             with recording(job.pid):
                 until_rows("select 1 from kernels group by graph_id having count(*) > 30")

@@ -23,6 +23,7 @@ enum {
 	SLOW_ROWS = 3, /* in a row make a slowdown */
 	LEAST_SLOWDOWN_PERCENT = 8,
 	OUTLIER_TIMES = 3,
+	LEAST_PERMILLE = 970, /* a traced step that seems faster than this is of other work */
 	FREE_PERMILLE = 1015, /* where tracing costs less, an idle CUPTI costs under 0.5% */
 	MOST_CYCLES = KT_MOST_CUPTI_CYCLES - 4, /* which leaves a few for attaching again */
 	RESERVED_CYCLES = 8,			/* for slowdowns */
@@ -75,8 +76,10 @@ int64_t kt_windows_observe(struct kt_windows *windows, const struct kt_step_time
 	if (usual_ns <= 0)
 		return 0;
 	if (traced) {
-		windows->permilles[windows->ratio_count++ % KT_RECENT_WINDOWS] =
+		int64_t permille =
 			(int64_t)fmin(1000.0 * (double)row->median_ns / (double)usual_ns, 1e6);
+		if (permille >= LEAST_PERMILLE)
+			windows->permilles[windows->ratio_count++ % KT_RECENT_WINDOWS] = permille;
 		return 0;
 	}
 	/* Outliers that keep coming, as a server's idle moments do, get a window ever less often.
