@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from attaching import CAPTURE, attach, running
+from attaching import CAPTURE, attach, running, thread_names, until
 from harness import BUILD, ROOT, kerntap, rows, scalar
 
 JOB = [sys.executable, "-m", "bench.attach.job"]
@@ -51,6 +51,13 @@ def test_a_program_without_cupti_that_captures_graphs(cupti):
             assert scalar(CAPTURE, "select count(*) from kernels where graph_id is not null")
             assert scalar(CAPTURE, "select count(*) from kernels where graph_id is null")
             assert scalar(CAPTURE, "select count(*) from regions where name = 'round'")
+
+
+def test_a_graph_that_another_profiler_has_traced_is_unharmed():
+    with running(sys.executable, ROOT / "tests/gpu/programs/traced_before.py") as job:
+        attach(job.pid, duration="300ms")
+        assert scalar(CAPTURE, "select count(*) from kernels where graph_id is not null")
+        until(lambda: "kerntap-attach" not in thread_names(job.pid))
 
 
 def test_continuously_after_a_full_trace():

@@ -113,9 +113,10 @@ bool kt_cuda_is_own_allocation(int64_t time_ns);
 extern struct kt_cuda_activity {
 	int64_t correlation_base;
 	_Atomic int64_t
-		latest_correlation;	 /* less the base; both start afresh with a subscription */
-	_Atomic bool has_graphs;	 /* the process has been seen to make or launch one */
-	bool late;			 /* this subscription began after the program used CUDA */
+		latest_correlation; /* less the base; both start afresh with a subscription */
+	_Atomic bool has_graphs;    /* the process has been seen to make or launch one */
+	bool is_inherited; /* another profiler left CUPTI running, and graphs may depend on it */
+	bool late;	   /* this subscription began after the program used CUDA */
 	pid_t own_thread, canary_thread; /* whose calls are the agent's, not the program's */
 	int64_t canaries_seen;
 	bool forced;	 /* the flush returned unfinished records too */

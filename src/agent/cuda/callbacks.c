@@ -35,6 +35,7 @@ static uint8_t users[CUPTI_CB_DOMAIN_SIZE][MOST_IDS];
 enum phase { ABSENT, LISTENING, LEAVING, FINALIZING };
 static _Atomic uint32_t phase;
 static _Atomic int listening_threads;
+static _Atomic uint32_t first_correlation; /* of this subscription */
 
 /* Only the exit of a call is a safe place, and no listener may still be using CUPTI. */
 static void finalize_in(CUpti_CallbackDomain domain, const CUpti_CallbackData *call)
@@ -99,6 +100,8 @@ static void pass_on(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId 
 	listening_threads--;
 	if (phase != LISTENING) /* so the end of this thread's call will reach no listener */
 		kt_open_call_end();
+	if (phase == ABSENT && domain == CUPTI_CB_DOMAIN_DRIVER_API && !first_correlation)
+		first_correlation = ((const CUpti_CallbackData *)data)->correlationId;
 	if (!listens)
 		finalize_in(domain, data);
 	kt_cuda_muted--;
@@ -116,15 +119,30 @@ static void enable_wanted(void)
 	pthread_mutex_unlock(&lock);
 }
 
-CUptiResult kt_cuda_subscribe(void)
+/* CUPTI numbers calls from 1 once it starts, and goes on counting until it is finalized. */
+static bool was_used_before(void)
+{
+	enum { MOST_FIRST_CORRELATION = 16 };
+	first_correlation = 0;
+	kt_cupti.cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API,
+				     DRIVER(cuDriverGetVersion));
+	kt_cuda.cuDriverGetVersion(&(int){ 0 });
+	kt_cupti.cuptiEnableCallback(0, subscriber, CUPTI_CB_DOMAIN_DRIVER_API,
+				     DRIVER(cuDriverGetVersion));
+	return first_correlation > MOST_FIRST_CORRELATION;
+}
+
+CUptiResult kt_cuda_subscribe(bool late)
 {
 	static bool follows_captures;
 	for (size_t i = 0; !follows_captures && i < KT_COUNT(capture_calls); i++)
 		kt_cuda_callback(CUPTI_CB_DOMAIN_DRIVER_API, capture_calls[i].id, true);
 	follows_captures = true;
 	CUptiResult result = kt_cupti.cuptiSubscribe(&subscriber, pass_on, NULL);
-	if (result == CUPTI_SUCCESS)
-		enable_wanted();
+	if (result != CUPTI_SUCCESS)
+		return result;
+	kt_cuda_activity.is_inherited = late && was_used_before();
+	enable_wanted();
 	return result;
 }
 

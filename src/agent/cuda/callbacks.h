@@ -21,7 +21,7 @@ struct kt_cuda_listener {
 };
 
 /* For inject.c. A subscription enables each callback that is on. */
-CUptiResult kt_cuda_subscribe(void);
+CUptiResult kt_cuda_subscribe(bool late);
 void kt_cuda_tell_subscribed(bool on);
 /* Finalizes CUPTI as the next call to CUDA returns; the gate must be closed. False if it stays. */
 bool kt_cuda_finalize(void);

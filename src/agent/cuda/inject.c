@@ -126,7 +126,7 @@ static enum kt_status check(CUptiResult result, const char *what, struct kt_erro
 
 static enum kt_status subscribe(bool late, struct kt_error *err)
 {
-	KT_TRY(check(kt_cuda_subscribe(), "subscribe", err));
+	KT_TRY(check(kt_cuda_subscribe(late), "subscribe", err));
 	subscribed = true;
 	kt_cuda_activity.late = late;
 	kt_cuda_activity.latest_correlation = 0;

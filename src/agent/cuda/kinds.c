@@ -48,7 +48,7 @@ static CUptiResult choose_kernel_kind(void)
  */
 bool kt_cuda_kinds_spare_graphs(void)
 {
-	return !graphs_missed || !kt_cuda_activity.has_graphs;
+	return !kt_cuda_activity.is_inherited && !(graphs_missed && kt_cuda_activity.has_graphs);
 }
 
 void kt_cuda_kinds_forget(void)

@@ -61,6 +61,14 @@ def test_cupti_stays_once_graphs_have_run_in_a_pause():
     assert Path("finalized").read_text() == "0"
 
 
+def test_a_cupti_that_another_profiler_left_running_stays():
+    with cuda_job(DOUBLE_USED_BEFORE="1", DOUBLE_NO_GRAPHS="1") as job:
+        with recording(job.pid):
+            until_rows("select 1 from kernels")
+        until_it_has_left(job.pid)
+    assert Path("finalized").read_text() == "0"
+
+
 def test_a_thread_that_cupti_leaves_behind_is_no_recording():
     with cuda_job(DOUBLE_WORKER="1", DOUBLE_OTHER_FORM="1") as job:  # so CUPTI stays
         for _ in range(2):

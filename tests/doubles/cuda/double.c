@@ -399,7 +399,10 @@ DRIVER(cuThreadExchangeStreamCaptureMode, (CUstreamCaptureMode *mode))
 DRIVER(double_synchronize_stream, (void), if (fault) return fault; if (!getenv("DOUBLE_LAZY")) cuptiActivityFlushAll(0))
 DRIVER(cuStreamIsCapturing, (CUstream stream, CUstreamCaptureStatus *status), *status = (uintptr_t)stream >= 100)
 DRIVER(cuDriverGetVersion, (int *version),
-       *version = CUDA_VERSION; if (request) add_call(CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion))
+       *version = CUDA_VERSION;
+       if (!request) double_tell(CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion,
+				 &(CUpti_CallbackData){ .correlationId = getenv("DOUBLE_USED_BEFORE") ? 1000 : 1 });
+       if (request) add_call(CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion))
 
 CUPTI(cuptiSubscribe, (CUpti_SubscriberHandle *handle, CUpti_CallbackFunc call, void *data), subscriber = call)
 CUPTI(cuptiEnableCallback, (uint32_t on, CUpti_SubscriberHandle handle, CUpti_CallbackDomain domain, CUpti_CallbackId id),
