@@ -190,6 +190,11 @@ enum kt_status kt_summary_read(struct kt_summary *summary, const struct kt_captu
 {
 	KT_AUTO(kt_overruns_free) struct kt_overruns overruns = { 0 };
 	size_t recent_calls = KT_RECENT_CALLS;
+	/* Ranks' calls lie among each other, and a gap whose calls are not at hand is slow to read.
+	 */
+	for (int64_t ranks = KT_MIN(kt_capture_rows(capture, KT_TABLE_ranks), 16); ranks > 1;
+	     ranks /= 2)
+		recent_calls *= 2;
 	for (bool again = true; again;) {
 		kt_summary_free(summary);
 		KT_TRY(read_once(summary, capture, &overruns, &recent_calls, &again, err));

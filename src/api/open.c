@@ -128,16 +128,38 @@ static void choice_free(struct choice *choice)
 	kt_vec_free(&choice->shifts_ns);
 }
 
-static enum kt_status choose_files(struct kt_ranks *ranks, struct choice *choice,
-				   struct kt_error *err)
+static int urgency(const struct kt_ranks *ranks, const struct kt_rank *row)
 {
+	return row->straggling != KT_NULL ? 2 : !kt_rank_is(ranks, row, "ok");
+}
+
+/* Reading in time order holds a chunk of each rank, and looks at each for every row. */
+static bool has_room(const struct choice *choice, int64_t dispatches)
+{
+	enum { LEAST_FILES = 16, MOST_FILES = 128, MOST_DISPATCHES = 1000000 };
+	return choice->files.count < LEAST_FILES ||
+	       (choice->files.count < MOST_FILES && dispatches <= MOST_DISPATCHES);
+}
+
+static enum kt_status choose_files(struct kt_ranks *ranks, enum kt_job_extent extent,
+				   struct choice *choice, struct kt_error *err)
+{
+	int64_t dispatches = 0;
+	for (int wanted = 2; wanted >= 0; wanted--)
+		KT_EACH_ITEM (const struct kt_rank, row, &ranks->rows) {
+			if (!kt_rank_is_measured(row) || urgency(ranks, row) != wanted)
+				continue;
+			dispatches += row->dispatches;
+			if (extent == KT_JOB_WHOLE || has_room(choice, dispatches))
+				KT_TRY(kt_map_put(&choice->files, (uint64_t)row->file, 0, err));
+		}
 	KT_EACH_ITEM (struct kt_rank, row, &ranks->rows) {
 		if (!kt_rank_is_measured(row))
 			continue;
-		row->merged = 1;
-		if (kt_map_find(&choice->files, (uint64_t)row->file))
+		uint64_t *uses = kt_map_find(&choice->files, (uint64_t)row->file);
+		row->merged = uses != NULL;
+		if (!uses || (*uses)++)
 			continue;
-		KT_TRY(kt_map_put(&choice->files, (uint64_t)row->file, 0, err));
 		KT_TRY(kt_vec_push(&choice->paths, kt_ranks_text(ranks, row->file), err));
 		KT_TRY(kt_vec_push(&choice->shifts_ns,
 				   row->clock_offset_ns == KT_NULL ? 0 : row->clock_offset_ns,
@@ -179,14 +201,14 @@ static void warn_of_strangers(const struct kt_ranks *ranks, const struct kt_list
 			missing > 1 ? "are" : "is");
 }
 
-static enum kt_status merge(struct kt_ranks *ranks, kt_capture_opener *open_capture,
-			    const struct kt_listener *listener, struct kt_capture **out,
-			    struct kt_error *err)
+static enum kt_status merge(struct kt_ranks *ranks, enum kt_job_extent extent,
+			    kt_capture_opener *open_capture, const struct kt_listener *listener,
+			    struct kt_capture **out, struct kt_error *err)
 {
 	KT_AUTO(choice_free) struct choice choice = { 0 };
 	KT_AUTO(kt_temporary_drop) char *temporary = NULL;
 	KT_AUTO(kt_writer_drop) struct kt_writer *writer = NULL;
-	KT_TRY(choose_files(ranks, &choice, err));
+	KT_TRY(choose_files(ranks, extent, &choice, err));
 	KT_TRY(kt_temporary_create(&temporary, err));
 	KT_TRY(kt_writer_open(temporary, KT_WRITE_WHOLE, &writer, err));
 	KT_TRY(kt_import_shifted(choice.paths.items, choice.shifts_ns.items, choice.paths.count,
@@ -196,9 +218,9 @@ static enum kt_status merge(struct kt_ranks *ranks, kt_capture_opener *open_capt
 	return open_capture(temporary, out, err);
 }
 
-enum kt_status kt_open_job(const char *const *paths, size_t count, kt_capture_opener *open_capture,
-			   const struct kt_listener *listener, struct kt_capture **out,
-			   struct kt_error *err)
+enum kt_status kt_open_job(const char *const *paths, size_t count, enum kt_job_extent extent,
+			   kt_capture_opener *open_capture, const struct kt_listener *listener,
+			   struct kt_capture **out, struct kt_error *err)
 {
 	KT_AUTO(kt_file_list_free) struct kt_file_list files = { 0 };
 	KT_TRY(kt_file_list_add(&files, paths, count, err));
@@ -217,5 +239,5 @@ enum kt_status kt_open_job(const char *const *paths, size_t count, kt_capture_op
 	KT_TRY(kt_ranks_compare(&ranks, &digests, NULL, err));
 	free(KT_TAKE(digests.items));
 	warn_of_strangers(&ranks, listener);
-	return merge(&ranks, open_capture, listener, out, err);
+	return merge(&ranks, extent, open_capture, listener, out, err);
 }

@@ -5,12 +5,17 @@
 #include "analyze/ranks/ranks.h"
 #include "base/listener.h"
 
+enum kt_job_extent {
+	KT_JOB_WHOLE,
+	KT_JOB_BOUNDED, /* as many ranks as a summary can take: stragglers and failed ones first */
+};
+
 /*
- * As kt_open_any. For a job, the capture has every rank's row in `ranks`, and the events of all
+ * As kt_open_any. For a job, the capture has every rank's row in `ranks`, and the events of
  * its files on one clock.
  */
 KT_MUST_CHECK enum kt_status kt_open_job(const char *const *paths, size_t count,
-					 kt_capture_opener *open_capture,
+					 enum kt_job_extent extent, kt_capture_opener *open_capture,
 					 const struct kt_listener *listener,
 					 struct kt_capture **out, struct kt_error *err);
 

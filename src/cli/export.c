@@ -148,7 +148,8 @@ static enum kt_status run(struct kt_arguments *arguments, struct kt_error *err)
 		return status;
 	}
 	KT_AUTO(kt_capture_drop) struct kt_capture *capture = NULL;
-	KT_TRY(kt_open_job(paths, count, kt_capture_open, &kt_console, &capture, err));
+	KT_TRY(kt_open_job(paths, count, KT_JOB_WHOLE, kt_capture_open, &kt_console, &capture,
+			   err));
 	job.capture = capture;
 	job.selection.from_ns = kt_moment_time_ns(from, capture);
 	job.selection.to_ns = kt_moment_time_ns(to, capture);

@@ -39,8 +39,9 @@ enum kt_status kt_inputs_open(const struct kt_arguments *arguments, struct kt_in
 	}
 	/* A pattern must meet the names as they were. */
 	bool matched = kt_arguments_has(arguments, "marker");
-	KT_TRY(kt_open_job(paths, count, matched ? kt_capture_open : kt_capture_open_folded,
-			   &kt_console, capture, err));
+	KT_TRY(kt_open_job(paths, count, KT_JOB_BOUNDED,
+			   matched ? kt_capture_open : kt_capture_open_folded, &kt_console, capture,
+			   err));
 	inputs->first = first ?: KT_DEFAULT_CAPTURE;
 	inputs->imported = count > 1 || kt_capture_is_temporary(*capture);
 	return KT_OK;

@@ -20,8 +20,8 @@ static enum kt_status run(struct kt_arguments *arguments, struct kt_error *err)
 	KT_AUTO(kt_sheet_free) struct kt_sheet sheet = { .stream = stdout };
 	KT_TRY(kt_arguments_format(arguments, &sheet.format, err));
 	KT_AUTO(kt_capture_drop) struct kt_capture *capture = NULL;
-	KT_TRY(kt_open_job((const char *const *)arguments->operands, 1, kt_capture_open,
-			   &kt_console, &capture, err));
+	KT_TRY(kt_open_job((const char *const *)arguments->operands, 1, KT_JOB_WHOLE,
+			   kt_capture_open, &kt_console, &capture, err));
 	kt_console_clear();
 
 	KT_AUTO(kt_query_drop) struct kt_query *query = NULL;

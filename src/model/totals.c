@@ -203,13 +203,8 @@ static enum kt_status add_table(struct kt_tallier *tallier, struct kt_error *err
 	return KT_OK;
 }
 
-enum kt_status kt_tallier_finish(struct kt_tallier *tallier, bool add_unplaced,
-				 struct kt_error *err)
+static enum kt_status settle(struct kt_tallies *tallies, enum kt_table table, struct kt_error *err)
 {
-	tallier->only_unplaced = add_unplaced;
-	if (add_unplaced)
-		KT_TRY(add_table(tallier, err));
-	struct kt_tallies *tallies = tallier->tallies;
 	kt_vec_sort(&tallies->list, compare_tallies);
 	for (size_t i = tallies->list.count; i--;) {
 		struct kt_tally *tally = &tallies->list.items[i];
@@ -221,7 +216,69 @@ enum kt_status kt_tallier_finish(struct kt_tallier *tallier, bool add_unplaced,
 			tally->total_ns = tally->min_ns = KT_NULL;
 		KT_TRY(kt_map_put(&tallies->by_name, (uint64_t)tally->name_cell, i, err));
 	}
-	return name_tallies(tallies, tallier->table == KT_TABLE_kernels, err);
+	return name_tallies(tallies, table == KT_TABLE_kernels, err);
+}
+
+enum kt_status kt_tallier_finish(struct kt_tallier *tallier, bool add_unplaced,
+				 struct kt_error *err)
+{
+	tallier->only_unplaced = add_unplaced;
+	if (add_unplaced)
+		KT_TRY(add_table(tallier, err));
+	return settle(tallier->tallies, tallier->table, err);
+}
+
+void kt_tally_sum_free(struct kt_tally_sum *sum)
+{
+	kt_tallies_free(&sum->tallies);
+	kt_pool_free(&sum->keys);
+}
+
+static void add_tally(struct kt_tally *sum, const struct kt_tally *more, bool is_elsewhere)
+{
+	sum->count += more->count;
+	sum->counted += more->counted;
+	sum->counted_ns += more->counted_ns;
+	if (more->bytes != KT_NULL)
+		sum->bytes = KT_MAX(sum->bytes, 0) + more->bytes;
+	if (!more->timed)
+		return;
+	sum->timed += more->timed;
+	sum->total_ns += more->total_ns;
+	sum->min_ns = KT_MIN(sum->min_ns, more->min_ns);
+	if (more->max_ns > sum->max_ns) {
+		sum->max_ns = more->max_ns;
+		sum->longest_start_ns = is_elsewhere ? KT_NULL : more->longest_start_ns;
+	}
+}
+
+enum kt_status kt_tally_sum_add(struct kt_tally_sum *sum, const struct kt_tallies *tallies,
+				struct kt_error *err)
+{
+	KT_EACH_ITEM (const struct kt_tally, more, &tallies->list) {
+		KT_AUTOFREE char *key = KT_TRY_PRINTF(err, "%s\n%s", more->kind ?: "", more->name);
+		struct kt_tally *tally = KT_ITEM_BY_BYTES(
+			&sum->tallies.list, &sum->keys, key, strlen(key), err,
+			{ .name_cell = sum->is_elsewhere ? KT_NULL : more->name_cell,
+			  .kind_cell = sum->is_elsewhere ? KT_NULL : more->kind_cell,
+			  KT_EMPTY_TALLY });
+		if (!tally->name)
+			KT_TRY(kt_pool_printf(&sum->tallies.texts, &tally->name, err, "%s",
+					      more->name));
+		if (!tally->kind && more->kind)
+			KT_TRY(kt_pool_printf(&sum->tallies.texts, &tally->kind, err, "%s",
+					      more->kind));
+		add_tally(tally, more, sum->is_elsewhere);
+	}
+	return KT_OK;
+}
+
+enum kt_status kt_tally_sum_finish(struct kt_tally_sum *sum, enum kt_table table,
+				   struct kt_tallies *out, struct kt_error *err)
+{
+	*out = sum->tallies;
+	sum->tallies = (struct kt_tallies){ 0 };
+	return settle(out, table, err);
 }
 
 enum kt_status kt_tallies_read(struct kt_tallies *tallies, const struct kt_capture *capture,

@@ -93,6 +93,19 @@ KT_MUST_CHECK enum kt_status kt_tallies_read(struct kt_tallies *tallies,
 					     const struct kt_tally_scope *scope,
 					     struct kt_error *err);
 
+struct kt_tally_sum {	   /* of several captures' tallies, by their names; zeroed is empty */
+	bool is_elsewhere; /* the next ones' cells and times are not the first capture's */
+	struct kt_tallies tallies;
+	struct kt_pool keys;
+};
+
+void kt_tally_sum_free(struct kt_tally_sum *sum);
+KT_MUST_CHECK enum kt_status
+kt_tally_sum_add(struct kt_tally_sum *sum, const struct kt_tallies *tallies, struct kt_error *err);
+/* Even if it fails, *out has taken the tallies over. */
+KT_MUST_CHECK enum kt_status kt_tally_sum_finish(struct kt_tally_sum *sum, enum kt_table table,
+						 struct kt_tallies *out, struct kt_error *err);
+
 /* For a reader that has the batches already. It belongs to one thread. */
 struct kt_tallier { /* set the first three members, and zero the rest */
 	const struct kt_capture *capture;

@@ -32,10 +32,11 @@ static int latest_first(const void *left, const void *right)
 static enum kt_status print_notes(const struct kt_report *report, const struct kt_rank *rows,
 				  size_t count, struct kt_error *err)
 {
-	size_t compared = 0, aligned[2] = { 0 };
+	size_t compared = 0, left_out = 0, aligned[2] = { 0 };
 	for (size_t i = 0; i < count; i++) {
 		const char *clock = kt_ranks_text(&report->summary->ranks, rows[i].clock) ?: "";
 		compared += rows[i].delay_ns != KT_NULL;
+		left_out += kt_rank_is_left_out(&rows[i]);
 		aligned[0] += *clock == 'c';
 		aligned[1] += *clock == 'w';
 	}
@@ -49,6 +50,15 @@ static enum kt_status print_notes(const struct kt_report *report, const struct k
 	if (aligned[1])
 		kt_buffer_printf(&text, " The time of day set the clocks of %zu on other hosts.",
 				 aligned[1]);
+	if (left_out)
+		kt_buffer_printf(
+			&text,
+			"%s The rest of this report covers %zu of the %s ranks, any straggler among them; "
+			"name files to choose others.",
+			report->summary->ranks.totals_cover_all
+				? " Losses and the whole run's totals of kernels, copies and calls are of every rank."
+				: "",
+			count - left_out, kt_text_count((int64_t)count).text);
 	KT_TRY(kt_buffer_status(&text, err));
 	return text.size ? kt_report_paragraph(report->stream, "       ", err, "%s",
 					       (const char *)text.data + 1)

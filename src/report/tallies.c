@@ -198,7 +198,8 @@ enum kt_status kt_report_regions(const struct kt_report *report, struct kt_error
 	int64_t ranks = 0,
 		whole_ns = summary->run.program.duration_ns; /* each rank has the whole run */
 	for (size_t i = 0; i < summary->ranks.rows.count; i++)
-		ranks += kt_rank_is_measured(&summary->ranks.rows.items[i]);
+		ranks += kt_rank_is_measured(&summary->ranks.rows.items[i]) &&
+			 !kt_rank_is_left_out(&summary->ranks.rows.items[i]);
 	if (ranks && __builtin_mul_overflow(whole_ns, ranks, &whole_ns))
 		whole_ns = KT_NULL;
 	return print_tallies(report, &chosen,

@@ -249,6 +249,24 @@ def test_a_large_job_totals_every_rank():
     assert [int(row["total_ns"]) for row in waiting] == [4 * EXTRA] * 19 + [0]
 
 
+def test_a_job_too_large_to_merge_still_totals_every_rank():
+    paths = save_job(140, steps=5, slow=138)
+    last = rank_program(139, 140, steps=5, slow=138)
+    last.add("kernels", name="head", start_ns=MS, end_ns=999_001 * MS, pid=7, device=0, queue=9)
+    last.add("losses", kind="calls", count=3, reason="the ring was full", pid=7).save(paths[139])
+    report = summary(*paths)
+    assert column(report, "merged") == [1] * 127 + [0] * 11 + [1, 0]
+    totals = (
+        "select name, count(*), sum(end_ns - start_ns) n from kernels group by 1 order by n desc"
+    )
+    assert [(k["name"], k["count"], k["total_ns"]) for k in report["kernels"]] == rows(".", totals)
+    per_step = {kernel["name"]: kernel["per_step_count"] for kernel in report["kernels"]}
+    assert per_step == {"head": 0, "gemm": 1, "ncclKernel_AllReduce": 1}
+    text = " ".join(kerntap("report", *paths).stdout.split())
+    assert "covers 128 of the 140 ranks" in text
+    assert "calls (3): the ring was full" in text
+
+
 def test_a_launcher_with_slurms_rank_is_no_rank():
     made = rank_program(8, 16)
     made.rows = [

@@ -5,6 +5,8 @@
 void kt_ranks_free(struct kt_ranks *ranks)
 {
 	kt_vec_free(&ranks->rows);
+	for (size_t i = 0; i < KT_JOB_TOTALS; i++)
+		kt_tallies_free(&ranks->merged_totals[i]);
 	kt_matched_free(&ranks->matched);
 	kt_pool_free(&ranks->texts);
 }

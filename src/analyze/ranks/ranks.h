@@ -8,11 +8,17 @@
 #include "analyze/ranks/digest.h"
 
 #include "base/pool.h"
+#include "model/totals.h"
+
+enum { KT_JOB_TOTALS = 3 }; /* of kernels, copies and calls */
 
 struct kt_ranks {		     /* zeroed is empty */
 	KT_VEC(struct kt_rank) rows; /* by rank; files that are no part of the job come last */
 	struct kt_pool texts;	     /* the rows' text cells are its numbers */
 	struct kt_matched matched;   /* where it has ranks, it stands in for the digests' buckets */
+	/* See unmerged.h. The summary still points into the totals that it replaces. */
+	bool totals_cover_all;
+	struct kt_tallies merged_totals[KT_JOB_TOTALS];
 };
 
 void kt_ranks_free(struct kt_ranks *ranks);
@@ -30,4 +36,10 @@ bool kt_rank_is(const struct kt_ranks *ranks, const struct kt_rank *row, const c
 static inline bool kt_rank_is_measured(const struct kt_rank *row)
 {
 	return row->dispatches != KT_NULL;
+}
+
+/* Whether it has figures, but its events are not in the capture. */
+static inline bool kt_rank_is_left_out(const struct kt_rank *row)
+{
+	return kt_rank_is_measured(row) && row->merged == 0;
 }

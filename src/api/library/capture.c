@@ -33,7 +33,8 @@ enum kt_status kerntap_open(const char *const *paths, size_t count, struct kernt
 	*handle = (struct kerntap_capture){ 1, .title = strdup(paths[0]),
 					    .lock = PTHREAD_MUTEX_INITIALIZER };
 	struct kt_listener listener = { keep_warning, .self = handle };
-	KT_TRY(kt_open_job(paths, count, kt_capture_open, &listener, &handle->capture, err));
+	KT_TRY(kt_open_job(paths, count, KT_JOB_WHOLE, kt_capture_open, &listener, &handle->capture,
+			   err));
 	if (!handle->title || handle->warning_lost)
 		return kt_fail_memory(err);
 	*out = KT_TAKE(handle);
