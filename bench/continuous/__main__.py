@@ -1,6 +1,6 @@
 """What `record --continuous` costs, and what it still finds.
 
-`mistral`, `graph` and `train` need an NVIDIA GPU, and take 11 minutes each. `size` takes an hour on
+`mistral`, `graph` and `train` need an NVIDIA GPU, and take 7 minutes each. `size` takes an hour on
 OpenCL. CONTINUOUS_SECONDS sets another length, CONTINUOUS_SMALL=1 smaller models, and
 CONTINUOUS_CAPTURES a folder in which to keep the captures.
 """
@@ -26,7 +26,7 @@ SECONDS = float(os.environ.get("CONTINUOUS_SECONDS", "0"))
 KEPT = os.environ.get("CONTINUOUS_CAPTURES", "")
 FULL_CAPTURE = CAPTURE.with_name("full.ktap")
 PLANTED = "spin_kernel"
-TURN_S, WEEK_S = 5, 7 * 86400
+TURN_S, PLAIN_TURN_S, WEEK_S = 5, 1, 7 * 86400
 MOST_ADDED_MB = 64
 
 Turn = dict[str, float]
@@ -79,7 +79,7 @@ def cost(table: Table, case: str, plain: Taker, recorded: Taker) -> None:
     alone = plain("1")
     recorded("")
     count = max(round((SECONDS or 300) / TURN_S), 1)
-    turns = [(plain(f"{TURN_S}"), recorded(f"{TURN_S}")) for _ in range(count)]
+    turns = [(plain(f"{PLAIN_TURN_S}"), recorded(f"{TURN_S}")) for _ in range(count)]
     theirs, ours = ([pair[side] for pair in turns] for side in (0, 1))
     ratio = mean_step_s(ours) / mean_step_s(theirs)
     each = ", ".join(f"{mean_step_s([b]) / mean_step_s([a]):.3f}" for a, b in turns[:8])
