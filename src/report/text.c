@@ -114,14 +114,28 @@ static bool has_work(const struct kt_device_time *device)
 	return device->dispatches || device->copies;
 }
 
+static void add_without_folders(struct kt_buffer *out, const char *paths)
+{
+	for (const char *end; *paths; paths = end) {
+		end = strstr(paths, ", ") ? strstr(paths, ", ") + 2 : strchr(paths, '\0');
+		const char *slash = memrchr(paths, '/', (size_t)(end - paths));
+		paths = slash ? slash + 1 : paths;
+		kt_buffer_printf(out, "%.*s", (int)(end - paths), paths);
+	}
+}
+
 enum kt_status kt_report_program(const struct kt_report *report, struct kt_error *err)
 {
 	const struct kt_summary *summary = report->summary;
 	const struct kt_program *program = &summary->run.program;
 	FILE *stream = report->stream;
 	const char *file = program->source ?: report->path ?: "(no command)";
-	if (!report->all && strlen(file) > TITLE_COLUMNS)
-		file = basename(file);
+	KT_AUTO(kt_buffer_free) struct kt_buffer names = { 0 };
+	if (!report->all && strlen(file) > TITLE_COLUMNS) {
+		add_without_folders(&names, file);
+		KT_TRY(kt_buffer_status(&names, err));
+		file = (const char *)names.data;
+	}
 	kt_text_print(stream, program->command ?: file, report->all ? 0 : TITLE_COLUMNS);
 	if (program->duration_ns != KT_NULL)
 		fprintf(stream, "   %s", kt_report_duration(program->duration_ns).text);

@@ -262,7 +262,8 @@ def test_a_job_too_large_to_merge_still_totals_every_rank():
     assert [(k["name"], k["count"], k["total_ns"]) for k in report["kernels"]] == rows(".", totals)
     per_step = {kernel["name"]: kernel["per_step_count"] for kernel in report["kernels"]}
     assert per_step == {"head": 0, "gemm": 1, "ncclKernel_AllReduce": 1}
-    text = " ".join(kerntap("report", *paths).stdout.split())
+    text = " ".join(kerntap("report", Path.cwd()).stdout.split())
+    assert text.startswith("job.rank0.ktap, job.rank1.ktap")
     assert "covers 128 of the 140 ranks" in text
     assert "calls (3): the ring was full" in text
 

@@ -10,7 +10,7 @@
 #include "collect/probes/failure/watched.h"
 #include "collect/work_queue.h"
 
-#define TICK_NS (100 * KT_MS)
+#define TICK_NS (125 * KT_MS) /* as the flush, so that one waking serves both */
 #define SHORTEST_STALL_NS (3400 * KT_MS)
 #define INSIST_AFTER_NS (50 * KT_SECOND) /* a long kernel could lose its times by it */
 #define LIST_WITHIN_NS (600 * KT_MS)	 /* for which a crashed process is kept alive */

@@ -254,7 +254,9 @@ static enum kt_status tick(void *self, struct kt_session *session, int64_t now_n
 				      SHORTEST_INTERVAL_NS, LONGEST_INTERVAL_NS);
 	if (session->continuous)
 		probe->interval_ns = LONGEST_INTERVAL_NS;
-	*due_ns = probe->until_ns = now_ns + (probe->interpreters.count ? BATCH_NS : BATCH_NS / 4);
+	/* A program that has run for long without Python is asked ever less often. */
+	int64_t idle_ns = KT_CLAMP((now_ns - session->start_ns) / 100, BATCH_NS / 4, 2 * BATCH_NS);
+	*due_ns = probe->until_ns = now_ns + (probe->interpreters.count ? BATCH_NS : idle_ns);
 	if (probe->interpreters.count)
 		kt_task_start(&probe->batch, take_looks, probe, true);
 	return KT_OK;
