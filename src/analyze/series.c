@@ -112,7 +112,8 @@ static enum kt_status add_by_step(struct reading *reading, size_t index, size_t 
 }
 
 static enum kt_status read_steps(struct reading *reading, const struct kt_capture *capture,
-				 const struct kt_place *steps, size_t last, struct kt_error *err)
+				 int64_t pid, const struct kt_place *steps, size_t last,
+				 struct kt_error *err)
 {
 	KT_AUTO(kt_ordered_drop) struct kt_ordered *ordered = NULL;
 	KT_TRY(kt_ordered_open(capture, reading->table, kt_tally_columns(reading->table), &ordered,
@@ -130,7 +131,11 @@ static enum kt_status read_steps(struct reading *reading, const struct kt_captur
 				if (++step > last)
 					return KT_OK;
 			double ns;
-			const uint64_t *index = start_ns < steps[step].start_ns
+			bool is_other =
+				pid != KT_NULL &&
+				pid != kt_tally_cell(&batch, kt_tally_sources[reading->table].pid,
+						     row);
+			const uint64_t *index = is_other || start_ns < steps[step].start_ns
 							? NULL
 							: read_row(reading, &batch, row, &ns);
 			if (index)
@@ -140,13 +145,13 @@ static enum kt_status read_steps(struct reading *reading, const struct kt_captur
 }
 
 enum kt_status kt_series_by_step(struct kt_series *series, const struct kt_run *run,
-				 const struct kt_tallies *tallies, enum kt_table table,
+				 const struct kt_tallies *tallies, enum kt_table table, int64_t pid,
 				 const struct kt_place *steps, size_t step_count, size_t group,
 				 struct kt_error *err)
 {
 	KT_AUTO(reading_free) struct reading reading = { series, tallies, table, group };
 	KT_TRY(reading_open(&reading, step_count / group, err));
-	KT_TRY(read_steps(&reading, run->capture, steps, series->points * group - 1, err));
+	KT_TRY(read_steps(&reading, run->capture, pid, steps, series->points * group - 1, err));
 	for (size_t i = 0; i < series->names; i++)
 		close_group(&reading, i);
 	return KT_OK;

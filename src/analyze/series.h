@@ -25,7 +25,8 @@ static inline double *kt_series_of(const struct kt_series *series, size_t index)
 }
 
 /*
- * A point is the time of the rows that start within a step. The steps are in order.
+ * A point is the time of the rows that start within a step, of that process or with KT_NULL of all.
+ * The steps are in order.
  *
  * With a `group` over 1, a point stands for that many steps, and is the sum of a low time for each
  * name's first row in them, for its second, and so on. A row that was held up now and then thus
@@ -33,9 +34,9 @@ static inline double *kt_series_of(const struct kt_series *series, size_t index)
  */
 KT_MUST_CHECK enum kt_status kt_series_by_step(struct kt_series *series, const struct kt_run *run,
 					       const struct kt_tallies *tallies,
-					       enum kt_table table, const struct kt_place *steps,
-					       size_t step_count, size_t group,
-					       struct kt_error *err);
+					       enum kt_table table, int64_t pid,
+					       const struct kt_place *steps, size_t step_count,
+					       size_t group, struct kt_error *err);
 
 /* A point is the mean of a run of a name's rows, or one row if it has fewer than the points. */
 KT_MUST_CHECK enum kt_status kt_series_by_row(struct kt_series *series, const struct kt_run *run,

@@ -360,7 +360,7 @@ static enum kt_status describe_slowest(struct kt_run *run, struct kt_steps *step
 		places[i + 1] = steps->slowest.items[i].place;
 	qsort(places, steps->slowest.count + 1, sizeof *places, earliest_first);
 	KT_AUTO(kt_series_free) struct kt_series series = { 0 };
-	KT_TRY(kt_series_by_step(&series, run, &run->kernels, KT_TABLE_kernels, places,
+	KT_TRY(kt_series_by_step(&series, run, &run->kernels, KT_TABLE_kernels, places->pid, places,
 				 steps->slowest.count + 1, 1, err));
 	KT_EACH_ITEM (struct kt_step, step, &steps->slowest)
 		KT_TRY(describe(run, &steps->typical, step, &series, point_of(places, step),

@@ -122,9 +122,12 @@ static enum kt_status print_change(const struct kt_report *report,
 			 kt_report_duration(change->before_ns).text,
 			 kt_report_duration(change->after_ns).text,
 			 100 * ((double)change->after_ns / (double)change->before_ns - 1));
+	const char *opening = change->traced && report->summary->over_time.continuous
+				      ? "; in traced steps,"
+				      : ":";
 	for (size_t i = 0; i < change->part_count; i++) {
 		const struct kt_change_part *part = &change->parts[i];
-		kt_buffer_printf(&line, "%s %s from %s to %s", i ? "," : ":", part->words,
+		kt_buffer_printf(&line, "%s %s from %s to %s", i ? "," : opening, part->words,
 				 kt_report_duration(part->before_ns).text,
 				 kt_report_duration(part->after_ns).text);
 	}

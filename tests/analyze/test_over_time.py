@@ -25,6 +25,8 @@ def test_a_slower_kernel_and_its_recovery():
     for attend_us in (400, 600, 400):
         moments.append(made.now)
         for _ in range(40):
+            other_rank = {"pid": 8, "device": 1, "start_ns": made.now + 100 * US}
+            made.add("kernels", name="attend", end_ns=made.now + 900 * US, **other_rank)
             step(made, attend_us * US)
     up, down = made.summary()["changes"]
     assert [up["time_ns"], down["time_ns"]] == pytest.approx(moments[1:], abs=20 * US)
@@ -102,6 +104,28 @@ def test_each_window_stands_for_the_steps_that_follow_it():
     assert scaled["attend"] == pytest.approx(4 * US * (1040 * 400 + 1008 * 800))
     (change,) = report["changes"]
     assert [part["name"] for part in change["parts"]] == ["attend"]
+
+
+def test_new_work_with_a_wait_of_its_own_is_named():
+    made = Program().add("meta", name="continuous", value=1)
+    for number in range(20):
+        start = made.now
+        for _ in range(4):
+            step(made)
+            if number >= 18:
+                made.launch("statistics", MS)
+                made.sync()
+        step_ns = (made.now - start) // 4
+        row = {"pid": 7, "median_ns": step_ns, "longest_ns": step_ns}
+        span = {"start_ns": start, "end_ns": made.now}
+        made.add("periods", what="tracing", **span)
+        made.add("step_times", steps=4, launches=36, traced="schedule", **span, **row)
+        for _ in range(4):
+            span = {"start_ns": made.now, "end_ns": made.now + 25 * step_ns}
+            made.add("step_times", steps=25, launches=225, wait_ns=0, **span, **row)
+            made.now = span["end_ns"]
+    (change,) = made.summary()["changes"]
+    assert [part["name"] for part in change["parts"]] == ["statistics"]
 
 
 def test_a_change_with_no_window_after_it_says_only_what_the_host_saw():

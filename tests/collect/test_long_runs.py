@@ -112,12 +112,13 @@ def test_ranks_with_their_own_recorders_trace_the_same_steps():
             ON c.start_ns BETWEEN r.start_ns AND r.end_ns AND c.name = 'clEnqueueTask'"""
         return {int(name.split()[1]) for (name,) in rows(capture, sql)}
 
-    enough = "SELECT sum(steps) > 70 FROM step_times"
+    enough = "SELECT sum(steps) > 88 FROM step_times"
     with rank(0, "layers=2"), rank(1, "layers=5"):
         wait_until(lambda: holds(enough, "r0.ktap") and holds(enough, "r1.ktap"))
     first, second = traced_steps("r0.ktap"), traced_steps("r1.ktap")
-    assert first & second >= set(range(64, 68))
-    assert all(step % 16 < 4 for step in first | second)
+    common = first & second & set(range(64, 88))
+    assert len(common) >= 4
+    assert min(common) % 16  # or work that comes every 16 steps would be in each window
 
 
 def test_rocm_is_traced_in_windows():

@@ -270,8 +270,12 @@ static void follow(enum kt_state state)
 			return;
 	}
 	CUptiResult result = switch_tracing(state == KT_STATE_RECORDING);
-	if (subscribes)
+	if (subscribes) {
+		/* Another thread's copy can lose its record as CUPTI goes or comes, outside any
+		 * window. */
+		kt_cupti.cuptiActivityGetNumDroppedRecords(NULL, 0, &(size_t){ 0 });
 		kt_launch_gate_open();
+	}
 	if (result != CUPTI_SUCCESS)
 		kt_agent_loss("kernels", KT_WIRE_NULL,
 			      "CUPTI would not start or stop tracing (%s); run 'kerntap doctor'",

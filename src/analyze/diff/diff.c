@@ -73,7 +73,8 @@ static enum kt_status side_read(struct side *side, enum kt_table table, size_t g
 	const struct kt_steps *steps = &side->summary->steps;
 	if (group)
 		KT_TRY(kt_series_by_step(&side->by_step, &side->summary->run, side->tallies, table,
-					 steps->sample.items, steps->sample.count, group, err));
+					 KT_NULL, steps->sample.items, steps->sample.count, group,
+					 err));
 	return kt_series_by_row(&side->by_row, &side->summary->run, side->tallies, table, err);
 }
 

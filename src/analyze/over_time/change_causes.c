@@ -4,6 +4,7 @@
 
 #include "analyze/over_time/over_time.h"
 #include "analyze/series.h"
+#include "model/each.h"
 
 #define MOST_STACKS_NS (120 * KT_SECOND) /* of each side */
 
@@ -15,9 +16,12 @@ static double median(double *values, size_t count)
 	return values[count / 2];
 }
 
+/* No part explains more than the whole, and of two that explain it all the first stays first. */
 static int64_t size_of(const struct kt_step_change *change, const struct kt_change_part *part)
 {
-	return (part->after_ns - part->before_ns) * KT_ORDER(change->after_ns, change->before_ns);
+	return KT_MIN((part->after_ns - part->before_ns) *
+			      KT_ORDER(change->after_ns, change->before_ns),
+		      llabs(change->after_ns - change->before_ns));
 }
 
 /* Keeps it if it went the same way as the step, and is among the largest. */
@@ -55,21 +59,28 @@ static double usual_in_points(const struct kt_change_side *side, size_t offset)
 	return median(values, count);
 }
 
+struct traced_span {
+	struct kt_place place;
+	double steps;
+};
+
+typedef KT_VEC(struct traced_span) traced_spans;
+
 static enum kt_status add_kernels(struct kt_step_change *change, const struct kt_run *run,
-				  const struct kt_change_side sides[2], struct kt_change_part *rest,
-				  struct kt_error *err)
+				  const struct traced_span *spans, size_t before, size_t count,
+				  struct kt_change_part *rest, struct kt_error *err)
 {
 	struct kt_place places[2 * MOST_STEPS];
-	size_t count = 0, before = sides[0].step_count;
-	for (int side = 0; side < 2; side++)
-		for (size_t i = 0; i < sides[side].step_count; i++)
-			places[count++] = sides[side].steps[i].place;
+	for (size_t i = 0; i < count; i++)
+		places[i] = spans[i].place;
 	KT_AUTO(kt_series_free) struct kt_series series = { 0 };
-	KT_TRY(kt_series_by_step(&series, run, &run->kernels, KT_TABLE_kernels, places, count, 1,
-				 err));
+	KT_TRY(kt_series_by_step(&series, run, &run->kernels, KT_TABLE_kernels, spans->place.pid,
+				 places, count, 1, err));
 	for (size_t i = 0; i < series.names; i++) {
 		const struct kt_tally *tally = &run->kernels.list.items[i];
 		double *ns = kt_series_of(&series, i);
+		for (size_t span = 0; span < count; span++)
+			ns[span] /= spans[span].steps;
 		struct kt_change_part part = { "kernel", tally->name, tally->label,
 					       (int64_t)fmin(median(ns, before), 0x1p53),
 					       (int64_t)fmin(median(ns + before, count - before),
@@ -98,9 +109,17 @@ static enum kt_status compare_traced(struct kt_step_change *change, struct kt_ru
 	change->launches_before = (double)dispatches[0];
 	change->launches_after = (double)dispatches[1];
 	struct kt_change_part rest = { "other_work", NULL, "GPU work", BOTH(busy_ns) };
-	KT_TRY(add_kernels(change, run, sides, &rest, err));
+	struct traced_span spans[2 * MOST_STEPS];
+	size_t count = 0;
+	for (int side = 0; side < 2; side++)
+		for (size_t i = 0; i < sides[side].step_count; i++)
+			spans[count++] = (struct traced_span){ sides[side].steps[i].place, 1 };
+	KT_TRY(add_kernels(change, run, spans, sides[0].step_count, count, &rest, err));
 	offer(change, rest);
+	bool is_of_untraced = kt_capture_meta(run->capture, "continuous");
 	for (int cause = 0; cause < KT_CAUSE_COUNT; cause++) {
+		if (cause == KT_CAUSE_PROFILER && is_of_untraced)
+			continue;
 		struct kt_change_part part = { "idle", kt_cause_names[cause].key, NULL,
 					       BOTH(idle_ns[cause]) };
 		KT_TRY(kt_pool_printf(&run->texts, &part.words, err, "waiting for %s",
@@ -109,6 +128,59 @@ static enum kt_status compare_traced(struct kt_step_change *change, struct kt_ru
 	}
 	return KT_OK;
 #undef BOTH
+}
+
+/* Each reaches to the next, since a device may be behind its host. */
+static enum kt_status read_windows(const struct kt_capture *capture, int64_t pid,
+				   traced_spans *windows, struct kt_error *err)
+{
+	int64_t end_ns = KT_NULL;
+	KT_EACH_ROW (struct kt_step_time, row, capture, KT_WHOLE_TABLE(step_times), err) {
+		if (row->pid != pid || row->traced == KT_NULL || row->steps <= 0 ||
+		    row->start_ns < end_ns || !kt_span_is_sound(row->start_ns, row->end_ns))
+			continue;
+		if (row->start_ns != end_ns) {
+			if (windows->count)
+				windows->items[windows->count - 1].place.end_ns = row->start_ns;
+			struct traced_span next = { { row->start_ns, INT64_MAX, KT_NULL, pid,
+						      KT_NULL } };
+			KT_TRY(kt_vec_push(windows, next, err));
+		}
+		windows->items[windows->count - 1].steps += (double)row->steps;
+		end_ns = row->end_ns;
+	}
+	return KT_OK;
+}
+
+/* New work can change how the kernels' sequence is cut into steps, but not how the host's was. */
+static enum kt_status compare_windows(struct kt_step_change *change, const struct kt_run *run,
+				      int64_t pid, const struct kt_change_side sides[2],
+				      struct kt_error *err)
+{
+	KT_AUTO(kt_vec_free) traced_spans windows = { 0 };
+	KT_TRY(read_windows(run->capture, pid, &windows, err));
+	struct traced_span chosen[2 * MOST_STEPS];
+	size_t counts[2], count = 0;
+	for (int side = 0; side < 2; side++) {
+		size_t first = KT_PARTITION_POINT(
+			i, windows.count, windows.items[i].place.start_ns < sides[side].from_ns);
+		size_t end = KT_PARTITION_POINT(
+			i, windows.count, windows.items[i].place.start_ns < sides[side].to_ns);
+		if (end <= first)
+			return KT_OK;
+		counts[side] = KT_MIN(end - first, MOST_STEPS);
+		memcpy(chosen + count, windows.items + (side ? first : end - counts[side]),
+		       counts[side] * sizeof *chosen);
+		count += counts[side];
+	}
+	struct kt_change_part rest = { 0 };
+	KT_TRY(add_kernels(change, run, chosen, counts[0], count, &rest, err));
+	int64_t explained_ns = 0;
+	for (size_t i = 0; i < change->part_count; i++)
+		explained_ns += size_of(change, &change->parts[i]);
+	change->traced = explained_ns > llabs(change->after_ns - change->before_ns) / 3;
+	change->part_count *= change->traced;
+	return KT_OK;
 }
 
 static void compare_untraced(struct kt_step_change *change, const struct kt_change_side sides[2])
@@ -217,6 +289,8 @@ enum kt_status kt_change_explain(struct kt_step_change *change, struct kt_run *r
 		sides[0].steps += given[0].step_count - sides[0].step_count;
 		KT_TRY(compare_traced(change, run, sides, err));
 	}
+	if (!change->traced && kt_capture_meta(run->capture, "continuous"))
+		KT_TRY(compare_windows(change, run, pid, sides, err));
 	if (!change->traced)
 		compare_untraced(change, sides);
 	/* Where the device got slower, Python merely waits for it. */

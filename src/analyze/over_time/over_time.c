@@ -174,13 +174,13 @@ static struct kt_change_side side_of(const struct kt_over_time *out, const struc
 	const struct kt_time_point *points = out->points.items;
 	struct kt_change_side side = { points + level->first, level->end - level->first };
 	const struct kt_time_point *last = &points[level->end - 1];
-	int64_t from_ns = !level->first ? 0 : blurred ? side.points->end_ns : side.points->start_ns;
-	int64_t to_ns = level->end == out->points.count ? INT64_MAX
-			: blurred			? last->start_ns
-							: last->end_ns;
+	side.from_ns = !level->first ? 0 : blurred ? side.points->end_ns : side.points->start_ns;
+	side.to_ns = level->end == out->points.count ? INT64_MAX
+		     : blurred			     ? last->start_ns
+						     : last->end_ns;
 	KT_EACH_ITEM (const struct kt_step, step, &steps->measured)
-		if (step->place.pid == out->pid && step->place.start_ns >= from_ns &&
-		    step->place.end_ns <= to_ns && !side.step_count++)
+		if (step->place.pid == out->pid && step->place.start_ns >= side.from_ns &&
+		    step->place.end_ns <= side.to_ns && !side.step_count++)
 			side.steps = step;
 	return side;
 }

@@ -60,6 +60,7 @@ struct kt_change_side {
 	size_t point_count;
 	const struct kt_step *steps;
 	size_t step_count;
+	int64_t from_ns, to_ns; /* what is surely of this side */
 };
 
 KT_MUST_CHECK enum kt_status kt_change_explain(struct kt_step_change *change, struct kt_run *run,

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/hash.h"
 
 #define WINDOW_NS (100 * KT_MS)
 #define STEPLESS_AFTER_NS (2500 * KT_MS) /* by when steps would have been found */
@@ -18,6 +19,7 @@ enum {
 	LEAST_STEPS = 4,
 	MOST_DISPATCHES = 8192,	    /* of a window with more than the least steps */
 	DISPATCHES_PER_SECOND = 40, /* in the long run, which makes about 300 MB a week */
+	MOST_DELAY_STEPS = 256,
 	HELD_PERMILLE = 4,
 	UNSCHEDULED_AT_ONCE = 8,
 	SLOW_ROWS = 3, /* in a row make a slowdown */
@@ -148,6 +150,16 @@ static int64_t next_on_wall_clock(int64_t now_ns, int64_t every_ns)
 	return now_ns + every_ns - kt_clock_ns(CLOCK_REALTIME) % every_ns;
 }
 
+/*
+ * Work that comes back every 2^n steps would otherwise be in all windows or in none. It depends on
+ * the step's number alone, so ranks agree, and it is less than any spacing.
+ */
+static int64_t delay_after(int64_t number)
+{
+	return (int64_t)(kt_hash_mix(0, kt_hash_mix(0, (uint64_t)number)) >> 32) %
+	       KT_CLAMP(power_above((double)number + 1) / 8, 1, MOST_DELAY_STEPS);
+}
+
 static struct plan make_plan(const struct kt_windows *windows, struct kt_step_position at,
 			     bool in_job, bool cycles, int64_t now_ns)
 {
@@ -174,8 +186,9 @@ static struct plan make_plan(const struct kt_windows *windows, struct kt_step_po
 						       (double)at.step_ns, window_ns, cycles);
 		/* Far enough ahead that every rank has heard of it in time. */
 		int64_t soonest = at.number + 1 + (at_once ? 2 * plan.steps : 0);
+		int64_t number = (soonest + spacing - 1) / spacing * spacing;
 		plan.from_boundary =
-			at.boundary + (soonest + spacing - 1) / spacing * spacing - at.number;
+			at.boundary + number + (at_once ? 0 : delay_after(number)) - at.number;
 	} else {
 		double seconds = (double)(now_ns - windows->began_ns) / KT_SECOND;
 		int64_t spacing =
