@@ -79,9 +79,9 @@ static enum kt_status read_program(struct kt_run *run, struct kt_error *err)
 	return KT_OK;
 }
 
-enum kt_status kt_loss_totals_read(kt_loss_totals *losses, const struct kt_capture *capture,
-				   struct kt_error *err)
+static enum kt_status read_losses(struct kt_run *run, struct kt_error *err)
 {
+	const struct kt_capture *capture = run->capture;
 	KT_AUTO(kt_vec_free) KT_VEC(struct kt_loss) rows = { 0 };
 	KT_AUTO(kt_pool_free) struct kt_pool keys = { 0 };
 	KT_TRY(kt_scan_load(capture, KT_TABLE_losses, &rows, err));
@@ -91,7 +91,7 @@ enum kt_status kt_loss_totals_read(kt_loss_totals *losses, const struct kt_captu
 		int64_t key[] = { row->kind, row->reason, row->count == KT_NULL };
 		const char *kind = kt_capture_text(capture, row->kind) ?: "records";
 		struct kt_loss_total *loss =
-			KT_ITEM_BY_KEY(losses, &keys, key, err,
+			KT_ITEM_BY_KEY(&run->losses, &keys, key, err,
 				       { kind, kt_capture_text(capture, row->reason), 0, row->pid,
 					 strstr(kind, "repair") != NULL });
 		loss->count = row->count == KT_NULL ? KT_NULL : loss->count + row->count;
@@ -206,7 +206,7 @@ enum kt_status kt_run_open(struct kt_run *run, const struct kt_capture *capture,
 	run->trouble = trouble(&run->health);
 	KT_TRY(kt_periods_read(capture, &run->periods, err));
 	KT_TRY(read_program(run, err));
-	KT_TRY(kt_loss_totals_read(&run->losses, capture, err));
+	KT_TRY(read_losses(run, err));
 	KT_TRY(kt_replay_totals_read(capture, &run->replays, err));
 	KT_AUTO(kt_tallier_free)
 	struct kt_tallier tallier = { capture, KT_TABLE_regions, &run->regions,

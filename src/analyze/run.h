@@ -28,17 +28,12 @@ struct kt_loss_total { /* the rows of `losses` with one kind and reason */
 	bool repair; /* changed rather than lost */
 };
 
-typedef KT_VEC(struct kt_loss_total) kt_loss_totals;
-
-/* They borrow the capture's texts. */
-KT_MUST_CHECK enum kt_status
-kt_loss_totals_read(kt_loss_totals *losses, const struct kt_capture *capture, struct kt_error *err);
-
 struct kt_run_options {
-	const char *formulas;  /* more derived metrics (counters/formula.h) */
-	bool without_profiles; /* leaves out what only a report shows, such as call trees */
-	const regex_t *step;   /* the regions that are steps, if the user says */
-	bool list_steps;       /* keeps every step, so memory grows with their number */
+	bool totals_every_rank; /* see ranks/unmerged.h */
+	const char *formulas;	/* more derived metrics (counters/formula.h) */
+	bool without_profiles;	/* leaves out what only a report shows, such as call trees */
+	const regex_t *step;	/* the regions that are steps, if the user says */
+	bool list_steps;	/* keeps every step, so memory grows with their number */
 };
 
 struct kt_run {
@@ -49,7 +44,7 @@ struct kt_run {
 	struct kt_program program;
 	struct kt_periods periods;
 	kt_replay_totals replays;
-	kt_loss_totals losses;
+	KT_VEC(struct kt_loss_total) losses;
 	struct kt_tallies regions;
 	KT_VEC(struct kt_region) kept_regions;
 	struct kt_pool texts; /* for whatever the passes put into words */

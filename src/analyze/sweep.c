@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analyze/pass.h"
+#include "analyze/ranks/unmerged.h"
 
 #define ANALYSIS(name, type, free) extern const struct kt_pass kt_pass_##name;
 #define FINDING(name) extern const struct kt_pass kt_find_##name;
@@ -199,7 +200,7 @@ enum kt_status kt_summary_read(struct kt_summary *summary, const struct kt_captu
 		kt_summary_free(summary);
 		KT_TRY(read_once(summary, capture, &overruns, &recent_calls, &again, err));
 	}
-	return KT_OK;
+	return summary->run.options.totals_every_rank ? kt_unmerged_ranks_add(summary, err) : KT_OK;
 }
 
 void kt_summary_free(struct kt_summary *summary)

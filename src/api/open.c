@@ -115,22 +115,36 @@ static bool is_job(const kt_digests *digests)
 	return false;
 }
 
-struct choice { /* of the files to merge */
-	struct kt_map files;
+struct choice {		     /* of the files to merge */
+	struct kt_map files; /* those whose events are wanted */
 	KT_VEC(const char *) paths;
-	KT_VEC(int64_t) shifts_ns;
+	KT_VEC(struct kt_placing) placings;
 };
 
 static void choice_free(struct choice *choice)
 {
 	kt_map_free(&choice->files);
 	kt_vec_free(&choice->paths);
-	kt_vec_free(&choice->shifts_ns);
+	kt_vec_free(&choice->placings);
 }
 
-static int urgency(const struct kt_ranks *ranks, const struct kt_rank *row)
+struct candidate {
+	const struct kt_rank *row;
+	int64_t urgency;
+};
+
+/* The straggler; then those that failed, of which the first to end often took the others along. */
+static int64_t urgency_of(const struct kt_ranks *ranks, const struct kt_rank *row)
 {
-	return row->straggling != KT_NULL ? 2 : !kt_rank_is(ranks, row, "ok");
+	return row->straggling != KT_NULL     ? INT64_MAX
+	       : kt_rank_is(ranks, row, "ok") ? INT64_MIN
+					      : -KT_MAX(row->duration_ns, 0);
+}
+
+static int most_urgent_first(const void *left, const void *right)
+{
+	const struct candidate *a = left, *b = right;
+	return KT_ORDER(b->urgency, a->urgency) ?: KT_ORDER(a->row, b->row);
 }
 
 /* Reading in time order holds a chunk of each rank, and looks at each for every row. */
@@ -144,26 +158,32 @@ static bool has_room(const struct choice *choice, int64_t dispatches)
 static enum kt_status choose_files(struct kt_ranks *ranks, enum kt_job_extent extent,
 				   struct choice *choice, struct kt_error *err)
 {
+	KT_AUTO(kt_vec_free) KT_VEC(struct candidate) candidates = { 0 };
+	KT_EACH_ITEM (const struct kt_rank, row, &ranks->rows)
+		if (kt_rank_is_measured(row))
+			KT_TRY(kt_vec_push(&candidates,
+					   ((struct candidate){ row, urgency_of(ranks, row) }),
+					   err));
+	kt_vec_sort(&candidates, most_urgent_first);
 	int64_t dispatches = 0;
-	for (int wanted = 2; wanted >= 0; wanted--)
-		KT_EACH_ITEM (const struct kt_rank, row, &ranks->rows) {
-			if (!kt_rank_is_measured(row) || urgency(ranks, row) != wanted)
-				continue;
-			dispatches += row->dispatches;
-			if (extent == KT_JOB_WHOLE || has_room(choice, dispatches))
-				KT_TRY(kt_map_put(&choice->files, (uint64_t)row->file, 0, err));
-		}
+	KT_EACH_ITEM (const struct candidate, candidate, &candidates) {
+		dispatches += candidate->row->dispatches;
+		if (extent == KT_JOB_WHOLE || has_room(choice, dispatches))
+			KT_TRY(kt_map_put(&choice->files, (uint64_t)candidate->row->file, 0, err));
+	}
+	KT_AUTO(kt_map_free) struct kt_map listed = { 0 };
 	KT_EACH_ITEM (struct kt_rank, row, &ranks->rows) {
 		if (!kt_rank_is_measured(row))
 			continue;
-		uint64_t *uses = kt_map_find(&choice->files, (uint64_t)row->file);
-		row->merged = uses != NULL;
-		if (!uses || (*uses)++)
+		row->merged = kt_map_find(&choice->files, (uint64_t)row->file) != NULL;
+		if (kt_map_find(&listed, (uint64_t)row->file))
 			continue;
+		struct kt_placing placing = {
+			row->clock_offset_ns == KT_NULL ? 0 : row->clock_offset_ns, !row->merged
+		};
+		KT_TRY(kt_map_put(&listed, (uint64_t)row->file, 0, err));
 		KT_TRY(kt_vec_push(&choice->paths, kt_ranks_text(ranks, row->file), err));
-		KT_TRY(kt_vec_push(&choice->shifts_ns,
-				   row->clock_offset_ns == KT_NULL ? 0 : row->clock_offset_ns,
-				   err));
+		KT_TRY(kt_vec_push(&choice->placings, placing, err));
 	}
 	return KT_OK;
 }
@@ -209,10 +229,14 @@ static enum kt_status merge(struct kt_ranks *ranks, enum kt_job_extent extent,
 	KT_AUTO(kt_temporary_drop) char *temporary = NULL;
 	KT_AUTO(kt_writer_drop) struct kt_writer *writer = NULL;
 	KT_TRY(choose_files(ranks, extent, &choice, err));
+	if (choice.files.count < choice.paths.count)
+		kt_warn(listener,
+			"the job is large, so the events of %zu of its %zu files are merged",
+			choice.files.count, choice.paths.count);
 	KT_TRY(kt_temporary_create(&temporary, err));
 	KT_TRY(kt_writer_open(temporary, KT_WRITE_WHOLE, &writer, err));
-	KT_TRY(kt_import_shifted(choice.paths.items, choice.shifts_ns.items, choice.paths.count,
-				 writer, listener, err));
+	KT_TRY(kt_import_placed(choice.paths.items, choice.placings.items, choice.paths.count,
+				writer, listener, err));
 	KT_TRY(store(ranks, writer, err));
 	KT_TRY(kt_writer_finish(writer, err));
 	return open_capture(temporary, out, err);

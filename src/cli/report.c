@@ -1,5 +1,4 @@
 #include "cli/report.h"
-#include "analyze/ranks/unmerged.h"
 
 #include "analyze/formula_gaps.h"
 #include "analyze/sweep.h"
@@ -93,9 +92,8 @@ static enum kt_status run(struct kt_arguments *arguments, struct kt_error *err)
 	struct kt_summary summary = { .run.options.formulas = (const char *)formulas.data };
 	KT_TRY(kt_run_scope_apply(&scope, &capture, &summary.run.options, err));
 	summary.run.options.list_steps = html;
+	summary.run.options.totals_every_rank = !html && !scope.words.size && !kernel.text;
 	KT_TRY(kt_summary_read(&summary, capture, err));
-	if (!scope.words.size && !kernel.text)
-		KT_TRY(kt_unmerged_ranks_add(&summary, err));
 
 	kt_console_clear();
 	KT_TRY(kt_formula_gaps_warn(&summary.run, &summary.counters, &kt_console, err));

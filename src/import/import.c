@@ -43,7 +43,7 @@ static enum kt_status read_input(struct kt_importer *importer, struct kt_input *
 						      .backend = input->format->backend,
 						      .is_rocprof = input->format->part &&
 								    input->format->backend,
-						      .shift_ns = input->shift_ns,
+						      .placing = input->placing,
 						      .named = input->named,
 						      .named_pid = input->named_pid };
 	enum kt_status status =
@@ -126,15 +126,15 @@ enum kt_status kt_import_plan(struct kt_plan *plan, const char *const *paths, si
 	return kt_import_name_source(writer, paths, count, err);
 }
 
-enum kt_status kt_import_shifted(const char *const *paths, const int64_t *shifts_ns, size_t count,
-				 struct kt_writer *writer, const struct kt_listener *listener,
-				 struct kt_error *err)
+enum kt_status kt_import_placed(const char *const *paths, const struct kt_placing *placings,
+				size_t count, struct kt_writer *writer,
+				const struct kt_listener *listener, struct kt_error *err)
 {
 	KT_AUTO(kt_plan_free) struct kt_plan plan = { 0 };
 	KT_TRY(kt_plan_make(&plan, paths, count, listener, err));
 	for (size_t i = 0; i < plan.inputs.count; i++)
 		for (size_t given = 0; given < count; given++)
 			if (strcmp(plan.inputs.items[i].path, paths[given]) == 0)
-				plan.inputs.items[i].shift_ns = shifts_ns[given];
+				plan.inputs.items[i].placing = placings[given];
 	return kt_import_plan(&plan, paths, count, writer, listener, err);
 }

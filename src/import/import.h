@@ -9,12 +9,14 @@
 #include "base/listener.h"
 #include "capture/reader.h"
 #include "capture/writer.h"
+#include "import/placing.h"
 
-/* Reads captures, with a number for each to add to its times. The caller finishes the writer. */
-KT_MUST_CHECK enum kt_status kt_import_shifted(const char *const *paths, const int64_t *shifts_ns,
-					       size_t count, struct kt_writer *writer,
-					       const struct kt_listener *listener,
-					       struct kt_error *err);
+/* Reads captures, each as its placing says. The caller finishes the writer. */
+KT_MUST_CHECK enum kt_status kt_import_placed(const char *const *paths,
+					      const struct kt_placing *placings, size_t count,
+					      struct kt_writer *writer,
+					      const struct kt_listener *listener,
+					      struct kt_error *err);
 
 struct kt_plan;
 

@@ -14,6 +14,7 @@
 #include "capture/writer.h"
 #include "import/counters.h"
 #include "import/csv/table.h"
+#include "import/placing.h"
 #include "import/sorter.h"
 #include "import/times.h"
 #include "import/words.h"
@@ -23,7 +24,7 @@ enum {
 }; /* for a process or thread that has a name in place of a number */
 
 struct kt_importer_input {
-	int64_t shift_ns; /* as in struct kt_input */
+	struct kt_placing placing;
 	const char *path;
 	const struct kt_import_format *format;
 	struct kt_source *source;

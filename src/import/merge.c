@@ -96,11 +96,11 @@ static enum kt_status add_meta(struct kt_importer *importer, const struct kt_met
 	const char *value = kt_writer_text_of(importer->writer, row->value);
 	int direction = (strcmp(name, "start_ns") == 0 || strcmp(name, "end_ns") == 0) -
 			(strcmp(name, "wall_offset_ns") == 0);
-	if (!value || !direction || !importer->input.shift_ns)
+	if (!value || !direction || !importer->input.placing.shift_ns)
 		return kt_importer_meta(importer, name, value, err);
-	return kt_importer_meta_int(importer, name,
-				    strtoll(value, NULL, 10) + direction * importer->input.shift_ns,
-				    err);
+	return kt_importer_meta_int(
+		importer, name,
+		strtoll(value, NULL, 10) + direction * importer->input.placing.shift_ns, err);
 }
 
 union any_row {
@@ -175,7 +175,7 @@ static enum kt_status copy_table(struct merge *merge, enum kt_table table, struc
 				enum kt_role role = schema->columns[i].role;
 				if ((role == KT_ROLE_START || role == KT_ROLE_END) &&
 				    row.cells[i] != KT_NULL)
-					row.cells[i] += merge->importer->input.shift_ns;
+					row.cells[i] += merge->importer->input.placing.shift_ns;
 			}
 			KT_TRY(add_row(merge, table, &row, at, err));
 		}
@@ -214,6 +214,13 @@ static enum kt_status read_capture(struct kt_importer *importer, struct kt_error
 	importer->run.rank = kt_capture_meta_int(merge.capture, "rank");
 	importer->run.world_size = kt_capture_meta_int(merge.capture, "world_size");
 	KT_TRY(copy_table(&merge, KT_TABLE_processes, err));
+	if (importer->input.placing.only_fate) {
+		static const enum kt_table tables[] = { KT_TABLE_incidents, KT_TABLE_pending,
+							KT_TABLE_thread_states, KT_TABLE_losses };
+		for (size_t i = 0; i < KT_COUNT(tables); i++)
+			KT_TRY(copy_table(&merge, tables[i], err));
+		return KT_OK;
+	}
 	KT_TRY(copy_table(&merge, KT_TABLE_devices, err));
 	for (int table = 0; table < KT_TABLE_COUNT; table++)
 		if (table != KT_TABLE_processes && table != KT_TABLE_devices &&

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "import/format.h"
+#include "import/placing.h"
 
 #define KT_READ_ELSEWHERE "the same run is read from its database or JSON file"
 
@@ -17,9 +18,9 @@ struct kt_input {
 	const struct kt_import_format *format; /* NULL if it is none that kerntap reads */
 	struct kt_source *source; /* stays open for a pipe, which cannot be read twice */
 	size_t run, order;
-	bool named;	     /* its name, not just its format, puts it in that run */
-	int64_t named_pid;   /* the process id in its name */
-	int64_t shift_ns;    /* to add to the times of a capture */
+	bool named;	   /* its name, not just its format, puts it in that run */
+	int64_t named_pid; /* the process id in its name */
+	struct kt_placing placing;
 	const char *skipped; /* why it is not read; NULL if it is */
 	bool redundant;	     /* skipped, since another input holds the same */
 };

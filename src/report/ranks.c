@@ -50,14 +50,11 @@ static enum kt_status print_notes(const struct kt_report *report, const struct k
 	if (aligned[1])
 		kt_buffer_printf(&text, " The time of day set the clocks of %zu on other hosts.",
 				 aligned[1]);
-	if (left_out)
+	if (left_out && report->summary->run.options.totals_every_rank)
 		kt_buffer_printf(
 			&text,
-			"%s The rest of this report covers %zu of the %s ranks, any straggler among them; "
-			"name files to choose others.",
-			report->summary->ranks.totals_cover_all
-				? " Losses and the whole run's totals of kernels, copies and calls are of every rank."
-				: "",
+			" Failures, losses and the whole run's totals of kernels, copies and calls are of every rank. "
+			"The rest of this report covers %zu of the %s, any straggler among them; name files to choose others.",
 			count - left_out, kt_text_count((int64_t)count).text);
 	KT_TRY(kt_buffer_status(&text, err));
 	return text.size ? kt_report_paragraph(report->stream, "       ", err, "%s",

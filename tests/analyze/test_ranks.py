@@ -264,8 +264,36 @@ def test_a_job_too_large_to_merge_still_totals_every_rank():
     assert per_step == {"head": 0, "gemm": 1, "ncclKernel_AllReduce": 1}
     text = " ".join(kerntap("report", Path.cwd()).stdout.split())
     assert text.startswith("job.rank0.ktap, job.rank1.ktap")
-    assert "covers 128 of the 140 ranks" in text
-    assert "calls (3): the ring was full" in text
+    assert "covers 128 of the 140," in text
+    assert "the ring was full" in text
+
+
+def test_a_page_of_a_job_too_large_to_merge_says_what_it_lacks():
+    said = kerntap("report", *save_job(130, steps=2), "--html", "job.html", "--format", "json")
+    assert "128 of its 130 files" in said.stderr
+    report = json.loads(said.stdout)
+    assert [kernel["count"] for kernel in report["kernels"]] == [256, 256]
+    assert [(loss["kind"], loss["count"]) for loss in report["losses"]] == [("ranks", 2)]
+
+
+def test_the_rank_that_holds_up_a_large_job_is_named():
+    for rank in range(140):
+        made = rank_program(rank, 140, steps=2, slow=None, exit_status=None, signal=9)
+        at = {"pid": 7, "time_ns": 9000 * MS}
+        stall = {"start_ns": 1011 * MS, "end_ns": at["time_ns"], "rank": rank, "world_size": 140}
+        made.add("incidents", kind="stall", pid=7, **stall)
+        for name in ["gemm"] * (rank == 135) + ["ncclDevKernel_AllReduce"]:
+            made.add("pending", kind="kernel", name=name, device=0, queue=7, **at)
+        made.save(f"{rank}.ktap")
+    text = " ".join(kerntap("report", ".").stdout.split())
+    assert "Rank 135 was behind its unfinished kernel gemm" in text
+
+
+def test_of_a_large_jobs_failed_ranks_the_first_to_end_is_merged():
+    killed = {"exit_status": None, "signal": 15, "ending": "killed by SIGTERM"}
+    for rank in range(140):
+        rank_program(rank, 140, steps=2 + (rank != 135), slow=None, **killed).save(f"{rank}.ktap")
+    assert column(summary("."), "merged") == [1] * 127 + [0] * 8 + [1] + [0] * 4
 
 
 def test_a_launcher_with_slurms_rank_is_no_rank():

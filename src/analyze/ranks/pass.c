@@ -132,7 +132,13 @@ static enum kt_status finish(KT_UNUSED void *self, struct kt_run *run, void *res
 	KT_EACH_ITEM (const struct kt_rank, row, &ranks->rows)
 		if (!kt_rank_is(ranks, row, "ok"))
 			KT_TRY(add_trouble(run, ranks, row, &told, err));
-	return KT_OK;
+	struct kt_loss_total unmerged = {
+		"ranks", "the job is too large to show whole; name files to choose others", 0,
+		KT_NULL
+	};
+	KT_EACH_ITEM (const struct kt_rank, row, &ranks->rows)
+		unmerged.count += kt_rank_is_left_out(row) && !run->options.totals_every_rank;
+	return unmerged.count ? kt_vec_push(&run->losses, unmerged, err) : KT_OK;
 }
 
 const struct kt_pass kt_pass_ranks = { .finish = finish };

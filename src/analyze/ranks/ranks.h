@@ -17,7 +17,6 @@ struct kt_ranks {		     /* zeroed is empty */
 	struct kt_pool texts;	     /* the rows' text cells are its numbers */
 	struct kt_matched matched;   /* where it has ranks, it stands in for the digests' buckets */
 	/* See unmerged.h. The summary still points into the totals that it replaces. */
-	bool totals_cover_all;
 	struct kt_tallies merged_totals[KT_JOB_TOTALS];
 };
 

@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 
-#include "base/strings.h"
 #include "base/task.h"
 
 enum { MOST_THREADS = 16 };
@@ -11,9 +10,8 @@ static const enum kt_table tables[KT_JOB_TOTALS] = { KT_TABLE_kernels, KT_TABLE_
 						     KT_TABLE_calls };
 
 struct totalling {
-	struct kt_run *run;
 	KT_VEC(const char *) paths;
-	pthread_mutex_t lock; /* of the run's losses, and of what follows */
+	pthread_mutex_t lock; /* of the sums */
 	struct kt_tally_sum sums[KT_JOB_TOTALS];
 };
 
@@ -22,23 +20,6 @@ static void totalling_free(struct totalling *totalling)
 	kt_vec_free(&totalling->paths);
 	for (size_t i = 0; i < KT_JOB_TOTALS; i++)
 		kt_tally_sum_free(&totalling->sums[i]);
-}
-
-static enum kt_status add_loss(struct kt_run *run, struct kt_loss_total loss, struct kt_error *err)
-{
-	KT_EACH_ITEM (struct kt_loss_total, known, &run->losses) {
-		if (!kt_text_equals(known->kind, loss.kind) ||
-		    !kt_text_equals(known->reason, loss.reason) ||
-		    (known->count == KT_NULL) != (loss.count == KT_NULL))
-			continue;
-		known->count += loss.count == KT_NULL ? 0 : loss.count;
-		known->pid = KT_NULL;
-		return KT_OK;
-	}
-	loss.pid = KT_NULL; /* merging numbers processes afresh */
-	KT_TRY(kt_pool_printf(&run->texts, &loss.kind, err, "%s", loss.kind));
-	KT_TRY(kt_pool_printf(&run->texts, &loss.reason, err, "%s", loss.reason ?: ""));
-	return kt_vec_push(&run->losses, loss, err);
 }
 
 static enum kt_status add_file(void *self, size_t index, KT_UNUSED size_t worker,
@@ -55,13 +36,7 @@ static enum kt_status add_file(void *self, size_t index, KT_UNUSED size_t worker
 		pthread_mutex_unlock(&totalling->lock);
 		KT_TRY(status);
 	}
-	KT_AUTO(kt_vec_free) kt_loss_totals losses = { 0 };
-	enum kt_status status = kt_loss_totals_read(&losses, capture, err);
-	pthread_mutex_lock(&totalling->lock);
-	KT_EACH_ITEM (const struct kt_loss_total, loss, &losses)
-		status = status ?: add_loss(totalling->run, *loss, err);
-	pthread_mutex_unlock(&totalling->lock);
-	return status;
+	return KT_OK;
 }
 
 static enum kt_status list_files(const struct kt_ranks *ranks, struct totalling *totalling,
@@ -103,7 +78,7 @@ enum kt_status kt_unmerged_ranks_add(struct kt_summary *summary, struct kt_error
 	struct kt_tallies *totals[] = { &run->kernels, &run->copies, &run->calls };
 	kt_step_sums *per_step[] = { &profile->kernels, &profile->copies, &profile->calls };
 	KT_AUTO(totalling_free)
-	struct totalling totalling = { run, .lock = PTHREAD_MUTEX_INITIALIZER };
+	struct totalling totalling = { .lock = PTHREAD_MUTEX_INITIALIZER };
 	KT_TRY(list_files(&summary->ranks, &totalling, err));
 	if (!totalling.paths.count)
 		return KT_OK;
@@ -118,6 +93,5 @@ enum kt_status kt_unmerged_ranks_add(struct kt_summary *summary, struct kt_error
 		KT_TRY(kt_tally_sum_finish(&totalling.sums[i], tables[i], totals[i], err));
 		KT_TRY(reorder(per_step[i], before, totals[i], err));
 	}
-	summary->ranks.totals_cover_all = true;
 	return KT_OK;
 }

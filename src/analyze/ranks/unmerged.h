@@ -5,7 +5,7 @@
 #include "analyze/sweep.h"
 
 /*
- * Makes the summary's kernels, copies, calls and losses those of every rank. Its findings, steps
+ * Makes the summary's kernels, copies and calls those of every rank. Its findings, steps
  * and devices stay those of the merged ones.
  */
 KT_MUST_CHECK enum kt_status kt_unmerged_ranks_add(struct kt_summary *summary,

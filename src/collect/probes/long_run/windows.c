@@ -187,8 +187,11 @@ static struct plan make_plan(const struct kt_windows *windows, struct kt_step_po
 		/* Far enough ahead that every rank has heard of it in time. */
 		int64_t soonest = at.number + 1 + (at_once ? 2 * plan.steps : 0);
 		int64_t number = (soonest + spacing - 1) / spacing * spacing;
-		plan.from_boundary =
-			at.boundary + number + (at_once ? 0 : delay_after(number)) - at.number;
+		if (!at_once) {
+			int64_t earlier = number - spacing + delay_after(number - spacing);
+			number = earlier >= soonest ? earlier : number + delay_after(number);
+		}
+		plan.from_boundary = at.boundary + number - at.number;
 	} else {
 		double seconds = (double)(now_ns - windows->began_ns) / KT_SECOND;
 		int64_t spacing =
