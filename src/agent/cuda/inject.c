@@ -159,8 +159,8 @@ static void finalize_and_open_gate(void)
 	kt_cuda_muted++;
 	bool idle = kt_cuda_devices_synchronize();
 	kt_cuda_muted--;
-	flush(!tracing); /* else what is unfinished came after the end, as another thread's copy may
-			  */
+	/* While tracing, what is unfinished came after the end, as another thread's copy may. */
+	flush(!tracing);
 	idle &= can_finalize() && is_attached() && !missed_canaries;
 	if (idle && tracing) {
 		kt_cuda_calls_enable(false);

@@ -54,7 +54,8 @@ bool kt_cuda_kinds_spare_graphs(void)
 void kt_cuda_kinds_forget(void)
 {
 	pthread_mutex_lock(&lock);
-	enabled = graphs_missed = false;
+	enabled = false;
+	graphs_missed = false;
 	kernel_kind = CUPTI_ACTIVITY_KIND_INVALID;
 	pthread_mutex_unlock(&lock);
 }
