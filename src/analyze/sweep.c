@@ -200,7 +200,10 @@ enum kt_status kt_summary_read(struct kt_summary *summary, const struct kt_captu
 		kt_summary_free(summary);
 		KT_TRY(read_once(summary, capture, &overruns, &recent_calls, &again, err));
 	}
-	return summary->run.options.totals_every_rank ? kt_unmerged_ranks_add(summary, err) : KT_OK;
+	return summary->run.options.totals_every_rank
+		       ? kt_unmerged_ranks_add(&summary->ranks, &summary->run,
+					       &summary->steps.profile, err)
+		       : KT_OK;
 }
 
 void kt_summary_free(struct kt_summary *summary)

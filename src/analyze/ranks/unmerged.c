@@ -71,15 +71,14 @@ static enum kt_status reorder(kt_step_sums *sums, const struct kt_tallies *befor
 	return KT_OK;
 }
 
-enum kt_status kt_unmerged_ranks_add(struct kt_summary *summary, struct kt_error *err)
+enum kt_status kt_unmerged_ranks_add(struct kt_ranks *ranks, struct kt_run *run,
+				     struct kt_step_profile *profile, struct kt_error *err)
 {
-	struct kt_run *run = &summary->run;
-	struct kt_step_profile *profile = &summary->steps.profile;
 	struct kt_tallies *totals[] = { &run->kernels, &run->copies, &run->calls };
 	kt_step_sums *per_step[] = { &profile->kernels, &profile->copies, &profile->calls };
 	KT_AUTO(totalling_free)
 	struct totalling totalling = { .lock = PTHREAD_MUTEX_INITIALIZER };
-	KT_TRY(list_files(&summary->ranks, &totalling, err));
+	KT_TRY(list_files(ranks, &totalling, err));
 	if (!totalling.paths.count)
 		return KT_OK;
 	for (size_t i = 0; i < KT_JOB_TOTALS; i++) {
@@ -88,7 +87,7 @@ enum kt_status kt_unmerged_ranks_add(struct kt_summary *summary, struct kt_error
 	}
 	KT_TRY(kt_task_for_each(totalling.paths.count, MOST_THREADS, add_file, &totalling, err));
 	for (size_t i = 0; i < KT_JOB_TOTALS; i++) {
-		struct kt_tallies *before = &summary->ranks.merged_totals[i];
+		struct kt_tallies *before = &ranks->merged_totals[i];
 		*before = *totals[i];
 		KT_TRY(kt_tally_sum_finish(&totalling.sums[i], tables[i], totals[i], err));
 		KT_TRY(reorder(per_step[i], before, totals[i], err));
