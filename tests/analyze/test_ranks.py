@@ -265,7 +265,7 @@ def test_a_job_too_large_to_merge_still_totals_every_rank():
     text = " ".join(kerntap("report", Path.cwd()).stdout.split())
     assert text.startswith("job.rank0.ktap, job.rank1.ktap")
     assert "covers 128 of the 140," in text
-    assert "the ring was full" in text
+    assert "calls (3 in process 1390000007): the ring was full" in text
 
 
 def test_a_page_of_a_job_too_large_to_merge_says_what_it_lacks():

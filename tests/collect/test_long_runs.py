@@ -116,9 +116,9 @@ def test_ranks_with_their_own_recorders_trace_the_same_steps():
     with rank(0, "layers=2"), rank(1, "layers=5"):
         wait_until(lambda: holds(enough, "r0.ktap") and holds(enough, "r1.ktap"))
     first, second = traced_steps("r0.ktap"), traced_steps("r1.ktap")
-    common = first & second & set(range(64, 88))
-    assert len(common) >= 4
-    assert min(common) % 16  # or work that comes every 16 steps would be in each window
+    assert first & second >= set(range(71, 75))
+    scheduled = {start + step for start in (17, 37, 55, 71, 91, 99, 159) for step in range(4)}
+    assert all(step % 16 < 4 for step in (first | second) - scheduled)
 
 
 def test_rocm_is_traced_in_windows():

@@ -113,15 +113,12 @@ KT_MUST_CHECK enum kt_status kt_fault_describe(struct kt_evidence *evidence,
 
 /* unfinished.c: the dispatches that nothing shows to have completed when a call, begun at
  * `failed_ns`, returned a fault at `noticed_ns`. Both are KT_NULL where no errors were recorded;
- * *wait is then the call that came back without its work, or has no name if there is none. */
+ * *wait is then the call that came back without its work, or has no name if there is none.
+ * `synced_id` is the launch whose wait failed under --sync-launches, or KT_NULL. */
 KT_MUST_CHECK enum kt_status kt_unfinished_find(struct kt_evidence *evidence, int64_t pid,
 						int64_t failed_ns, int64_t noticed_ns,
-						kt_candidates *candidates, struct kt_call *wait,
-						struct kt_error *err);
-/* The same when the wait of --sync-launches failed. */
-KT_MUST_CHECK enum kt_status kt_unfinished_pinned(struct kt_evidence *evidence,
-						  const struct kt_incident *fault,
-						  kt_candidates *candidates, struct kt_error *err);
+						int64_t synced_id, kt_candidates *candidates,
+						struct kt_call *wait, struct kt_error *err);
 /* The same for a stall's pending work, where the runtime could not say what had finished. */
 KT_MUST_CHECK enum kt_status kt_unfinished_among(struct kt_evidence *evidence,
 						 const struct kt_incident *stall,

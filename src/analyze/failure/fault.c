@@ -94,7 +94,8 @@ static enum kt_status explain_pinned(struct kt_evidence *evidence, const struct 
 	evidence->failure->error = kt_evidence_text(evidence, fault->error);
 	/* The earlier waits succeeded, so any other kernel that is left ran beside this one. */
 	KT_AUTO(kt_vec_free) kt_candidates candidates = { 0 };
-	KT_TRY(kt_unfinished_pinned(evidence, fault, &candidates, err));
+	KT_TRY(kt_unfinished_find(evidence, fault->pid, fault->end_ns, fault->end_ns,
+				  fault->correlation_id, &candidates, &(struct kt_call){ 0 }, err));
 	bool is_listed = fault->kernel == KT_NULL;
 	for (size_t i = 0; i < candidates.count; i++)
 		is_listed |= candidates.items[i].correlation_id == fault->correlation_id;
@@ -189,7 +190,7 @@ static enum kt_status explain_call(struct kt_evidence *evidence, const struct kt
 	KT_AUTO(kt_vec_free) kt_candidates candidates = { 0 };
 	if (is_fault || may_be_fault)
 		KT_TRY(kt_unfinished_find(evidence, call->pid, call->start_ns, call->end_ns,
-					  &candidates, &(struct kt_call){ 0 }, err));
+					  KT_NULL, &candidates, &(struct kt_call){ 0 }, err));
 	KT_TRY(kt_evidence_begin(evidence, "fault", call->pid, call->end_ns, NULL, err));
 	evidence->failure->error = error;
 	evidence->failure->tid = call->tid;
@@ -215,8 +216,8 @@ static enum kt_status explain_without_errors(struct kt_evidence *evidence, struc
 			continue;
 		KT_AUTO(kt_vec_free) kt_candidates candidates = { 0 };
 		struct kt_call wait;
-		KT_TRY(kt_unfinished_find(evidence, loss->pid, KT_NULL, KT_NULL, &candidates, &wait,
-					  err));
+		KT_TRY(kt_unfinished_find(evidence, loss->pid, KT_NULL, KT_NULL, KT_NULL,
+					  &candidates, &wait, err));
 		if (wait.name == KT_NULL || !candidates.count)
 			continue;
 		KT_TRY(kt_evidence_begin(evidence, "fault", loss->pid, wait.end_ns, NULL, err));

@@ -235,39 +235,23 @@ static enum kt_status list_candidates(const struct search *search, int64_t notic
 	return KT_OK;
 }
 
-static bool keeps_order(const struct kt_evidence *evidence)
-{
-	return kt_capture_find_text(evidence->capture, "OPENCL_API") < 0;
-}
-
 enum kt_status kt_unfinished_find(struct kt_evidence *evidence, int64_t pid, int64_t failed_ns,
-				  int64_t noticed_ns, kt_candidates *candidates,
+				  int64_t noticed_ns, int64_t synced_id, kt_candidates *candidates,
 				  struct kt_call *wait, struct kt_error *err)
 {
 	KT_AUTO(search_free) struct search search = { evidence, pid, .first_ns = INT64_MAX };
-	bool in_order = keeps_order(evidence);
+	bool in_order = kt_capture_find_text(evidence->capture, "OPENCL_API") < 0;
 	*wait = kt_call_null;
 	KT_TRY(read_work(&search, err));
 	KT_TRY(find_launches(&search, in_order, err));
 	if (search.first_ns != INT64_MAX && in_order) {
 		KT_TRY(apply_waits(&search, err));
+		if (synced_id != KT_NULL)
+			KT_TRY(apply_synced_launches(&search, synced_id, err));
 		KT_TRY(failed_ns == KT_NULL ? apply_calls(&search, wait, err)
 					    : apply_copies(&search, failed_ns, err));
 	}
 	return list_candidates(&search, noticed_ns, candidates, err);
-}
-
-enum kt_status kt_unfinished_pinned(struct kt_evidence *evidence, const struct kt_incident *fault,
-				    kt_candidates *candidates, struct kt_error *err)
-{
-	KT_AUTO(search_free) struct search search = { evidence, fault->pid, .first_ns = INT64_MAX };
-	KT_TRY(read_work(&search, err));
-	KT_TRY(find_launches(&search, keeps_order(evidence), err));
-	if (search.first_ns != INT64_MAX && keeps_order(evidence)) {
-		KT_TRY(apply_waits(&search, err));
-		KT_TRY(apply_synced_launches(&search, fault->correlation_id, err));
-	}
-	return list_candidates(&search, fault->end_ns, candidates, err);
 }
 
 enum kt_status kt_unfinished_among(struct kt_evidence *evidence, const struct kt_incident *stall,

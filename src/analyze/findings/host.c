@@ -66,7 +66,6 @@ static bool input_matters(const struct kt_summary *summary, int64_t waiting_ns)
 	return kt_finding_matters_per_step(summary, waiting_ns / 4);
 }
 
-/* With no loader to name, the sign is a long stretch of the host that ends in an upload. */
 struct sentence {
 	char text[80];
 };
@@ -81,6 +80,7 @@ static struct sentence cost_of_copies(int64_t pinning_ns, int64_t waiting_ns)
 	return said;
 }
 
+/* With no loader to name, the sign is a long stretch of the host that ends in an upload. */
 static enum kt_status find_input_by_shape(struct kt_summary *summary, struct kt_finding finding,
 					  struct kt_error *err)
 {
