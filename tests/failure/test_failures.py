@@ -325,6 +325,20 @@ def test_a_launch_that_was_waited_for_is_innocent_though_its_times_are_lost():
     assert failure()["suspects"] == ["add"]
 
 
+@pytest.mark.parametrize(
+    ("call", "suspects"), [("cudaLaunchKernel", {"stray"}), ("cuLaunchKernel", {"stray", "early"})]
+)
+def test_another_threads_launch_was_waited_for_if_the_runtime_made_it(call, suspects):
+    made = Program()
+    for number, (kernel, tid) in enumerate([("early", 8), ("stray", 7)], 1):
+        ids = {"pid": 7, "correlation_id": number}
+        made.add("calls", name=call, tid=tid, start_ns=1000 * number, end_ns=1500 * number, **ids)
+        made.add("kernels", name=kernel, device=0, queue=7, **ids)
+    error = {"error": "CUDA_ERROR_ILLEGAL_ADDRESS", "kernel": "stray"}
+    made.add("incidents", kind="fault", start_ns=2900, end_ns=2900, tid=7, **error, **ids)
+    assert set(made.summary()["failure"]["suspects"]) == suspects
+
+
 def test_rocm_has_its_errors_and_its_unfinished_kernels():
     lines = [
         *rocm_double.ONE_GPU,

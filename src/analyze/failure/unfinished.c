@@ -107,7 +107,7 @@ static enum kt_status find_launches(struct search *search, bool in_order, struct
 		work.launched_ns = launch ? launch->end_ns : KT_NULL;
 		work.tid = launch ? launches.threads.items[launch->thread].tid : KT_NULL;
 		work.by_driver =
-			launch && kt_evidence_is(search->evidence, launch->name, "cu[A-Z]*");
+			launch && kt_evidence_is(search->evidence, launch->name, "cu!(da*)");
 		work.holds_host |=
 			work.to_host && launch &&
 			kt_evidence_is(search->evidence, launch->name, "cu?(da)Memcpy?(DtoH)");
