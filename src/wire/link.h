@@ -78,6 +78,7 @@ struct kt_wire_page {		/* NOLINT(clang-analyzer-optin.performance.Padding) */
 	_Atomic uint32_t exit_status; /* plus 1; 0 until the process calls exit() */
 	_Atomic uint32_t buffering;   /* an enum kt_buffering */
 	_Atomic uint32_t has_hooks;   /* libkerntap-host.so has started */
+	_Atomic uint32_t cupti_stays; /* it can no longer be shut down */
 	struct kt_wire_python python;
 	/* The collector sets these to have launches observed: once more, and until then. */
 	_Atomic int64_t observe_asked_ns, observe_until_ns;

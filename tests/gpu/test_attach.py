@@ -3,12 +3,13 @@
 import sys
 
 import pytest
-from attaching import CAPTURE, attach, running, thread_names, until
+from attaching import CAPTURE, attach, recording, running, thread_names, until
 from harness import BUILD, ROOT, kerntap, rows, scalar
 
 JOB = [sys.executable, "-m", "bench.attach.job"]
 ENVIRONMENT = {"PYTHONPATH": str(ROOT), "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 LAUNCHED = "select count(*) from kernels where correlation_id in (select correlation_id from calls)"
+STAYS = "CUPTI cannot be shut down"
 
 
 @pytest.mark.parametrize("case", ["training", "eager", "graph", "jax"])
@@ -17,6 +18,7 @@ def test_a_framework(case):
         for _ in range(2):
             said = attach(job.pid, duration="1s").stderr
             print(said, kerntap("report", CAPTURE).stdout)
+            assert STAYS not in said
             kernels = scalar(CAPTURE, "select count(*) from kernels where end_ns > start_ns")
             assert kernels > 20
             # The launch of the first step may have been under way.
@@ -55,9 +57,27 @@ def test_a_program_without_cupti_that_captures_graphs(cupti):
 
 def test_a_graph_that_another_profiler_has_traced_is_unharmed():
     with running(sys.executable, ROOT / "tests/gpu/programs/traced_before.py") as job:
-        attach(job.pid, duration="300ms")
+        assert STAYS in attach(job.pid, duration="300ms").stderr
         assert scalar(CAPTURE, "select count(*) from kernels where graph_id is not null")
         until(lambda: "kerntap-attach" not in thread_names(job.pid))
+
+
+def test_a_server_with_a_graph_is_left_while_it_is_idle():
+    with running(sys.executable, ROOT / "tests/gpu/programs/idle_server.py") as job:
+
+        def request():
+            job.stdin.write(b"go\n")
+            assert job.stdout.readline() == b"done\n"
+
+        for requests in (2, 0, 1):
+            with recording(job.pid) as collector:
+                for _ in range(requests):
+                    request()
+            assert STAYS not in collector.said
+            in_graphs = "select count(*) from kernels where graph_id is not null"
+            assert scalar(CAPTURE, in_graphs) == 100 * requests
+            until(lambda: "kerntap-attach" not in thread_names(job.pid))
+            request()
 
 
 def test_continuously_after_a_full_trace():

@@ -149,6 +149,7 @@ static void acknowledge(enum kt_state state)
 	kt_agent_page->buffering = state == KT_STATE_RECORDING && tracing ? KT_BUFFERING_RECENT
 				   : kt_cuda_buffers_withheld()		  ? KT_BUFFERING_UNFINISHED
 									  : KT_BUFFERING_NOTHING;
+	kt_agent_page->cupti_stays = subscribed && !can_finalize();
 	if (atomic_exchange(&kt_agent_page->applied, state + 1) != state + 1)
 		kt_futex_wake(&kt_agent_page->applied);
 }

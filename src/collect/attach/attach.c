@@ -263,6 +263,17 @@ static enum kt_status answer(void *self, struct kt_session *session, struct kt_p
 	return kt_buffer_status(&exchange->answer, err);
 }
 
+static enum kt_status process_ended(KT_UNUSED void *self, struct kt_session *session,
+				    struct kt_peer *process, KT_UNUSED struct kt_error *err)
+{
+	if (process->page && process->page->cupti_stays && !kt_peer_has_ended(process))
+		kt_warn(session->listener,
+			"CUPTI cannot be shut down safely in process %d, so it is only switched off; "
+			"until that process ends, its launches are a little slower and other profilers cannot trace it",
+			process->pid);
+	return KT_OK;
+}
+
 /* The recording has stopped; the stacks that were read at its start may still be being named. */
 static enum kt_status finish(void *self, struct kt_session *session, struct kt_error *err)
 {
@@ -301,6 +312,7 @@ static const struct kt_probe_ops probe_ops = {
 	.first_kind = KT_WIRE_ATTACH_BASE,
 	.kind_count = KT_WIRE_ATTACH_END - KT_WIRE_ATTACH_BASE,
 	.answer = answer,
+	.process_ended = process_ended,
 	.finish = finish,
 	.destroy = destroy,
 };

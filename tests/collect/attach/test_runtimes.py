@@ -11,6 +11,7 @@ from harness import kerntap, program, rows, scalar
 pytestmark = pytest.mark.unsanitized("ASan cannot be loaded into a running process")
 
 CUDA_JOB = "tests/doubles/cuda/cuda-job"
+STAYS = "CUPTI cannot be shut down"
 
 
 def cuda_environment():
@@ -33,8 +34,9 @@ def until_it_has_left(pid):
 def test_cuda_is_recorded_each_time_and_graphs_find_their_launches():
     with cuda_job(DOUBLE_KEEPS_BUFFER="1") as job:  # as CUPTI does while a copy is unfinished
         for _ in range(2):
-            with recording(job.pid):
+            with recording(job.pid) as collector:
                 until_rows("select 1 from kernels group by graph_id having count(*) > 30")
+            assert STAYS not in collector.said
             assert rows(
                 CAPTURE, "select distinct d.name from kernels join devices d using (device)"
             ) == [("Double GH100",)]
@@ -53,19 +55,21 @@ def test_cuda_is_recorded_each_time_and_graphs_find_their_launches():
 def test_cupti_stays_once_graphs_have_run_in_a_pause():
     """The double aborts if it is finalized then."""
     with cuda_job() as job:
-        with recording(job.pid):
+        with recording(job.pid) as collector:
             until_rows("select 1 from kernels where graph_id")
             kerntap("control", CAPTURE, "pause")
             kerntap("control", CAPTURE, "resume")
         until_it_has_left(job.pid)
+    assert STAYS in collector.said
     assert Path("finalized").read_text() == "0"
 
 
 def test_a_cupti_that_another_profiler_left_running_stays():
     with cuda_job(DOUBLE_USED_BEFORE="1", DOUBLE_NO_GRAPHS="1") as job:
-        with recording(job.pid):
+        with recording(job.pid) as collector:
             until_rows("select 1 from kernels")
         until_it_has_left(job.pid)
+    assert STAYS in collector.said
     assert Path("finalized").read_text() == "0"
 
 
@@ -110,8 +114,8 @@ def test_cuda_that_starts_later_is_left_when_kerntap_is_killed():
 
 def test_cuptis_leak_has_a_ceiling():
     with cuda_job(DOUBLE_NO_GRAPHS="1") as job:
-        for _ in range(105):
-            attach(job.pid, duration="1ms")
+        told = [STAYS in attach(job.pid, duration="1ms").stderr for _ in range(105)]
+        assert told == [False] * 100 + [True] * 5
         with recording(job.pid):
             until_rows("select 1 from kernels")
         until_it_has_left(job.pid)
