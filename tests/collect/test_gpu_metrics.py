@@ -13,7 +13,7 @@ def record(hertz, *command, **variables):
     double = program("tests/doubles/cuda/counting/libcuda.so.1")
     env = {"KERNTAP_CUPTI": str(double), "LD_LIBRARY_PATH": str(double.parent)}
     env |= {"DOUBLE_CHIP": "GH100"} | variables
-    kerntap("record", "-q", f"--gpu-metrics={hertz}", "--", *command, env=env)
+    return kerntap("record", "-q", f"--gpu-metrics={hertz}", "--", *command, env=env)
 
 
 @pytest.mark.parametrize("hertz", [1000, 20000])
@@ -29,6 +29,15 @@ def test_each_sample_is_kept_or_counted(hertz, overflow):
     assert kept + lost >= hertz * 0.99
     assert kept + lost == pytest.approx(span_ns * hertz / 1e9, rel=0.05)
     assert rows(CAPTURE, "select device, backend from devices") == [(0, "cuda")]
+
+
+def test_a_slow_host_lowers_the_rate_until_it_keeps_up():
+    said = record(20000, "sleep", "6", DOUBLE_DECODE_US="130").stderr
+    assert "now takes 10000 a second" in said and "now takes 5000 a second" in said
+    ((count, span_ns),) = rows(
+        CAPTURE, f"select count(*), max(time_ns) - min(time_ns) {SAMPLES} and interval_ns = 200000"
+    )
+    assert count == pytest.approx(span_ns / 200000, rel=0.1) and count > 1000
 
 
 def test_a_sampled_gpu_has_the_back_end_that_the_program_uses():

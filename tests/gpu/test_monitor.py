@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from harness import kerntap, program, rows, run, scalar
 from windows import metrics, window
@@ -33,12 +35,15 @@ def test_the_gpus_sensors_are_tied_to_the_device_that_ran_the_kernels():
 
 @pytest.mark.parametrize("hertz", [1000, 20000])
 def test_gpu_metrics_cover_the_run_at_their_rate(hertz):
-    dispatch = program("examples/dispatch/dispatch-cuda")
-    kerntap(
-        "record", f"--gpu-metrics={hertz}", "--", dispatch, "--count", 50000, "--items", 1 << 22
-    )
-    assert rows(CAPTURE, "select reason from losses where kind != 'clock_repair'") == []
+    dispatch = program("examples/dispatch/dispatch-cuda"), "--count", 50000, "--items", 1 << 22
+    said = kerntap("record", f"--gpu-metrics={hertz}", "--", *dispatch).stderr
+    print(said)
     ((start, end),) = rows(CAPTURE, "select min(start_ns), max(end_ns) from kernels")
+    if lowered := re.findall(r"now takes (\d+) a second", said):
+        assert hertz == 20000  # which needs a fast host
+        hertz, start = int(lowered[-1]), end - (end - start) // 3
+    else:
+        assert rows(CAPTURE, "select reason from losses where kind != 'clock_repair'") == []
     ((count, mean),) = rows(
         CAPTURE,
         f"""select count(*), avg(value) from metrics

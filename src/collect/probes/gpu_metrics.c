@@ -41,6 +41,7 @@ struct gpu {
 	struct kt_pm_sampler sampler; /* the task's */
 	bool on;		      /* what the task is to bring about */
 	bool holds_hardware;	      /* or may do so, until the task is over */
+	int64_t interval_ns;	      /* the sampler's, as the task began */
 	int64_t due_ns;
 };
 
@@ -97,6 +98,7 @@ static void start_task(struct gpu *gpu, const struct kt_session *session, bool o
 {
 	gpu->sampler.history = session->history;
 	gpu->sampler.looked_ns = kt_now_ns();
+	gpu->interval_ns = gpu->sampler.interval_ns;
 	gpu->on = on;
 	gpu->holds_hardware |= on;
 	kt_task_start(&gpu->task, work, gpu, true);
@@ -118,6 +120,11 @@ static enum kt_status end_task(struct gpu *gpu, struct kt_session *session, stru
 		session->writer, KT_NULL, "metrics", sampler->lost,
 		"samples of the GPU came faster than the host could decode them; choose a lower rate with --gpu-metrics",
 		err));
+	if (gpu->interval_ns && sampler->interval_ns > gpu->interval_ns)
+		kt_warn(session->listener,
+			"this host cannot decode the GPU's samples so fast, so it now takes %lld a second",
+			(long long)(KT_SECOND / sampler->interval_ns));
+	gpu->interval_ns = sampler->interval_ns;
 	sampler->decoded.count = 0;
 	sampler->lost = 0;
 	if (status == KT_OK)
@@ -141,8 +148,8 @@ static enum kt_status tick(void *data, struct kt_session *session, int64_t now_n
 			   (self->on && (now_ns >= gpu->due_ns || gpu->sampler.has_more));
 		if (!due || !gpu->sampler.host)
 			continue;
-		gpu->due_ns =
-			now_ns + KT_MIN(DECODE_EVERY_NS, KT_PM_MOST_WAITING * self->interval_ns);
+		gpu->due_ns = now_ns + KT_MIN(DECODE_EVERY_NS,
+					      KT_PM_MOST_WAITING * gpu->sampler.interval_ns);
 		start_task(gpu, session, self->on);
 	}
 	return KT_OK;

@@ -15,6 +15,8 @@
 
 #define SHARE(name) name ".avg.pct_of_peak_sustained_elapsed"
 #define FAST_INTERVAL_NS (200 * KT_US)
+#define STALLS_APART_NS (2 * KT_SECOND) /* losses that lie closer mean that the host is too slow \
+					 */
 
 enum {
 	HARDWARE_BUFFER_BYTES = 64 << 20,
@@ -265,12 +267,28 @@ static enum kt_status recover(struct kt_pm_sampler *sampler, bool restarts, stru
 	return status;
 }
 
-enum kt_status kt_pm_sampler_decode(struct kt_pm_sampler *sampler, struct kt_error *err)
+static enum kt_status decode_and_keep_up(struct kt_pm_sampler *sampler, struct kt_error *err)
 {
 	bool overflowed = false;
-	enum kt_status status = take_next_image(sampler, &overflowed, err);
-	if (status == KT_OK && overflowed)
-		status = recover(sampler, true, err);
+	int64_t lost_before = sampler->lost;
+	KT_TRY(take_next_image(sampler, &overflowed, err));
+	if (!overflowed && sampler->lost == lost_before)
+		return KT_OK;
+	bool slows = is_fast(sampler) && kt_now_ns() < sampler->behind_until_ns;
+	if (slows) {
+		KT_TRY(evaluate_image(sampler, err));
+		sampler->interval_ns *= 2;
+		sampler->interval_cycles *= 2;
+	}
+	if (overflowed || slows)
+		KT_TRY(recover(sampler, true, err));
+	sampler->behind_until_ns = slows ? 0 : kt_now_ns() + STALLS_APART_NS;
+	return KT_OK;
+}
+
+enum kt_status kt_pm_sampler_decode(struct kt_pm_sampler *sampler, struct kt_error *err)
+{
+	enum kt_status status = decode_and_keep_up(sampler, err);
 	if (status != KT_OK)
 		disable(sampler);
 	return status;

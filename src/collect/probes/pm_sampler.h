@@ -34,6 +34,7 @@ struct kt_pm_sampler {			 /* zeroed is closed */
 	struct kt_metric rows[KT_PM_MOST_METRICS];
 	int64_t started_ns, offset_ns; /* the offset is KT_NULL until the first sample */
 	int64_t decoded_ns;	       /* when it last decoded */
+	int64_t behind_until_ns;       /* another loss before then halves the rate */
 	int64_t last_end_ns;	       /* of the latest sample, on CUPTI's clock */
 };
 
@@ -45,7 +46,10 @@ void kt_pm_sampler_close(struct kt_pm_sampler *sampler);
 /* Takes the hardware, and samples. */
 KT_MUST_CHECK enum kt_status kt_pm_sampler_start(struct kt_pm_sampler *sampler,
 						 struct kt_error *err);
-/* Adds at most an image's rows to `decoded`. At high rates they are those of the call before. */
+/*
+ * Adds an image's rows to `decoded`. At high rates they are those of the call before, and
+ * `interval_ns` is doubled if the host cannot keep up.
+ */
 KT_MUST_CHECK enum kt_status kt_pm_sampler_decode(struct kt_pm_sampler *sampler,
 						  struct kt_error *err);
 /* Decodes what is left, and gives the hardware up. */

@@ -1,9 +1,11 @@
 /*
  * The performance monitors. A sample comes with each interval, and an image holds those that were
  * waiting, or as many as fit. With DOUBLE_OVERFLOW, the decoding of that number overflows.
+ * Each sample takes DOUBLE_DECODE_US to decode.
  */
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/scope.h"
@@ -26,6 +28,7 @@ CUptiResult cuptiPmSamplingDecodeData(CUpti_PmSampling_DecodeData_Params *given)
 	int64_t waiting = ((stopped_ns ?: kt_clock_ns(CLOCK_REALTIME)) - decoded_ns) / interval_ns;
 	*image = (struct image){ decoded_ns, given->overflow ? 0 : KT_MIN(waiting, room) };
 	decoded_ns += waiting * interval_ns;
+	usleep((useconds_t)(image->count * strtol(getenv("DOUBLE_DECODE_US") ?: "0", NULL, 10)));
 	return CUPTI_SUCCESS;
 }
 
