@@ -4,9 +4,9 @@ Each runs plain and recorded, faulty and fixed. The captures and timings stay in
 if that is set.
 """
 
+import itertools
 import json
 import os
-import re
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -17,7 +17,6 @@ from bench.support.measure import BUILD, KERNTAP, ROOT, Command, Table, chosen_p
 from bench.support.recording import SCRATCH, figure
 
 CAPTURES = Path(os.environ.get("CLINIC_CAPTURES", SCRATCH.name)).resolve()
-CASES_AT_ONCE = 9
 STEP = r"(?m)^([\d.]+) ms a step$"
 
 
@@ -31,8 +30,8 @@ CASES: dict[str, tuple[Command, str | None]] = {  # the program, and the kind of
     "unfused_attention": (script("gpt2"), "unfused_attention"),
     "unfused_optimizer": (script("gpt2"), "unfused_optimizer"),
     "needless_sync": (script("gpt2"), "needless_sync"),
+    "launch_bound": (script("llama"), "launch_bound"),  # first, as its weights leave little room
     "unfused_elementwise": (script("llama"), "unfused_elementwise"),
-    "launch_bound": (script("llama"), "launch_bound"),
     "layout_conversion": (script("resnet"), "layout_conversion"),
     "input_pipeline": (script("resnet"), "input_pipeline"),
     "vit_attention": (script("small_models"), "unfused_attention"),
@@ -86,13 +85,7 @@ def outputs_of(cases: list[str]) -> dict[Variant, str]:
         while (line := program.stdout.readline()) not in ("ready\n", ""):
             outputs[variant] += line
     for variant, program in programs.items():
-        assert program.stdin and program.stdout
-        if program.poll() is None:
-            print(file=program.stdin, flush=True)
-        while not re.search(STEP, outputs[variant]) and (line := program.stdout.readline()):
-            outputs[variant] += line
-    for variant, program in programs.items():
-        outputs[variant] += program.communicate()[0]
+        outputs[variant] += program.communicate("\n")[0]
     return outputs
 
 
@@ -137,8 +130,9 @@ def main() -> int:
     table = Table("Estimates beside gains")
     with (CAPTURES / "measured.tsv").open("w", buffering=1) as log:
         print("case\tplain_ms\trecorded_ms\tplain_fixed_ms\trecorded_fixed_ms", file=log)
-        for first in range(0, len(cases), CASES_AT_ONCE):
-            group = cases[first : first + CASES_AT_ONCE]
+        # Those of one program fit on an 80 GB GPU together.
+        for _, of_one_program in itertools.groupby(cases, lambda case: CASES[case][0]):
+            group = list(of_one_program)
             outputs = outputs_of(group)
             for case in group:
                 try:
