@@ -311,11 +311,10 @@ static enum kt_status tick(void *self, struct kt_session *session, int64_t now_n
 			  sampler->interval_ns;
 	int64_t wait_ns = KT_MIN(fill_ns / 8, LONGEST_WAIT_NS);
 	/* Python's frames must be read before they change, so come back as its next sample is due.
-	 */
-	int64_t since_ns = KT_MAX(now_ns - sampler->python_seen_ns, 0);
-	if (since_ns < 10 * KT_SECOND)
-		wait_ns = KT_MIN(KT_MIN(wait_ns, PYTHON_WAIT_NS),
-				 sampler->interval_ns - since_ns % sampler->interval_ns);
+	 * That is overdue by whatever time the thread was off its core, so look again soon. */
+	int64_t overdue_ns = now_ns - sampler->python_seen_ns - sampler->interval_ns;
+	if (overdue_ns < 10 * KT_SECOND)
+		wait_ns = KT_MIN(KT_MIN(wait_ns, PYTHON_WAIT_NS), llabs(overdue_ns));
 	*due_ns = sampler->reader.rings.rings.count ? now_ns + wait_ns : INT64_MAX;
 	return KT_OK;
 }
