@@ -37,6 +37,7 @@ enum kt_status kt_device_clock_open(struct kt_device_clock *clock, struct kt_err
 	KT_TRY(kt_scan_load(capture, KT_TABLE_devices, &rows, err));
 	for (size_t i = 0; i < rows.count; i++)
 		KT_TRY(add_device(clock, rows.items[i].device, &rows.items[i], err));
+	KT_TRY(kt_observed_read(&clock->observed, capture, err));
 	return kt_vec_resize(&clock->launched, kt_capture_text_count(capture), err);
 }
 
@@ -44,6 +45,7 @@ void kt_device_clock_close(struct kt_device_clock *clock)
 {
 	kt_vec_free(&clock->lanes);
 	kt_map_free(&clock->lane_by_device);
+	kt_observed_free(&clock->observed);
 	kt_vec_free(&clock->launched);
 	kt_vec_free(&clock->work.verdict.stretches);
 }
@@ -137,15 +139,22 @@ enum kt_status kt_device_clock_place(struct kt_device_clock *clock, const struct
 	gap->first_launch = work->placed && is_first_launch(clock, event);
 	struct kt_verdict *verdict = &work->verdict;
 	verdict->causes = verdict->stretches.count = verdict->freed = 0;
+	work->observation = KT_UNOBSERVED;
 	if (!work->placed)
 		return KT_OK;
 	KT_TRY(kt_launches_find(clock->launches, event, &work->gap.launch, err));
+	if (clock->observed.runs.count && event->activity != KT_COPY && gap->launch &&
+	    gap->launch->role == KT_CALL_LAUNCH)
+		work->observation =
+			kt_observed_how(&clock->observed, event->pid, event->dispatch_id);
 	if (device->start_ns == KT_NULL || event->start_ns <= device->end_ns)
 		return KT_OK;
 	bool paused = clock->periods->gaps.count &&
 		      skip_pauses(clock->periods, device, lane, &work->gap.place);
 	if (work->gap.place.start_ns < event->start_ns)
 		KT_TRY(kt_idle_gap_explain(clock->launches, &work->gap, verdict, err));
+	if (work->observation == KT_OBSERVED_IN_OPERATOR)
+		kt_verdict_excuse_launch(verdict, lane->cost.observing_ns);
 	if (paused && verdict->causes >> KT_CAUSE_QUEUED & 1) { /* behind work from the pause */
 		device->unrecorded_ns += verdict->ns[KT_CAUSE_QUEUED];
 		verdict->ns[KT_CAUSE_QUEUED] = 0;
@@ -184,6 +193,8 @@ void kt_device_clock_book(struct kt_device_clock *clock)
 		device->pid = device->dispatches || device->copies ? KT_NULL : event->pid;
 	++*(event->activity == KT_COPY ? &device->copies : &device->dispatches);
 	device->counted += event->counted;
+	device->observed += work->observation != KT_UNOBSERVED;
+	device->observed_in_operators += work->observation == KT_OBSERVED_IN_OPERATOR;
 	if (!work->placed)
 		return;
 	for (unsigned causes = work->verdict.causes; causes; causes &= causes - 1)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analyze/idle_causes.h"
+#include "model/observed.h"
 #include "model/periods.h"
 
 struct kt_idle {
@@ -14,6 +15,7 @@ struct kt_device_time {
 	const char *name;
 	struct kt_device properties;
 	int64_t dispatches, copies, counted;
+	int64_t observed, observed_in_operators; /* launches: see model/observed.h */
 	bool disturbed;	   /* counting, replay or --sync-launches stretched its gaps */
 	int64_t pid, rank; /* whose all its work is, or KT_NULL; only a job's devices have a rank */
 	int64_t start_ns, end_ns;	     /* its first and last work; KT_NULL if it had none */
@@ -32,7 +34,8 @@ struct kt_work { /* a kernel or a copy, with what led up to it */
 	const struct kt_device_time *device; /* as it was before this work and its gap */
 	size_t device_index;
 	bool placed; /* if not, its times cannot be believed, and it has no launch and no gap */
-	struct kt_idle_gap gap; /* it has the launch even if the device was not idle */
+	enum kt_observation observation; /* of its own launch, so not in a graph */
+	struct kt_idle_gap gap;		 /* it has the launch even if the device was not idle */
 	struct kt_verdict verdict;
 };
 
@@ -46,6 +49,7 @@ struct kt_device_clock { /* set the first members, and zero the rest */
 	struct kt_lane *lane;
 	KT_VEC(struct kt_lane) lanes; /* one for each of the devices */
 	struct kt_map lane_by_device;
+	struct kt_observed observed;
 	KT_VEC(uint64_t) launched; /* by name cell: a bit for each lane, modulo 64, that ran it */
 };
 

@@ -23,6 +23,15 @@ static void charge(struct kt_verdict *verdict, enum kt_cause cause, int64_t ns)
 	verdict->causes |= 1U << cause;
 }
 
+void kt_verdict_excuse_launch(struct kt_verdict *verdict, int64_t ns)
+{
+	if (!(verdict->causes >> KT_CAUSE_LAUNCH & 1))
+		return;
+	ns = KT_MIN(ns, verdict->ns[KT_CAUSE_LAUNCH]);
+	charge(verdict, KT_CAUSE_LAUNCH, -ns);
+	charge(verdict, KT_CAUSE_PROFILER, ns);
+}
+
 static enum kt_cause cause_of(enum kt_call_role role)
 {
 	switch (role) {

@@ -68,3 +68,5 @@ struct kt_verdict {
 KT_MUST_CHECK enum kt_status kt_idle_gap_explain(const struct kt_launches *launches,
 						 struct kt_idle_gap *gap,
 						 struct kt_verdict *verdict, struct kt_error *err);
+/* Moves up to that much of the wait for launches to the profiler. */
+void kt_verdict_excuse_launch(struct kt_verdict *verdict, int64_t ns);

@@ -6,7 +6,7 @@ static const struct {
 	const char *backend;
 	struct kt_own_cost cost;
 } costs[] = {
-	{ "cuda", { 50, 3500, 30 * KT_US, 30 * KT_US, 200, 800 } },
+	{ "cuda", { 50, 3500, 30 * KT_US, 30 * KT_US, 200, 800, 5 * KT_US } },
 	{ "opencl", { 12, 0, 30 * KT_US } },
 };
 

@@ -15,6 +15,7 @@ struct kt_own_cost { /* zeroed where it is not known, as in another profiler's t
 	int64_t graph_launch_ns;  /* a graph's launch without tracing, which sets up every node */
 	int64_t gap_ns;		  /* between two kernels of a queue */
 	int64_t before_launch_ns; /* outside its call: the hooks on calls that are not recorded */
+	int64_t observing_ns;	  /* the same, where a framework's launch has its origin observed */
 };
 
 struct kt_own_cost kt_own_cost_of(const struct kt_capture *capture, const struct kt_device *device);

@@ -65,6 +65,8 @@ static void read_totals(const struct cutter *cutter, const struct kt_work *work,
 		KT_MAX(device->end_ns, gap->end_ns); /* from when it adds to the busy time */
 	out->time_ns = time_ns;
 	out->dispatches = cutter->dispatches;
+	out->observed = device->observed;
+	out->observed_in_operators = device->observed_in_operators;
 	out->busy_ns = device->busy_ns + (time_ns < device->end_ns ? time_ns - device->end_ns
 					  : time_ns > work_ns	   ? time_ns - work_ns
 								   : 0);

@@ -5,7 +5,9 @@
 #include "analyze/series.h"
 #include "base/text.h"
 
-enum { STRETCH_DISPATCHES = 1 << 17 };
+#define MOST_OBSERVING_NS (12 * KT_US) /* of a launch and its operators, on a slow host */
+
+enum { STRETCH_DISPATCHES = 1 << 17, LEAST_TELLING_STEPS = 3 };
 
 void kt_steps_free(struct kt_steps *steps)
 {
@@ -43,6 +45,37 @@ static int slowest_first(const void *left, const void *right)
 	return KT_ORDER(b->duration_ns, a->duration_ns) ?: KT_ORDER(a->number, b->number);
 }
 
+/* What is sure to be the program's own. */
+static int64_t sure_ns(const struct kt_step *step)
+{
+	return step->duration_ns - step->doubt_ns;
+}
+
+static int surely_slowest_first(const void *left, const void *right)
+{
+	return KT_ORDER(sure_ns(right), sure_ns(left)) ?: slowest_first(left, right);
+}
+
+static bool is_in_doubt(const struct kt_step *step)
+{
+	return step->doubt_ns > step->duration_ns / 10;
+}
+
+bool kt_step_is_telling(const struct kt_steps *steps, const struct kt_step *step)
+{
+	return !steps->skips_observed || !is_in_doubt(step);
+}
+
+/* Observing slows the host a little at each launch, which shows only as these causes. */
+static int64_t doubt_between(const struct kt_device_totals *start,
+			     const struct kt_device_totals *end)
+{
+	int64_t waited_ns = end->idle_ns[KT_CAUSE_LAUNCH] - start->idle_ns[KT_CAUSE_LAUNCH] +
+			    end->idle_ns[KT_CAUSE_PROFILER] - start->idle_ns[KT_CAUSE_PROFILER];
+	return KT_CLAMP(KT_MIN((end->observed - start->observed) * MOST_OBSERVING_NS, waited_ns), 0,
+			end->time_ns - start->time_ns);
+}
+
 static bool on_stride(const struct kt_stepper *stepper, int64_t number)
 {
 	/* Hashed, so that a program's own rhythm cannot fall in with the sample's. */
@@ -70,6 +103,8 @@ static struct kt_step open_step(const struct kt_stepper *stepper,
 			   KT_NULL },
 		.duration_ns = end->time_ns - start->time_ns,
 		.dispatches = end->dispatches - start->dispatches,
+		.observed_in_operators = end->observed_in_operators - start->observed_in_operators,
+		.doubt_ns = doubt_between(start, end),
 		.busy_ns = end->busy_ns - start->busy_ns,
 		.kernel_ns = end->kernel_ns - start->kernel_ns,
 	};
@@ -88,14 +123,13 @@ static enum kt_status keep_step(struct kt_stepper *stepper, const struct kt_devi
 		KT_TRY(kt_vec_push(&stepper->sample, step, err));
 	if (step.number <= KT_FIRST_STEPS)
 		return kt_vec_push(&stepper->first, step, err);
-	if (step.duration_ns <= stepper->least_slowest_ns)
+	if (sure_ns(&step) <= stepper->least_slowest_ns)
 		return KT_OK;
 	KT_TRY(kt_vec_push(&stepper->slowest, step, err));
 	if (stepper->slowest.count == 4 * KT_SLOWEST_STEPS) {
-		kt_vec_sort(&stepper->slowest, slowest_first);
+		kt_vec_sort(&stepper->slowest, surely_slowest_first);
 		stepper->slowest.count = KT_SLOWEST_STEPS;
-		stepper->least_slowest_ns =
-			stepper->slowest.items[KT_SLOWEST_STEPS - 1].duration_ns;
+		stepper->least_slowest_ns = sure_ns(&stepper->slowest.items[KT_SLOWEST_STEPS - 1]);
 	}
 	return KT_OK;
 }
@@ -108,7 +142,7 @@ static enum kt_status add_main(struct kt_stepper *stepper, const struct kt_devic
 		KT_TRY(kt_vec_resize(&stepper->bins, KT_DURATION_BINS, err));
 	}
 	int64_t ns = end->time_ns - stepper->start.time_ns;
-	stepper->bins.items[bin_of(ns)]++;
+	stepper->bins.items[bin_of(ns - doubt_between(&stepper->start, end))]++;
 	stepper->end_ns = end->time_ns;
 	stepper->total_ns += ns;
 	return stepper->count <= KT_FIRST_STEPS || ns > stepper->least_slowest_ns ||
@@ -235,10 +269,10 @@ static struct kt_step find_typical(const struct kt_step *sorted, size_t count)
 	return *best;
 }
 
-/* Sets the typical step and the percentiles from the steps after the warm-up, and returns the last
- * bin that is not slow: a fifth over the median, or three interquartile ranges if that is more. */
+/* Sets the typical step and the percentiles from the steps after the warm-up, and returns the most
+ * that is not slow: a fifth over the median, or three interquartile ranges if that is more. */
 static enum kt_status measure_steady(const struct kt_stepper *stepper, struct kt_steps *steps,
-				     size_t *usual_bin, struct kt_error *err)
+				     int64_t *usual_ns, struct kt_error *err)
 {
 	KT_AUTO(kt_vec_free) KT_VEC(struct kt_step) steady = { 0 };
 	for (size_t i = 0; i < stepper->sample.count; i++)
@@ -252,6 +286,16 @@ static enum kt_status measure_steady(const struct kt_stepper *stepper, struct kt
 		KT_TRY(kt_vec_push(&steps->sample, steady.items[i * steady.count / wanted].place,
 				   err));
 
+	size_t sure_count = 0;
+	KT_EACH_ITEM (const struct kt_step, step, &steady)
+		sure_count += !is_in_doubt(step);
+	steps->skips_observed = sure_count >= KT_MAX(LEAST_TELLING_STEPS, steady.count / 8);
+	size_t kept = 0;
+	KT_EACH_ITEM (const struct kt_step, step, &steady)
+		if (kt_step_is_telling(steps, step))
+			steady.items[kept++] = *step;
+	steady.count = kept;
+
 	kt_vec_sort(&steady, slowest_first);
 	size_t last = steady.count - 1;
 	steps->typical = find_typical(steady.items, steady.count);
@@ -260,7 +304,7 @@ static enum kt_status measure_steady(const struct kt_stepper *stepper, struct kt
 	int64_t median_ns = steps->typical.duration_ns;
 	int64_t spread_ns = steady.items[steady.count / 4 + (last > 0 && last < 3)].duration_ns -
 			    steady.items[last - steady.count / 4].duration_ns;
-	*usual_bin = bin_of(median_ns + KT_MAX(median_ns / 5, 3 * spread_ns));
+	*usual_ns = median_ns + KT_MAX(median_ns / 5, 3 * spread_ns);
 	return KT_OK;
 }
 
@@ -271,7 +315,7 @@ static void find_warm_up(struct kt_stepper *stepper, struct kt_steps *steps, siz
 	for (; count < most && bin_of(stepper->first.items[count].duration_ns) > usual_bin;
 	     count++) {
 		steps->warm_up_ns += stepper->first.items[count].duration_ns;
-		stepper->bins.items[bin_of(stepper->first.items[count].duration_ns)]--;
+		stepper->bins.items[bin_of(sure_ns(&stepper->first.items[count]))]--;
 	}
 	steps->warm_up_count = (int64_t)count;
 	steps->steady_ns = stepper->total_ns - steps->warm_up_ns;
@@ -286,9 +330,10 @@ static enum kt_status find_slow(struct kt_stepper *stepper, struct kt_steps *ste
 		steps->slow_count += stepper->bins.items[bin];
 	for (size_t i = (size_t)steps->warm_up_count; i < stepper->first.count; i++)
 		KT_TRY(kt_vec_push(&stepper->slowest, stepper->first.items[i], err));
-	kt_vec_sort(&stepper->slowest, slowest_first);
+	kt_vec_sort(&stepper->slowest, surely_slowest_first);
 	for (int64_t i = 0; i < KT_MIN(steps->slow_count, KT_SLOWEST_STEPS); i++)
 		KT_TRY(kt_vec_push(&steps->slowest, stepper->slowest.items[i], err));
+	kt_vec_sort(&steps->slowest, slowest_first);
 	return KT_OK;
 }
 
@@ -460,16 +505,16 @@ enum kt_status kt_stepper_finish(struct kt_stepper *stepper, struct kt_run *run,
 	steps->count = stepper->count;
 	steps->source = marker ? "markers" : "kernels";
 	steps->name = marker ?: anchor ? anchor->short_name : NULL;
-	size_t usual_bin;
-	KT_TRY(measure_steady(stepper, steps, &usual_bin, err));
-	find_warm_up(stepper, steps, usual_bin);
-	KT_TRY(measure_steady(stepper, steps, &usual_bin, err));
+	int64_t usual_ns;
+	KT_TRY(measure_steady(stepper, steps, &usual_ns, err));
+	find_warm_up(stepper, steps, bin_of(usual_ns));
+	KT_TRY(measure_steady(stepper, steps, &usual_ns, err));
 	for (size_t i = 0; i < stepper->sample.count; i++)
 		if (is_measured(stepper, steps, &stepper->sample.items[i]))
 			KT_TRY(kt_vec_push(&steps->measured, stepper->sample.items[i], err));
 		else if (stepper->sample.items[i].number == stepper->count)
 			steps->unmeasured_ns = stepper->sample.items[i].duration_ns;
-	KT_TRY(find_slow(stepper, steps, usual_bin, err));
+	KT_TRY(find_slow(stepper, steps, bin_of(usual_ns - steps->typical.doubt_ns), err));
 	KT_TRY(find_stretch(stepper, steps, err));
 	int64_t typical_ns = steps->typical.duration_ns;
 	steps->mean_ns = steps->sum.duration_ns / KT_MAX(steps->sum.number, 1);

@@ -21,6 +21,8 @@ struct kt_step {
 	int64_t number; /* from 1 */
 	struct kt_place place;
 	int64_t duration_ns, dispatches, busy_ns;
+	int64_t observed_in_operators; /* of its launches */
+	int64_t doubt_ns;  /* the most that the observing of origins may have added to it */
 	int64_t kernel_ns; /* the part of busy_ns in which a kernel ran; copies have the rest */
 	int64_t idle_ns[KT_CAUSE_COUNT];
 	const char *difference; /* from the typical step, in words; NULL for that one */
@@ -55,7 +57,8 @@ struct kt_steps {	    /* of the main kind, but for `others` and `rows` */
 	int64_t low_ns, high_ns; /* their 10th and 90th percentile */
 	int64_t slow_count;
 	int64_t mean_ns;
-	bool uneven; /* so the typical step's figures may be far from the means */
+	bool skips_observed; /* see kt_step_is_telling */
+	bool uneven;	     /* so the typical step's figures may be far from the means */
 	KT_VEC(struct kt_step) slowest; /* a few, slowest first */
 	KT_VEC(struct kt_step)
 	measured;			/* all that the stepper kept of the steady ones, in order */
@@ -70,9 +73,12 @@ struct kt_steps {	    /* of the main kind, but for `others` and `rows` */
 };
 
 void kt_steps_free(struct kt_steps *steps);
+/* Whether a measured step counts towards the typical one, and towards changes over time. */
+bool kt_step_is_telling(const struct kt_steps *steps, const struct kt_step *step);
 
 struct kt_device_totals { /* a device's totals up to one moment */
 	int64_t time_ns, dispatches, busy_ns, kernel_ns;
+	int64_t observed, observed_in_operators;
 	int64_t idle_ns[KT_CAUSE_COUNT];
 };
 

@@ -162,7 +162,8 @@ static enum kt_status take_steps(const struct kt_steps *steps, struct kt_over_ti
 	KT_EACH_ITEM (const struct kt_step, step, &steps->measured) {
 		struct kt_time_point point = { step->place.start_ns, step->place.end_ns,
 					       step->duration_ns, NAN, (double)step->dispatches };
-		KT_TRY(kt_vec_push(&out->points, point, err));
+		if (kt_step_is_telling(steps, step))
+			KT_TRY(kt_vec_push(&out->points, point, err));
 	}
 	return KT_OK;
 }

@@ -519,6 +519,8 @@ enum kt_status kt_step_graph_load(struct kt_step_graph *graph, const struct kt_r
 			builder.on_gpu = strcmp(kt_capture_text(run->capture, device->kind) ?: "",
 						"cpu") != 0;
 		}
+	builder.cost.before_launch_ns += builder.cost.observing_ns * step->observed_in_operators /
+					 KT_MAX(step->dispatches, 1);
 	builder.first_step = step->number == 1;
 	struct kt_place stretch = graph->place = step->place;
 	int64_t step_ns = stretch.end_ns - stretch.start_ns;
