@@ -9,7 +9,6 @@
 
 struct adder {
 	struct kt_sweep *sweep;
-	struct kt_origins origins;
 	bool has_origins, has_regions;
 	int64_t module_object, seen;
 	struct kt_origin_sums sums;
@@ -32,9 +31,7 @@ static enum kt_status open_adder(void *self, struct kt_sweep *sweep, bool *watch
 {
 	const struct kt_capture *capture = sweep->run->capture;
 	struct adder *adder = self;
-	*adder = (struct adder){ sweep,
-				 { capture },
-				 kt_capture_rows(capture, KT_TABLE_origins) > 0,
+	*adder = (struct adder){ sweep, kt_capture_rows(capture, KT_TABLE_origins) > 0,
 				 kt_tallies_have_kind(&sweep->run->regions, "operator"),
 				 kt_capture_find_text(capture, "torch.nn") };
 	*watching = adder->has_origins || adder->has_regions;
@@ -44,7 +41,6 @@ static enum kt_status open_adder(void *self, struct kt_sweep *sweep, bool *watch
 static void close_adder(void *self)
 {
 	struct adder *adder = self;
-	kt_origins_free(&adder->origins);
 	kt_origin_sums_free(&adder->sums);
 	kt_vec_free(&adder->early);
 }
@@ -86,7 +82,8 @@ static enum kt_status add_work(void *self, const struct kt_work *work, struct kt
 		return KT_OK;
 	adder->seen++;
 	const struct kt_origin *origin;
-	KT_TRY(kt_origins_find(&adder->origins, event->pid, event->dispatch_id, &origin, err));
+	KT_TRY(kt_origins_find(&adder->sweep->run->origins, event->pid, event->dispatch_id, &origin,
+			       err));
 	if (origin || !work->placed || !adder->has_regions || event->correlation_id == KT_NULL)
 		KT_TRY(kt_origin_sums_add(&adder->sums, origin, event->name,
 					  work->placed ? event->end_ns - event->start_ns : KT_NULL,
@@ -100,7 +97,7 @@ static enum kt_status add_work(void *self, const struct kt_work *work, struct kt
 /* Counting may leave kernels without times, and the sweep does not show those. */
 static enum kt_status add_untimed(struct adder *adder, struct kt_error *err)
 {
-	KT_EACH_BATCH_OF (batch, adder->origins.capture, KT_TABLE_kernels,
+	KT_EACH_BATCH_OF (batch, adder->sweep->run->capture, KT_TABLE_kernels,
 			  KT_BIT(kernel, start_ns) | KT_BIT(kernel, pid) | KT_BIT(kernel, name) |
 				  KT_BIT(kernel, dispatch_id),
 			  err) {
@@ -109,7 +106,7 @@ static enum kt_status add_untimed(struct adder *adder, struct kt_error *err)
 			if (kernels->start_ns[row] != KT_NULL)
 				continue;
 			const struct kt_origin *origin;
-			KT_TRY(kt_origins_find(&adder->origins, kernels->pid[row],
+			KT_TRY(kt_origins_find(&adder->sweep->run->origins, kernels->pid[row],
 					       kernels->dispatch_id[row], &origin, err));
 			KT_TRY(kt_origin_sums_add(&adder->sums, origin, kernels->name[row], KT_NULL,
 						  false, err));

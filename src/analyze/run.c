@@ -201,7 +201,7 @@ bool kt_run_is_incomplete(const struct kt_run *run)
 enum kt_status kt_run_open(struct kt_run *run, const struct kt_capture *capture,
 			   struct kt_error *err)
 {
-	run->capture = capture;
+	run->origins.capture = run->capture = capture;
 	run->health = *kt_capture_health(capture);
 	run->trouble = trouble(&run->health);
 	KT_TRY(kt_periods_read(capture, &run->periods, err));
@@ -217,6 +217,7 @@ enum kt_status kt_run_open(struct kt_run *run, const struct kt_capture *capture,
 
 void kt_run_free(struct kt_run *run)
 {
+	kt_origins_free(&run->origins);
 	kt_periods_free(&run->periods);
 	kt_vec_free(&run->replays);
 	kt_vec_free(&run->losses);

@@ -5,6 +5,7 @@
 
 #include "analyze/devices.h"
 #include "analyze/replays.h"
+#include "model/origins.h"
 
 struct kt_program {
 	const char *command, *source, *host;
@@ -47,7 +48,8 @@ struct kt_run {
 	KT_VEC(struct kt_loss_total) losses;
 	struct kt_tallies regions;
 	KT_VEC(struct kt_region) kept_regions;
-	struct kt_pool texts; /* for whatever the passes put into words */
+	struct kt_origins origins; /* for one pass at a time */
+	struct kt_pool texts;	   /* for whatever the passes put into words */
 
 	/* These are whole only after the last event. */
 	kt_device_times

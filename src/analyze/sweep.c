@@ -181,6 +181,7 @@ static enum kt_status read_once(struct kt_summary *summary, const struct kt_capt
 	for (size_t i = 0; i < KT_COUNT(passes); i++)
 		KT_TRY(passes[i].pass->finish(reading.states[i], run,
 					      (char *)summary + passes[i].result_offset, err));
+	kt_origins_free(&run->origins);
 	kt_vec_sort(&summary->findings, largest_first);
 	kt_vec_sort(&run->devices, by_number);
 	return overruns->found.count ? note_overruns(run, overruns, err) : KT_OK;

@@ -52,6 +52,15 @@ void kt_vec_free(void *vec)
 	*any = (struct any_vec){ 0 };
 }
 
+void kt_sort(void *items, size_t count, size_t size, int (*compare)(const void *, const void *))
+{
+	for (size_t i = 1; i < count; i++)
+		if (compare((char *)items + (i - 1) * size, (char *)items + i * size) > 0) {
+			qsort(items, count, size, compare);
+			return;
+		}
+}
+
 int kt_integers_ascending(const void *left, const void *right)
 {
 	return KT_ORDER(*(const int64_t *)left, *(const int64_t *)right);

@@ -43,8 +43,10 @@ void kt_vec_advise_dense(void *vec, size_t item_bytes);
 		pushed_;                                                             \
 	})
 
-#define kt_vec_sort(vec, compare) \
-	((vec)->count ? qsort((vec)->items, (vec)->count, sizeof *(vec)->items, compare) : (void)0)
+#define kt_vec_sort(vec, compare) kt_sort((vec)->items, (vec)->count, sizeof *(vec)->items, compare)
+
+/* As qsort, but quick on what is in order already, as events mostly are. */
+void kt_sort(void *items, size_t count, size_t size, int (*compare)(const void *, const void *));
 
 /* Comparisons for plain arrays of int64_t and of double. */
 int kt_integers_ascending(const void *left, const void *right);

@@ -12,45 +12,66 @@ enum {
 
 void kt_origins_free(struct kt_origins *origins)
 {
+	kt_lookup_close(origins->places);
 	kt_lookup_close(origins->lookup);
 	kt_scan_close(origins->scan);
 	*origins = (struct kt_origins){ origins->capture };
 }
 
-static bool take_row(struct kt_origins *origins, size_t row, int64_t pid, int64_t dispatch_id)
+/* Column by column, since they all fall into the same few sets of the processor's cache. */
+static void copy_rows(struct kt_origins *origins, size_t first)
+{
+	size_t count = KT_MIN(origins->batch.rows - first, KT_ORIGINS_AT_HAND);
+	for (size_t column = 0; column < sizeof *origins->rows / sizeof(union kt_cell); column++)
+		for (size_t i = 0; i < count; i++)
+			((union kt_cell *)&origins->rows[i])[column] =
+				origins->batch.columns[column][first + i];
+	for (size_t i = 0; i < count; i++)
+		origins->rows[i].pid = origins->rows[i].dispatch_id = KT_NULL;
+	origins->first_row = first;
+	origins->end_row = first + count;
+}
+
+static const struct kt_origin *take_row(struct kt_origins *origins, size_t row, int64_t pid,
+					int64_t dispatch_id)
 {
 	const struct kt_batch *batch = &origins->batch;
 	if (row >= batch->rows || batch->origins.dispatch_id[row] != dispatch_id ||
 	    batch->origins.pid[row] != pid)
-		return false;
-	for (size_t i = 0; i < sizeof origins->row / sizeof(union kt_cell); i++)
-		((union kt_cell *)&origins->row)[i] = batch->columns[i][row];
-	origins->row.pid = origins->row.dispatch_id = KT_NULL;
+		return NULL;
+	if (row < origins->first_row || row >= origins->end_row)
+		copy_rows(origins, row - row % KT_ORIGINS_AT_HAND);
 	origins->next_row = row + 1;
-	return true;
+	return &origins->rows[row - origins->first_row];
+}
+
+static enum kt_status find_in(struct kt_origins *origins, struct kt_lookup **lookup,
+			      uint64_t columns, int64_t pid, int64_t dispatch_id,
+			      struct kt_found *found, struct kt_error *err)
+{
+	if (!*lookup)
+		KT_TRY(kt_lookup_open(origins->capture, KT_TABLE_origins,
+				      KT_COLUMN(origin, dispatch_id), true, columns, lookup, err));
+	return kt_lookup_find_near(*lookup, origins->near, pid, dispatch_id, 1, found, err);
 }
 
 static enum kt_status look_up(struct kt_origins *origins, int64_t pid, int64_t dispatch_id,
 			      const struct kt_origin **out, struct kt_error *err)
 {
-	if (!origins->lookup) {
-		KT_TRY(kt_lookup_open(origins->capture, KT_TABLE_origins,
-				      KT_COLUMN(origin, dispatch_id), true, ~IDS, &origins->lookup,
-				      err));
-		origins->since_seek = FINDS_BETWEEN_SEEKS;
-	}
 	struct kt_found found;
-	KT_TRY(kt_lookup_find_near(origins->lookup, origins->near, pid, dispatch_id, 1, &found,
-				   err));
-	if (!found.count)
+	KT_TRY(find_in(origins, &origins->places, 0, pid, dispatch_id, &found, err));
+	if (!found.count || (*out = take_row(origins, found.places->row, pid, dispatch_id)))
 		return KT_OK;
-	*out = found.rows;
-	if (take_row(origins, found.places->row, pid, dispatch_id) ||
-	    origins->since_seek < FINDS_BETWEEN_SEEKS)
+	if (origins->finds_due) {
+		KT_TRY(find_in(origins, &origins->lookup, ~IDS, pid, dispatch_id, &found, err));
+		*out = found.count ? found.rows : NULL;
 		return KT_OK;
-	origins->since_seek = 0;
-	origins->next_row = found.places->row + 1;
-	return kt_scan_chunk(origins->scan, found.places->chunk, &origins->batch, err);
+	}
+	origins->finds_due = FINDS_BETWEEN_SEEKS;
+	origins->end_row = 0;
+	KT_TRY(kt_scan_chunk(origins->scan, found.places->chunk, &origins->batch, err));
+	*out = take_row(origins, found.places->row, pid, dispatch_id);
+	return KT_OK;
 }
 
 enum kt_status kt_origins_find(struct kt_origins *origins, int64_t pid, int64_t dispatch_id,
@@ -64,15 +85,14 @@ enum kt_status kt_origins_find(struct kt_origins *origins, int64_t pid, int64_t 
 		KT_TRY(kt_scan_open(origins->capture, KT_TABLE_origins, KT_ALL_COLUMNS,
 				    &origins->scan, err));
 	if (origins->next_row == origins->batch.rows) {
+		origins->end_row = 0;
 		KT_TRY(kt_scan_next(origins->scan, &origins->batch, err));
 		origins->next_row = !origins->batch.rows; /* after the last chunk, until a seek */
 	}
-	origins->since_seek++;
+	origins->finds_due -= origins->finds_due > 0;
 	for (size_t row = origins->next_row, end = row + NEAR_ROWS; row < end; row++)
-		if (take_row(origins, row, pid, dispatch_id)) {
-			*out = &origins->row;
+		if ((*out = take_row(origins, row, pid, dispatch_id)))
 			return KT_OK;
-		}
 	return look_up(origins, pid, dispatch_id, out, err);
 }
 

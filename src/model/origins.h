@@ -4,15 +4,18 @@
 #include "base/pool.h"
 #include "model/lookup.h"
 
+enum { KT_ORIGINS_AT_HAND = 32 };
+
 struct kt_origins { /* set the capture, and zero the rest */
 	const struct kt_capture *capture;
-	const double *near; /* optional: see kt_lookup_find_near */
-	struct kt_lookup *lookup;
+	const double *near;		   /* optional: see kt_lookup_find_near */
+	struct kt_lookup *places, *lookup; /* of the ids alone, and of whole rows */
 	/* Rows are most often wanted in their order, which needs no lookup. */
 	struct kt_scan *scan;
 	struct kt_batch batch;
-	size_t next_row, since_seek;
-	struct kt_origin row;
+	size_t next_row, finds_due; /* before the next seek */
+	size_t first_row, end_row;  /* of those that have been copied out of the columns */
+	struct kt_origin rows[KT_ORIGINS_AT_HAND];
 };
 
 void kt_origins_free(struct kt_origins *origins);

@@ -13,19 +13,13 @@ bool kt_finding_goes_by_step(const struct kt_summary *summary)
 	return count == LEAST_WORK;
 }
 
-void kt_finding_kernels_free(struct kt_finding_kernels *kernels)
-{
-	kt_origins_free(&kernels->origins);
-	kt_origin_sums_free(&kernels->sums);
-}
-
-enum kt_status kt_finding_kernels_add(struct kt_finding_kernels *kernels,
+enum kt_status kt_finding_kernels_add(struct kt_origin_sums *kernels, struct kt_run *run,
 				      const struct kt_event *kernel, int64_t ns,
 				      struct kt_error *err)
 {
 	const struct kt_origin *origin;
-	KT_TRY(kt_origins_find(&kernels->origins, kernel->pid, kernel->dispatch_id, &origin, err));
-	return kt_origin_sums_add(&kernels->sums, origin, kernel->name, ns, false, err);
+	KT_TRY(kt_origins_find(&run->origins, kernel->pid, kernel->dispatch_id, &origin, err));
+	return kt_origin_sums_add(kernels, origin, kernel->name, ns, false, err);
 }
 
 /* A finding about one kernel is wherever that is launched. */

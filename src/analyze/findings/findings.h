@@ -54,14 +54,10 @@ static inline bool kt_finding_matters_per_step(const struct kt_summary *summary,
 	       (double)saving_ns * (double)kt_finding_steady_count(summary) >= KT_MS / 2.0;
 }
 
-/* The kernels that a finding concerns, for kt_origin_where. If `ns` is KT_NULL they weigh alike. */
-struct kt_finding_kernels { /* set the capture of the first member, and zero the rest */
-	struct kt_origins origins;
-	struct kt_origin_sums sums;
-};
-
-void kt_finding_kernels_free(struct kt_finding_kernels *kernels);
-KT_MUST_CHECK enum kt_status kt_finding_kernels_add(struct kt_finding_kernels *kernels,
+/* Adds a kernel that a finding concerns, for kt_origin_where. If `ns` is KT_NULL all weigh alike.
+ */
+KT_MUST_CHECK enum kt_status kt_finding_kernels_add(struct kt_origin_sums *kernels,
+						    struct kt_run *run,
 						    const struct kt_event *kernel, int64_t ns,
 						    struct kt_error *err);
 

@@ -52,12 +52,12 @@ static enum kt_status find_launch_bound(struct kt_summary *summary, struct kt_er
 	if (count <= USUAL_WAITS || count * kt_finding_steady_count(summary) < LEAST_LAUNCHES ||
 	    !kt_finding_matters_per_step(summary, finding.saving_per_step_ns / 2))
 		return KT_OK;
-	KT_AUTO(kt_finding_kernels_free)
-	struct kt_finding_kernels kernels = { { summary->run.capture } };
+	KT_AUTO(kt_origin_sums_free) struct kt_origin_sums kernels = { 0 };
 	for (const struct kt_node *node = graph->nodes.items; node < nodes_end(graph); node++)
 		if (is_eager_kernel(graph, node))
-			KT_TRY(kt_finding_kernels_add(&kernels, &node->event, KT_NULL, err));
-	KT_TRY(kt_origin_where(&summary->run, &kernels.sums, KT_NULL, &finding.where, err));
+			KT_TRY(kt_finding_kernels_add(&kernels, &summary->run, &node->event,
+						      KT_NULL, err));
+	KT_TRY(kt_origin_where(&summary->run, &kernels, KT_NULL, &finding.where, err));
 	return kt_finding_add(
 		summary, finding, err,
 		"The device waits for the host, which launches %s kernels a step one by one; they run for %s each.",
@@ -130,8 +130,7 @@ static enum kt_status locate_waits(struct kt_summary *summary, struct kt_finding
 				   struct kt_error *err)
 {
 	const struct kt_step_graph *graph = &summary->what_if.graph;
-	KT_AUTO(kt_finding_kernels_free)
-	struct kt_finding_kernels kernels = { { summary->run.capture } };
+	KT_AUTO(kt_origin_sums_free) struct kt_origin_sums kernels = { 0 };
 	for (const struct kt_node *node = graph->nodes.items, *latest = NULL;
 	     node < nodes_end(graph); node++) {
 		if (node->kind == KT_NODE_KERNEL)
@@ -139,11 +138,12 @@ static enum kt_status locate_waits(struct kt_summary *summary, struct kt_finding
 		if (!latest || !is_sync(graph, node))
 			continue;
 		if (node->in_step)
-			KT_TRY(kt_finding_kernels_add(&kernels, &latest->event, KT_NULL, err));
+			KT_TRY(kt_finding_kernels_add(&kernels, &summary->run, &latest->event,
+						      KT_NULL, err));
 		latest = NULL;
 	}
 	finding->follows = true;
-	return kt_origin_where(&summary->run, &kernels.sums, KT_NULL, &finding->where, err);
+	return kt_origin_where(&summary->run, &kernels, KT_NULL, &finding->where, err);
 }
 
 static enum kt_status find_needless_sync(struct kt_summary *summary, struct kt_error *err)

@@ -190,13 +190,13 @@ static enum kt_status locate(const struct kt_step_kernels *step, struct kt_where
 			     struct kt_error *err)
 {
 	struct kt_run *run = &step->summary->run;
-	KT_AUTO(kt_finding_kernels_free) struct kt_finding_kernels kernels = { { run->capture } };
+	KT_AUTO(kt_origin_sums_free) struct kt_origin_sums kernels = { 0 };
 	for (size_t i = 0; i < step->list.count; i++) {
 		const struct kt_node *node = step->list.items[i].node;
 		if (step->list.items[i].in_step && proposal_for(step, node)->made)
-			KT_TRY(kt_finding_kernels_add(&kernels, &node->event, node->ns, err));
+			KT_TRY(kt_finding_kernels_add(&kernels, run, &node->event, node->ns, err));
 	}
-	return kt_origin_where(run, &kernels.sums, KT_NULL, where, err);
+	return kt_origin_where(run, &kernels, KT_NULL, where, err);
 }
 
 static enum kt_status weigh(struct kt_step_kernels *step, struct kt_finding finding,
