@@ -514,7 +514,9 @@ enum kt_status kt_stepper_finish(struct kt_stepper *stepper, struct kt_run *run,
 			KT_TRY(kt_vec_push(&steps->measured, stepper->sample.items[i], err));
 		else if (stepper->sample.items[i].number == stepper->count)
 			steps->unmeasured_ns = stepper->sample.items[i].duration_ns;
-	KT_TRY(find_slow(stepper, steps, bin_of(usual_ns - steps->typical.doubt_ns), err));
+	if (is_in_doubt(&steps->typical))
+		usual_ns -= steps->typical.doubt_ns;
+	KT_TRY(find_slow(stepper, steps, bin_of(usual_ns), err));
 	KT_TRY(find_stretch(stepper, steps, err));
 	int64_t typical_ns = steps->typical.duration_ns;
 	steps->mean_ns = steps->sum.duration_ns / KT_MAX(steps->sum.number, 1);
