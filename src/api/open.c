@@ -148,11 +148,12 @@ static int most_urgent_first(const void *left, const void *right)
 }
 
 /* Reading in time order holds a chunk of each rank, and looks at each for every row. */
-static bool has_room(const struct choice *choice, int64_t dispatches)
+static bool has_room(const struct choice *choice, enum kt_job_extent extent, int64_t dispatches)
 {
 	enum { LEAST_FILES = 16, MOST_FILES = 128, MOST_DISPATCHES = 1000000 };
-	return choice->files.count < LEAST_FILES ||
-	       (choice->files.count < MOST_FILES && dispatches <= MOST_DISPATCHES);
+	return extent == KT_JOB_WHOLE || choice->files.count < LEAST_FILES ||
+	       (choice->files.count < MOST_FILES &&
+		(extent == KT_JOB_COMPARABLE || dispatches <= MOST_DISPATCHES));
 }
 
 static enum kt_status choose_files(struct kt_ranks *ranks, enum kt_job_extent extent,
@@ -168,7 +169,7 @@ static enum kt_status choose_files(struct kt_ranks *ranks, enum kt_job_extent ex
 	int64_t dispatches = 0;
 	KT_EACH_ITEM (const struct candidate, candidate, &candidates) {
 		dispatches += candidate->row->dispatches;
-		if (extent == KT_JOB_WHOLE || has_room(choice, dispatches))
+		if (has_room(choice, extent, dispatches))
 			KT_TRY(kt_map_put(&choice->files, (uint64_t)candidate->row->file, 0, err));
 	}
 	KT_AUTO(kt_map_free) struct kt_map listed = { 0 };

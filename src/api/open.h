@@ -8,6 +8,7 @@
 enum kt_job_extent {
 	KT_JOB_WHOLE,
 	KT_JOB_BOUNDED, /* as many ranks as a summary can take: stragglers and failed ones first */
+	KT_JOB_COMPARABLE, /* the same, but their number does not depend on how much they did */
 };
 
 /*

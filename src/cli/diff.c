@@ -20,7 +20,7 @@ static enum kt_status read_run(struct kt_compared_run *run, const char *path,
 			       const struct kt_run_scope *scope, struct kt_error *err)
 {
 	run->path = path;
-	KT_TRY(kt_open_job(&path, 1, KT_JOB_WHOLE,
+	KT_TRY(kt_open_job(&path, 1, KT_JOB_COMPARABLE,
 			   scope->marker.text ? kt_capture_open : kt_capture_open_folded,
 			   &kt_console, &run->capture, err));
 	KT_TRY(kt_run_scope_apply(scope, &run->capture, &run->summary.run.options, err));

@@ -276,6 +276,16 @@ def test_a_page_of_a_job_too_large_to_merge_says_what_it_lacks():
     assert [(loss["kind"], loss["count"]) for loss in report["losses"]] == [("ranks", 2)]
 
 
+def test_large_jobs_are_compared_by_as_many_ranks_of_each():
+    for name, slow in ("old", None), ("new", 129):
+        Path(name).mkdir()
+        save_job(130, name=f"{name}/job", steps=5, slow=slow)
+    said = kerntap("diff", "old", "new", "--format", "json")
+    assert said.stderr.count("128 of its 130 files") == said.stderr.count("warning") == 2
+    (gemm,) = (row for row in json.loads(said.stdout)["changes"] if row["name"] == "gemm")
+    assert gemm["old_count"] == gemm["new_count"] == 128 * 5
+
+
 def test_the_rank_that_holds_up_a_large_job_is_named():
     for rank in range(140):
         made = rank_program(rank, 140, steps=2, slow=None, exit_status=None, signal=9)

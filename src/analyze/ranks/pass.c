@@ -137,7 +137,8 @@ static enum kt_status finish(KT_UNUSED void *self, struct kt_run *run, void *res
 		KT_NULL
 	};
 	KT_EACH_ITEM (const struct kt_rank, row, &ranks->rows)
-		unmerged.count += kt_rank_is_left_out(row) && !run->options.totals_every_rank;
+		unmerged.count += kt_rank_is_left_out(row) && !run->options.totals_every_rank &&
+				  !run->options.without_profiles;
 	return unmerged.count ? kt_vec_push(&run->losses, unmerged, err) : KT_OK;
 }
 
