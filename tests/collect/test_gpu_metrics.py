@@ -1,5 +1,7 @@
 """--gpu-metrics, on a double of the performance monitors."""
 
+from itertools import pairwise
+
 import pytest
 from harness import kerntap, program, rows, scalar
 
@@ -38,6 +40,10 @@ def test_a_slow_host_lowers_the_rate_until_it_keeps_up():
         CAPTURE, f"select count(*), max(time_ns) - min(time_ns) {SAMPLES} and interval_ns = 200000"
     )
     assert count == pytest.approx(span_ns / 200000, rel=0.1) and count > 1000
+    taken = rows(CAPTURE, f"select time_ns, interval_ns {SAMPLES} order by 1")
+    missing = sum((b - interval - a) / was for (a, was), (b, interval) in pairwise(taken))
+    lost = scalar(CAPTURE, "select total(count) from losses where reason like 'samples of%'")
+    assert lost == pytest.approx(missing, rel=0.05)
 
 
 def test_a_sampled_gpu_has_the_back_end_that_the_program_uses():

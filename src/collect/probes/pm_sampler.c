@@ -150,7 +150,7 @@ static enum kt_status begin(struct kt_pm_sampler *sampler, struct kt_error *err)
 
 	KT_CUPTI_PARAMS(PmSampling_Start, start, .pPmSamplingObject = sampler->object);
 	KT_TRY(KT_CUPTI_CALL(cuptiPmSamplingStart, &start, err));
-	sampler->started_ns = sampler->decoded_ns = kt_now_ns();
+	sampler->started_ns = kt_now_ns();
 	sampler->offset_ns = KT_NULL;
 	return KT_OK;
 }
@@ -241,7 +241,6 @@ static enum kt_status take_next_image(struct kt_pm_sampler *sampler, bool *overf
 {
 	struct kt_task evaluation = { 0 };
 	size_t count = 0;
-	int64_t began_ns = kt_now_ns();
 	kt_task_start(&evaluation, evaluate_image, sampler, sampler->full_count);
 	enum kt_status status = decode_image(sampler, &count, overflowed, err);
 	KT_TRY(kt_task_wait(&evaluation, err));
@@ -252,19 +251,27 @@ static enum kt_status take_next_image(struct kt_pm_sampler *sampler, bool *overf
 	sampler->full_image = sampler->empty_image;
 	sampler->empty_image = cleared;
 	sampler->full_count = count;
-	sampler->decoded_ns = began_ns;
 	if (!count) /* an unfinished sample may have marked it */
 		return clear_image(sampler, &sampler->full_image, cleared.size, err);
 	return is_fast(sampler) ? KT_OK : evaluate_image(sampler, err);
 }
 
-/* The hardware stays stopped after an overflow, and all that waited in it is gone. */
-static enum kt_status recover(struct kt_pm_sampler *sampler, bool restarts, struct kt_error *err)
+enum recovery { STOPPED, AT_SAME_RATE, AT_HALF_RATE };
+
+/* The hardware stays stopped after an overflow. All that waited in it is gone. */
+static enum kt_status recover(struct kt_pm_sampler *sampler, enum recovery how,
+			      struct kt_error *err)
 {
-	int64_t from_ns = sampler->decoded_ns;
+	int64_t interval_ns = sampler->interval_ns,
+		from_ns = sampler->offset_ns == KT_NULL ? sampler->started_ns
+							: sampler->last_end_ns + sampler->offset_ns;
 	disable(sampler);
-	enum kt_status status = restarts ? begin(sampler, err) : KT_OK;
-	sampler->lost += KT_MAX((kt_now_ns() - from_ns) / sampler->interval_ns, 1);
+	if (how == AT_HALF_RATE) {
+		sampler->interval_ns *= 2;
+		sampler->interval_cycles *= 2;
+	}
+	enum kt_status status = how == STOPPED ? KT_OK : begin(sampler, err);
+	sampler->lost += KT_MAX((kt_now_ns() - from_ns) / interval_ns, 1);
 	return status;
 }
 
@@ -276,13 +283,10 @@ static enum kt_status decode_and_keep_up(struct kt_pm_sampler *sampler, struct k
 	if (!overflowed && sampler->lost == lost_before)
 		return KT_OK;
 	bool slows = is_fast(sampler) && kt_now_ns() < sampler->behind_until_ns;
-	if (slows) {
+	if (overflowed || slows) {
 		KT_TRY(evaluate_image(sampler, err));
-		sampler->interval_ns *= 2;
-		sampler->interval_cycles *= 2;
+		KT_TRY(recover(sampler, slows ? AT_HALF_RATE : AT_SAME_RATE, err));
 	}
-	if (overflowed || slows)
-		KT_TRY(recover(sampler, true, err));
 	sampler->behind_until_ns = slows ? 0 : kt_now_ns() + STALLS_APART_NS;
 	return KT_OK;
 }
@@ -303,7 +307,7 @@ static enum kt_status read_the_rest(struct kt_pm_sampler *sampler, struct kt_err
 	do
 		KT_TRY(take_next_image(sampler, &overflowed, err));
 	while (sampler->has_more);
-	return overflowed ? recover(sampler, false, err) : evaluate_image(sampler, err);
+	return overflowed ? recover(sampler, STOPPED, err) : evaluate_image(sampler, err);
 }
 
 enum kt_status kt_pm_sampler_stop(struct kt_pm_sampler *sampler, struct kt_error *err)

@@ -33,7 +33,6 @@ struct kt_pm_sampler {			 /* zeroed is closed */
 	const char *counters[KT_PM_MOST_METRICS];
 	struct kt_metric rows[KT_PM_MOST_METRICS];
 	int64_t started_ns, offset_ns; /* the offset is KT_NULL until the first sample */
-	int64_t decoded_ns;	       /* when it last decoded */
 	int64_t behind_until_ns;       /* another loss before then halves the rate */
 	int64_t last_end_ns;	       /* of the latest sample, on CUPTI's clock */
 };
