@@ -37,7 +37,8 @@ enum kt_status kt_device_clock_open(struct kt_device_clock *clock, struct kt_err
 	KT_TRY(kt_scan_load(capture, KT_TABLE_devices, &rows, err));
 	for (size_t i = 0; i < rows.count; i++)
 		KT_TRY(add_device(clock, rows.items[i].device, &rows.items[i], err));
-	KT_TRY(kt_observed_read(&clock->observed, capture, err));
+	if (kt_is_own_recording(capture))
+		KT_TRY(kt_observed_read(&clock->observed, capture, err));
 	return kt_vec_resize(&clock->launched, kt_capture_text_count(capture), err);
 }
 

@@ -18,6 +18,7 @@ struct kt_own_cost { /* zeroed where it is not known, as in another profiler's t
 	int64_t observing_ns;	  /* the same, where a framework's launch has its origin observed */
 };
 
+bool kt_is_own_recording(const struct kt_capture *capture);
 struct kt_own_cost kt_own_cost_of(const struct kt_capture *capture, const struct kt_device *device);
 
 /* The part of a call of that length that is kerntap's. */

@@ -3,16 +3,18 @@
 #include <string.h>
 
 #include "analyze/series.h"
+#include "analyze/step_stand_ins.h"
 #include "base/text.h"
 
 #define MOST_OBSERVING_NS (12 * KT_US) /* of a launch and its operators, on a slow host */
 
-enum { STRETCH_DISPATCHES = 1 << 17, LEAST_TELLING_STEPS = 3 };
+enum { STRETCH_DISPATCHES = 1 << 17 };
 
 void kt_steps_free(struct kt_steps *steps)
 {
 	kt_vec_free(&steps->slowest);
 	kt_vec_free(&steps->measured);
+	kt_vec_free(&steps->stand_ins);
 	kt_vec_free(&steps->sample);
 	kt_vec_free(&steps->stretch);
 	kt_vec_free(&steps->others);
@@ -30,6 +32,7 @@ void kt_stepper_free(struct kt_stepper *stepper)
 	kt_vec_free(&stepper->sample);
 	kt_vec_free(&stepper->slowest);
 	kt_vec_free(&stepper->bins);
+	kt_vec_free(&stepper->sure_bins);
 }
 
 /* 64 bins to a doubling. */
@@ -45,7 +48,6 @@ static int slowest_first(const void *left, const void *right)
 	return KT_ORDER(b->duration_ns, a->duration_ns) ?: KT_ORDER(a->number, b->number);
 }
 
-/* What is sure to be the program's own. */
 static int64_t sure_ns(const struct kt_step *step)
 {
 	return step->duration_ns - step->doubt_ns;
@@ -54,16 +56,6 @@ static int64_t sure_ns(const struct kt_step *step)
 static int surely_slowest_first(const void *left, const void *right)
 {
 	return KT_ORDER(sure_ns(right), sure_ns(left)) ?: slowest_first(left, right);
-}
-
-static bool is_in_doubt(const struct kt_step *step)
-{
-	return step->doubt_ns > step->duration_ns / 10;
-}
-
-bool kt_step_is_telling(const struct kt_steps *steps, const struct kt_step *step)
-{
-	return !steps->skips_observed || !is_in_doubt(step);
 }
 
 /* Observing slows the host a little at each launch, which shows only as these causes. */
@@ -104,6 +96,8 @@ static struct kt_step open_step(const struct kt_stepper *stepper,
 		.duration_ns = end->time_ns - start->time_ns,
 		.dispatches = end->dispatches - start->dispatches,
 		.observed_in_operators = end->observed_in_operators - start->observed_in_operators,
+		.is_observed =
+			2 * (end->observed - start->observed) > end->dispatches - start->dispatches,
 		.doubt_ns = doubt_between(start, end),
 		.busy_ns = end->busy_ns - start->busy_ns,
 		.kernel_ns = end->kernel_ns - start->kernel_ns,
@@ -140,9 +134,11 @@ static enum kt_status add_main(struct kt_stepper *stepper, const struct kt_devic
 	if (!stepper->count++) {
 		stepper->first_start = stepper->start;
 		KT_TRY(kt_vec_resize(&stepper->bins, KT_DURATION_BINS, err));
+		KT_TRY(kt_vec_resize(&stepper->sure_bins, KT_DURATION_BINS, err));
 	}
 	int64_t ns = end->time_ns - stepper->start.time_ns;
-	stepper->bins.items[bin_of(ns - doubt_between(&stepper->start, end))]++;
+	stepper->bins.items[bin_of(ns)]++;
+	stepper->sure_bins.items[bin_of(ns - doubt_between(&stepper->start, end))]++;
 	stepper->end_ns = end->time_ns;
 	stepper->total_ns += ns;
 	return stepper->count <= KT_FIRST_STEPS || ns > stepper->least_slowest_ns ||
@@ -269,33 +265,25 @@ static struct kt_step find_typical(const struct kt_step *sorted, size_t count)
 	return *best;
 }
 
-/* Sets the typical step and the percentiles from the steps after the warm-up, and returns the most
- * that is not slow: a fifth over the median, or three interquartile ranges if that is more. */
+/* Sets the typical step and the percentiles from the steps after the warm-up, and returns the last
+ * bin that is not slow: a fifth over the median, or three interquartile ranges if that is more. */
 static enum kt_status measure_steady(const struct kt_stepper *stepper, struct kt_steps *steps,
-				     int64_t *usual_ns, struct kt_error *err)
+				     size_t *usual_bin, struct kt_error *err)
 {
-	KT_AUTO(kt_vec_free) KT_VEC(struct kt_step) steady = { 0 };
+	kt_step_list *measured = &steps->measured;
+	measured->count = steps->sample.count = 0;
 	for (size_t i = 0; i < stepper->sample.count; i++)
 		if (is_measured(stepper, steps, &stepper->sample.items[i]))
-			KT_TRY(kt_vec_push(&steady, stepper->sample.items[i], err));
-	if (!steady.count)
+			KT_TRY(kt_vec_push(measured, stepper->sample.items[i], err));
+	if (!measured->count)
 		return kt_fail(err, KT_CORRUPT, "no step was sampled");
-	steps->sample.count = 0;
-	size_t wanted = KT_MIN(steady.count, KT_SERIES_POINTS);
+	size_t wanted = KT_MIN(measured->count, KT_SERIES_POINTS);
 	for (size_t i = 0; i < wanted; i++)
-		KT_TRY(kt_vec_push(&steps->sample, steady.items[i * steady.count / wanted].place,
-				   err));
+		KT_TRY(kt_vec_push(&steps->sample,
+				   measured->items[i * measured->count / wanted].place, err));
 
-	size_t sure_count = 0;
-	KT_EACH_ITEM (const struct kt_step, step, &steady)
-		sure_count += !is_in_doubt(step);
-	steps->skips_observed = sure_count >= KT_MAX(LEAST_TELLING_STEPS, steady.count / 8);
-	size_t kept = 0;
-	KT_EACH_ITEM (const struct kt_step, step, &steady)
-		if (kt_step_is_telling(steps, step))
-			steady.items[kept++] = *step;
-	steady.count = kept;
-
+	KT_AUTO(kt_vec_free) kt_step_list steady = { 0 };
+	KT_TRY(kt_steps_find_stand_ins(measured, &steady, err));
 	kt_vec_sort(&steady, slowest_first);
 	size_t last = steady.count - 1;
 	steps->typical = find_typical(steady.items, steady.count);
@@ -304,7 +292,7 @@ static enum kt_status measure_steady(const struct kt_stepper *stepper, struct kt
 	int64_t median_ns = steps->typical.duration_ns;
 	int64_t spread_ns = steady.items[steady.count / 4 + (last > 0 && last < 3)].duration_ns -
 			    steady.items[last - steady.count / 4].duration_ns;
-	*usual_ns = median_ns + KT_MAX(median_ns / 5, 3 * spread_ns);
+	*usual_bin = bin_of(median_ns + KT_MAX(median_ns / 5, 3 * spread_ns));
 	return KT_OK;
 }
 
@@ -312,10 +300,16 @@ static enum kt_status measure_steady(const struct kt_stepper *stepper, struct kt
 static void find_warm_up(struct kt_stepper *stepper, struct kt_steps *steps, size_t usual_bin)
 {
 	size_t count = 0, most = KT_MIN(stepper->first.count - 1, (size_t)stepper->count / 2);
-	for (; count < most && bin_of(stepper->first.items[count].duration_ns) > usual_bin;
-	     count++) {
+	for (bool is_warm = false;
+	     count < most && bin_of(stepper->first.items[count].duration_ns) > usual_bin; count++) {
+		bool is_sure = bin_of(sure_ns(&stepper->first.items[count])) > usual_bin;
+		/* After steps that only observing may have slowed, the program is warm. */
+		if (is_sure && is_warm)
+			break;
+		is_warm = !is_sure && !steps->typical.is_observed;
 		steps->warm_up_ns += stepper->first.items[count].duration_ns;
-		stepper->bins.items[bin_of(sure_ns(&stepper->first.items[count]))]--;
+		stepper->bins.items[bin_of(stepper->first.items[count].duration_ns)]--;
+		stepper->sure_bins.items[bin_of(sure_ns(&stepper->first.items[count]))]--;
 	}
 	steps->warm_up_count = (int64_t)count;
 	steps->steady_ns = stepper->total_ns - steps->warm_up_ns;
@@ -323,17 +317,21 @@ static void find_warm_up(struct kt_stepper *stepper, struct kt_steps *steps, siz
 	steps->steady.end_ns = stepper->end_ns;
 }
 
+/* A step's doubt excuses it, unless the typical step has as much. */
 static enum kt_status find_slow(struct kt_stepper *stepper, struct kt_steps *steps,
 				size_t usual_bin, struct kt_error *err)
 {
+	bool excuses = !steps->typical.is_observed;
 	for (size_t bin = usual_bin + 1; bin < KT_DURATION_BINS; bin++)
-		steps->slow_count += stepper->bins.items[bin];
+		steps->slow_count +=
+			(excuses ? stepper->sure_bins.items : stepper->bins.items)[bin];
 	for (size_t i = (size_t)steps->warm_up_count; i < stepper->first.count; i++)
 		KT_TRY(kt_vec_push(&stepper->slowest, stepper->first.items[i], err));
-	kt_vec_sort(&stepper->slowest, surely_slowest_first);
-	for (int64_t i = 0; i < KT_MIN(steps->slow_count, KT_SLOWEST_STEPS); i++)
-		KT_TRY(kt_vec_push(&steps->slowest, stepper->slowest.items[i], err));
-	kt_vec_sort(&steps->slowest, slowest_first);
+	kt_vec_sort(&stepper->slowest, slowest_first);
+	KT_EACH_ITEM (const struct kt_step, step, &stepper->slowest)
+		if (steps->slowest.count < KT_SLOWEST_STEPS &&
+		    bin_of(excuses ? sure_ns(step) : step->duration_ns) > usual_bin)
+			KT_TRY(kt_vec_push(&steps->slowest, *step, err));
 	return KT_OK;
 }
 
@@ -505,18 +503,18 @@ enum kt_status kt_stepper_finish(struct kt_stepper *stepper, struct kt_run *run,
 	steps->count = stepper->count;
 	steps->source = marker ? "markers" : "kernels";
 	steps->name = marker ?: anchor ? anchor->short_name : NULL;
-	int64_t usual_ns;
-	KT_TRY(measure_steady(stepper, steps, &usual_ns, err));
-	find_warm_up(stepper, steps, bin_of(usual_ns));
-	KT_TRY(measure_steady(stepper, steps, &usual_ns, err));
-	for (size_t i = 0; i < stepper->sample.count; i++)
-		if (is_measured(stepper, steps, &stepper->sample.items[i]))
-			KT_TRY(kt_vec_push(&steps->measured, stepper->sample.items[i], err));
-		else if (stepper->sample.items[i].number == stepper->count)
-			steps->unmeasured_ns = stepper->sample.items[i].duration_ns;
-	if (is_in_doubt(&steps->typical))
-		usual_ns -= steps->typical.doubt_ns;
-	KT_TRY(find_slow(stepper, steps, bin_of(usual_ns), err));
+	size_t usual_bin;
+	KT_TRY(measure_steady(stepper, steps, &usual_bin, err));
+	find_warm_up(stepper, steps, usual_bin);
+	KT_TRY(measure_steady(stepper, steps, &usual_bin, err));
+	KT_TRY(kt_steps_find_stand_ins(&steps->measured, &steps->stand_ins, err));
+	for (size_t i = 0; i < steps->measured.count; i++)
+		steps->stood_in_count +=
+			steps->stand_ins.items[i].number != steps->measured.items[i].number;
+	const struct kt_step *last = &stepper->sample.items[stepper->sample.count - 1];
+	if (last->number == stepper->count && !is_measured(stepper, steps, last))
+		steps->unmeasured_ns = last->duration_ns;
+	KT_TRY(find_slow(stepper, steps, usual_bin, err));
 	KT_TRY(find_stretch(stepper, steps, err));
 	int64_t typical_ns = steps->typical.duration_ns;
 	steps->mean_ns = steps->sum.duration_ns / KT_MAX(steps->sum.number, 1);

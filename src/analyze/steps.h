@@ -21,12 +21,15 @@ struct kt_step {
 	int64_t number; /* from 1 */
 	struct kt_place place;
 	int64_t duration_ns, dispatches, busy_ns;
-	int64_t observed_in_operators; /* of its launches */
-	int64_t doubt_ns;  /* the most that the observing of origins may have added to it */
+	int64_t observed_in_operators; /* of its launches: see model/observed.h */
+	bool is_observed;	       /* most of them were */
+	int64_t doubt_ns;	       /* the most that observing may have added to it */
 	int64_t kernel_ns; /* the part of busy_ns in which a kernel ran; copies have the rest */
 	int64_t idle_ns[KT_CAUSE_COUNT];
 	const char *difference; /* from the typical step, in words; NULL for that one */
 };
+
+typedef KT_VEC(struct kt_step) kt_step_list;
 
 struct kt_step_kind { /* steps of another kind than the main one, such as prefills */
 	const char *name;
@@ -55,13 +58,12 @@ struct kt_steps {	    /* of the main kind, but for `others` and `rows` */
 	struct kt_place steady;	 /* the steps after the warm-up */
 	struct kt_step typical;	 /* the median of those */
 	int64_t low_ns, high_ns; /* their 10th and 90th percentile */
-	int64_t slow_count;
+	int64_t slow_count, stood_in_count;
 	int64_t mean_ns;
-	bool skips_observed; /* see kt_step_is_telling */
-	bool uneven;	     /* so the typical step's figures may be far from the means */
+	bool uneven; /* so the typical step's figures may be far from the means */
 	KT_VEC(struct kt_step) slowest; /* a few, slowest first */
-	KT_VEC(struct kt_step)
-	measured;			/* all that the stepper kept of the steady ones, in order */
+	kt_step_list measured;		/* all that the stepper kept of the steady ones, in order */
+	kt_step_list stand_ins;		/* for each of those: see step_stand_ins.h */
 	KT_VEC(struct kt_place) sample; /* up to 256 steady steps, evenly spread, in order */
 	KT_VEC(struct kt_place) stretch; /* neighbouring steady steps, few enough to read again */
 	struct kt_step sum; /* of the steady steps, or of a sample; its number is how many */
@@ -73,8 +75,6 @@ struct kt_steps {	    /* of the main kind, but for `others` and `rows` */
 };
 
 void kt_steps_free(struct kt_steps *steps);
-/* Whether a measured step counts towards the typical one, and towards changes over time. */
-bool kt_step_is_telling(const struct kt_steps *steps, const struct kt_step *step);
 
 struct kt_device_totals { /* a device's totals up to one moment */
 	int64_t time_ns, dispatches, busy_ns, kernel_ns;
@@ -102,7 +102,7 @@ struct kt_stepper { /* zeroed, then its plan made */
 	KT_VEC(struct kt_step) first, sample, slowest; /* the last of those after the first */
 	unsigned stride_bits;
 	int64_t least_slowest_ns;
-	KT_VEC(int64_t) bins;
+	KT_VEC(int64_t) bins, sure_bins; /* of durations, and of those without their doubt */
 };
 
 void kt_stepper_free(struct kt_stepper *stepper);

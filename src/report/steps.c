@@ -51,6 +51,11 @@ static enum kt_status print_headline(const struct kt_report *report, struct kt_e
 	if (steps->uneven)
 		kt_buffer_printf(&line, ". The mean is %s, and figures per step are means too",
 				 kt_report_duration(steps->mean_ns).text);
+	if (steps->uneven && steps->stood_in_count)
+		kt_buffer_printf(&line,
+				 "; they include %s step%s that kerntap slowed to observe origins",
+				 kt_text_count(steps->stood_in_count).text,
+				 plural(steps->stood_in_count, "s"));
 	return print_line(report, "Step   ", &line, err);
 }
 

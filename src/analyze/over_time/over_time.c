@@ -159,11 +159,12 @@ static enum kt_status find_usual_step(struct kt_over_time *out, struct kt_error 
 static enum kt_status take_steps(const struct kt_steps *steps, struct kt_over_time *out,
 				 struct kt_error *err)
 {
-	KT_EACH_ITEM (const struct kt_step, step, &steps->measured) {
+	for (size_t i = 0; i < steps->measured.count; i++) {
+		const struct kt_step *step = &steps->measured.items[i];
 		struct kt_time_point point = { step->place.start_ns, step->place.end_ns,
-					       step->duration_ns, NAN, (double)step->dispatches };
-		if (kt_step_is_telling(steps, step))
-			KT_TRY(kt_vec_push(&out->points, point, err));
+					       steps->stand_ins.items[i].duration_ns, NAN,
+					       (double)step->dispatches };
+		KT_TRY(kt_vec_push(&out->points, point, err));
 	}
 	return KT_OK;
 }
