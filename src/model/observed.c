@@ -70,12 +70,9 @@ void kt_observed_seek(struct kt_observed *observed, int64_t pid, int64_t dispatc
 	const struct kt_observed_run *runs = observed->runs.items, wanted = { pid, dispatch_id };
 	size_t count = observed->runs.count,
 	       next = KT_PARTITION_POINT(i, count, by_first_id(&runs[i], &wanted) <= 0);
-	const struct kt_observed_run *before = next ? &runs[next - 1] : NULL;
-	if (before && before->pid == pid && dispatch_id <= before->last_id)
-		observed->latest = *before;
-	else
-		observed->latest = (struct kt_observed_run){ pid, dispatch_id,
-							     next < count && runs[next].pid == pid
-								     ? runs[next].first_id - 1
-								     : INT64_MAX };
+	observed->latest = (struct kt_observed_run){ pid, dispatch_id, INT64_MAX };
+	if (next && runs[next - 1].pid == pid && dispatch_id <= runs[next - 1].last_id)
+		observed->latest = runs[next - 1];
+	else if (next < count && runs[next].pid == pid)
+		observed->latest.last_id = runs[next].first_id - 1;
 }

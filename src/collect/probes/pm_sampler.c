@@ -15,9 +15,8 @@
 
 #define SHARE(name) name ".avg.pct_of_peak_sustained_elapsed"
 #define FAST_INTERVAL_NS (200 * KT_US)
-#define STALLS_APART_NS                                                          \
-	(2 * KT_SECOND) /* losses that lie closer mean that the host is too slow \
-			 */
+/* Losses that lie closer than this mean that the host is too slow. */
+#define STALLS_APART_NS (2 * KT_SECOND)
 
 enum {
 	HARDWARE_BUFFER_BYTES = 64 << 20,
