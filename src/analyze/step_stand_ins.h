@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "analyze/steps.h"
+#include "analyze/step.h"
 
 /* `steps` are in order. Each has its stand-in, or else itself, at its own place in `out`. */
 KT_MUST_CHECK enum kt_status kt_steps_find_stand_ins(const kt_step_list *steps, kt_step_list *out,

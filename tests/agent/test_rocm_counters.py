@@ -92,6 +92,7 @@ def test_kernels_that_a_filter_leaves_out_are_marked_as_run_alone():
 
 
 @both_versions
+@pytest.mark.unsanitized("ASan's allocator stays locked in a child forked while a thread starts")
 def test_forked_children_count_and_exit(version):
     steps = ["start", "fork", "load 1 8 k", *runs(10), "fork-helper", *runs(20)]
     record([*COUNTERS, "gpu gfx942", *steps], "--pmc", "B", version=version)
