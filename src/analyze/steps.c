@@ -271,19 +271,21 @@ static enum kt_status measure_steady(const struct kt_stepper *stepper, struct kt
 				     size_t *usual_bin, struct kt_error *err)
 {
 	kt_step_list *measured = &steps->measured;
-	measured->count = steps->sample.count = 0;
+	measured->count = steps->stand_ins.count = steps->sample.count = 0;
 	for (size_t i = 0; i < stepper->sample.count; i++)
 		if (is_measured(stepper, steps, &stepper->sample.items[i]))
 			KT_TRY(kt_vec_push(measured, stepper->sample.items[i], err));
-	if (!measured->count)
-		return kt_fail(err, KT_CORRUPT, "no step was sampled");
 	size_t wanted = KT_MIN(measured->count, KT_SERIES_POINTS);
 	for (size_t i = 0; i < wanted; i++)
 		KT_TRY(kt_vec_push(&steps->sample,
 				   measured->items[i * measured->count / wanted].place, err));
 
+	KT_TRY(kt_steps_find_stand_ins(measured, &steps->stand_ins, err));
 	KT_AUTO(kt_vec_free) kt_step_list steady = { 0 };
-	KT_TRY(kt_steps_find_stand_ins(measured, &steady, err));
+	KT_EACH_ITEM (const struct kt_step, step, &steps->stand_ins)
+		KT_TRY(kt_vec_push(&steady, *step, err));
+	if (!steady.count)
+		return kt_fail(err, KT_CORRUPT, "no step was sampled");
 	kt_vec_sort(&steady, slowest_first);
 	size_t last = steady.count - 1;
 	steps->typical = find_typical(steady.items, steady.count);
@@ -507,7 +509,6 @@ enum kt_status kt_stepper_finish(struct kt_stepper *stepper, struct kt_run *run,
 	KT_TRY(measure_steady(stepper, steps, &usual_bin, err));
 	find_warm_up(stepper, steps, usual_bin);
 	KT_TRY(measure_steady(stepper, steps, &usual_bin, err));
-	KT_TRY(kt_steps_find_stand_ins(&steps->measured, &steps->stand_ins, err));
 	for (size_t i = 0; i < steps->measured.count; i++)
 		steps->stood_in_count +=
 			steps->stand_ins.items[i].number != steps->measured.items[i].number;

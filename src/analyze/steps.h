@@ -47,11 +47,11 @@ struct kt_steps {	    /* of the main kind, but for `others` and `rows` */
 	int64_t low_ns, high_ns; /* their 10th and 90th percentile */
 	int64_t slow_count, stood_in_count;
 	int64_t mean_ns;
-	bool uneven; /* so the typical step's figures may be far from the means */
-	KT_VEC(struct kt_step) slowest; /* a few, slowest first */
-	kt_step_list measured;		/* all that the stepper kept of the steady ones, in order */
-	kt_step_list stand_ins;		/* for each of those: see step_stand_ins.h */
-	KT_VEC(struct kt_place) sample; /* up to 256 steady steps, evenly spread, in order */
+	bool uneven;		/* so the typical step's figures may be far from the means */
+	kt_step_list slowest;	/* a few, slowest first */
+	kt_step_list measured;	/* all that the stepper kept of the steady ones, in order */
+	kt_step_list stand_ins; /* for each of those: see step_stand_ins.h */
+	KT_VEC(struct kt_place) sample;	 /* up to 256 steady steps, evenly spread, in order */
 	KT_VEC(struct kt_place) stretch; /* neighbouring steady steps, few enough to read again */
 	struct kt_step sum; /* of the steady steps, or of a sample; its number is how many */
 	struct kt_step_profile
@@ -80,13 +80,13 @@ struct kt_stepper { /* zeroed, then its plan made */
 	struct kt_device_totals start, first_start; /* of the open step, and of the first */
 	struct kt_other_steps {
 		int64_t count, total_ns;
-		KT_VEC(struct kt_step) first;
+		kt_step_list first;
 	} others[KT_MOST_STEP_KINDS];
 	kt_step_rows rows;
 	int64_t outer_count;
 	size_t outer_row;
 	int64_t count, end_ns, total_ns;
-	KT_VEC(struct kt_step) first, sample, slowest; /* the last of those after the first */
+	kt_step_list first, sample, slowest; /* the last of those after the first */
 	unsigned stride_bits;
 	int64_t least_slowest_ns;
 	KT_VEC(int64_t) bins, sure_bins; /* of durations, and of those without their doubt */

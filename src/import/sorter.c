@@ -14,13 +14,8 @@ void kt_sorter_free(struct kt_sorter *sorter)
 
 static void sort_batch(struct kt_sorter *sorter)
 {
-	size_t bytes = sorter->row_bytes, in_order = bytes;
-	char *rows = sorter->batch.items;
-	while (in_order < sorter->batch.count &&
-	       sorter->order(rows + in_order - bytes, rows + in_order) <= 0)
-		in_order += bytes;
-	if (in_order < sorter->batch.count)
-		qsort(rows, sorter->batch.count / bytes, bytes, sorter->order);
+	kt_sort(sorter->batch.items, sorter->batch.count / sorter->row_bytes, sorter->row_bytes,
+		sorter->order);
 }
 
 enum kt_status kt_sorter_add(struct kt_sorter *sorter, const void *row, struct kt_error *err)

@@ -41,7 +41,7 @@ struct gpu {
 	struct kt_pm_sampler sampler; /* the task's */
 	bool on;		      /* what the task is to bring about */
 	bool holds_hardware;	      /* or may do so, until the task is over */
-	int64_t interval_ns;	      /* the sampler's, as the task began */
+	int64_t interval_ns;	      /* the sampler's, as the user last heard */
 	int64_t due_ns;
 };
 
@@ -72,6 +72,7 @@ static enum kt_status open_gpus(struct kt_gpu_metrics *self, struct kt_session *
 			return status;
 		}
 		gpu->on = gpu->holds_hardware = self->on;
+		gpu->interval_ns = self->interval_ns;
 		session->samples = true;
 	}
 	return KT_OK;
@@ -98,7 +99,6 @@ static void start_task(struct gpu *gpu, const struct kt_session *session, bool o
 {
 	gpu->sampler.history = session->history;
 	gpu->sampler.looked_ns = kt_now_ns();
-	gpu->interval_ns = gpu->sampler.interval_ns;
 	gpu->on = on;
 	gpu->holds_hardware |= on;
 	kt_task_start(&gpu->task, work, gpu, true);
@@ -120,7 +120,7 @@ static enum kt_status end_task(struct gpu *gpu, struct kt_session *session, stru
 		session->writer, KT_NULL, "metrics", sampler->lost,
 		"samples of the GPU came faster than the host could decode them; choose a lower rate with --gpu-metrics",
 		err));
-	if (gpu->interval_ns && sampler->interval_ns > gpu->interval_ns)
+	if (sampler->interval_ns > gpu->interval_ns)
 		kt_warn(session->listener,
 			"this host cannot decode the GPU's samples so fast, so it now takes %lld a second",
 			(long long)(KT_SECOND / sampler->interval_ns));
